@@ -1,0 +1,1 @@
+"""The streamsim command: options in, text or JSON out."""

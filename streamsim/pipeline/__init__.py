@@ -1,0 +1,1 @@
+"""The passes in order. Knows no one model or file layout."""

@@ -1,0 +1,1 @@
+"""What a fit returns: its summary, plots, predictions and stored form."""

@@ -1,0 +1,1 @@
+"""Reservoirs, draws, weights and calibration. Knows no file and no model."""

@@ -1,0 +1,1 @@
+"""Rows out of HDF5 datasets, fast and checked."""

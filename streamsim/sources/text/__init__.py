@@ -1,0 +1,1 @@
+"""CSV and Parquet, which are read once from start to end."""

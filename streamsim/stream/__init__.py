@@ -1,0 +1,1 @@
+"""The one-pass sampler for ETL jobs."""

@@ -1,0 +1,53 @@
+"""The thread pool that a job's passes and fits share."""
+
+import contextlib
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+
+
+def core_count() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def use_threads(count: int) -> Iterator[None]:
+    """Inside, `map_in_order` runs on `count` threads.
+
+    BLAS gets one thread: more would oversubscribe the pool and make rounding depend on `count`.
+    """
+    pool = ThreadPoolExecutor(count, thread_name_prefix="streamsim")
+    token = _pool.set((pool, count) if count > 1 else None)
+    try:
+        with threadpool_limits(1, user_api="blas"):
+            yield
+    finally:
+        _pool.reset(token)
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    """`map` on the pool, with only a few outcomes waiting at a time, so memory stays flat."""
+    current = _pool.get()
+    if current is None or (isinstance(items, list) and len(items) == 1):
+        yield from map(work, items)
+        return
+    pool, count = current
+    running: deque[Future[Outcome]] = deque()
+    for item in items:
+        running.append(pool.submit(work, item))
+        if len(running) > 2 * count:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
