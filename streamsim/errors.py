@@ -1,13 +1,26 @@
 """The one exception that bad input raises, and the wording its messages share."""
 
+import contextlib
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 
 
 class StreamsimError(ValueError):
     """Bad input. The message is one line that names the file, the cause and what to do."""
+
+
+class DataError(StreamsimError):
+    """Raised by the layers that know no file; `naming` puts the file's name in front."""
+
+
+@contextlib.contextmanager
+def naming(source: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise StreamsimError(f"{source}: {error}") from None
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:

@@ -1,6 +1,8 @@
 """The thread pool that a job's passes and fits share."""
 
 import contextlib
+import functools
+import importlib
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -21,6 +23,12 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@functools.cache
+def _blas() -> ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # kernels call SciPy's BLAS, so it must be found too
+    return ThreadpoolController()
+
+
 @contextlib.contextmanager
 def use_threads(count: int) -> Iterator[None]:
     """Inside, `map_in_order` runs on `count` threads.
@@ -30,7 +38,7 @@ def use_threads(count: int) -> Iterator[None]:
     pool = ThreadPoolExecutor(count, thread_name_prefix="streamsim")
     token = _pool.set((pool, count) if count > 1 else None)
     try:
-        with threadpool_limits(1, user_api="blas"):
+        with _blas().limit(limits=1, user_api="blas"):
             yield
     finally:
         _pool.reset(token)

@@ -1,6 +1,7 @@
 """How a table's columns become a model's columns. Stored with every model."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,16 @@ class Schema:
     def columns(self) -> list[str]:
         """The names of a block's `x` columns."""
         return [column for term in self.terms for column in term.columns]
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Schema":
+        """The inverse of `asdict`, once JSON has turned tuples into lists."""
+
+        def tupled(fields: dict[str, Any]) -> dict[str, Any]:
+            return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+
+        terms = [Term(**tupled(term)) for term in state["terms"]]
+        return Schema(**tupled(state | {"terms": terms}))
 
     @property
     def linear_columns(self) -> int:

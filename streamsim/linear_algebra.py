@@ -1,0 +1,28 @@
+"""Solving with the positive definite matrices that fits produce, however their rows are scaled."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from streamsim.arrays import Floats
+
+# Tried in turn on the unit-diagonal matrix. Data that leave a direction undetermined need one.
+_RIDGES = (0.0, 1e-13, 1e-10, 1e-7, 1e-4)
+
+
+def inverse_root(matrix: Floats, ridges: tuple[float, ...] = _RIDGES) -> Floats:
+    """R such that RᵀR is the inverse. Raises LinAlgError if no ridge makes `matrix` definite."""
+    diagonal = np.diagonal(matrix)
+    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    unit = matrix * scale * scale[:, None]
+    if not len(unit):
+        return unit
+    for ridge in ridges:
+        lower, failed = lapack.dpotrf(unit + ridge * np.eye(len(unit)), lower=True)
+        if not failed and np.diagonal(lower).min() > 1e-7:
+            return lapack.dtrtri(lower, lower=True)[0] * scale
+    raise np.linalg.LinAlgError("the matrix is not positive definite")
+
+
+def solve(matrix: Floats, right: Floats) -> Floats:
+    root = inverse_root(matrix)
+    return root.T @ (root @ right)

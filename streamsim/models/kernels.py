@@ -1,0 +1,81 @@
+"""Short loops that the fits share: standardising rows, and evaluating piecewise cubics."""
+
+import numpy as np
+from numba import float64, int64
+
+from streamsim.arrays import Floats, Ints
+from streamsim.compiled import kernel, reads, step, writes
+
+ROWS = reads(float64, 2, "A")
+TILE = 256
+"""Rows that are transposed at a time, so that they stay in the first-level cache."""
+
+
+@step
+def load_rows(
+    x: Floats, start: int, count: int, centre: Floats, factor: Floats, out: Floats, at: int
+) -> None:
+    """out[j, at + i] = (x[start + i, j] − centre[j])·factor[j]."""
+    for j in range(x.shape[1]):
+        shift, scale = centre[j], factor[j]
+        source, target = x[start : start + count, j], out[j, at : at + count]
+        for i in range(count):
+            target[i] = (source[i] - shift) * scale
+
+
+@kernel(ROWS, reads(float64), reads(float64), writes(float64, 2))
+def standardise(x: Floats, centre: Floats, factor: Floats, out: Floats) -> None:
+    for start in range(0, len(x), TILE):
+        load_rows(x, start, min(TILE, len(x) - start), centre, factor, out, start)
+
+
+@kernel(ROWS, reads(float64), reads(float64), writes(float64))
+def project(x: Floats, centre: Floats, slopes: Floats, out: Floats) -> None:
+    """(x − centre)·slopes. Centring first keeps the digits of a predictor such as a timestamp."""
+    for i in range(len(x)):
+        total = 0.0
+        for j in range(x.shape[1]):
+            total += (x[i, j] - centre[j]) * slopes[j]
+        out[i] = total
+
+
+@step
+def locate(u: float, edges: Floats, lookup: Ints, grid_start: float, per_unit: float) -> int:
+    """The piece that holds u: a cell of an even grid names the first one that may."""
+    cell = (u - grid_start) * per_unit
+    cell = min(cell, len(lookup) - 1.0) if cell > 0.0 else 0.0  # NaN lands in the first too
+    piece = lookup[np.uint64(int(cell))]
+    while u > edges[np.uint64(piece)]:
+        piece += 1
+    return piece
+
+
+@kernel(
+    reads(float64),
+    reads(float64),
+    reads(int64),
+    float64,
+    reads(float64),
+    reads(float64, 3),
+    writes(int64),
+    writes(float64, 2),
+)
+def evaluate_cubics(
+    u: Floats,
+    edges: Floats,
+    lookup: Ints,
+    per_unit: float,
+    origins: Floats,
+    cubics: Floats,
+    piece: Ints,
+    out: Floats,
+) -> None:
+    """out[k, i] = the k-th cubic of u[i]'s piece, in powers of u[i] − its origin."""
+    for i in range(len(u)):
+        piece[i] = locate(u[i], edges, lookup, origins[0], per_unit)
+        at = np.uint64(piece[i])
+        t = u[i] - origins[at]
+        for k in range(len(out)):
+            out[k, i] = cubics[at, k, 0] + t * (
+                cubics[at, k, 1] + t * (cubics[at, k, 2] + t * cubics[at, k, 3])
+            )

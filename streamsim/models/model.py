@@ -1,0 +1,58 @@
+"""What the pipeline asks of a model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from streamsim.block import Block
+from streamsim.errors import DataError
+from streamsim.models.fit import Fit
+from streamsim.models.moments import Moments, Scaling
+from streamsim.models.newton import Solution
+from streamsim.options import Method
+
+# Squared standard errors that a fit may stop short of its optimum.
+PILOT_SLACK = 0.05
+FINAL_SLACK = 1e-4
+
+
+@dataclass(frozen=True)
+class Population:
+    """The table that weighted rows stand for."""
+
+    rows: int
+    scaling: Scaling
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    method: Method
+    columns: list[str]
+    linear_columns: int = 0
+    responses: tuple[float, ...] = ()
+    """Values of the response that are known to occur, though some rows may lack them."""
+
+    spare_rows: ClassVar[int] = 2
+    """Rows needed beyond one for each column."""
+
+    exact_slack: ClassVar[float] = 1e-6
+    constant_response: ClassVar[str] = "the response is constant"
+
+    @abstractmethod
+    def guide(self, rows: Block, previous: Fit | None = None) -> Solution[Fit]:
+        """A finite fit that is good enough to score rows by."""
+
+    @abstractmethod
+    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution[Fit]:
+        """The weighted fit that is reported."""
+
+    def moments(self, rows: Block) -> Moments:
+        """Of the complete rows."""
+        moments = Moments.of(rows)
+        if not np.isfinite(moments.cross).all():
+            moments = Moments.of(rows[rows.is_complete()])
+        if not moments.cross.diagonal().max() < 1e300:
+            raise DataError("some values are too large to square; is one a code for missing?")
+        return moments

@@ -1,0 +1,105 @@
+"""Weighted means and centred cross-products, and the standardisation that follows from them."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from streamsim.arrays import Bools, Floats
+from streamsim.block import Block
+from streamsim.models import kernels
+from streamsim.rowmatrix import parts
+from streamsim.threads import map_in_order
+
+# A column is a combination of earlier ones if they leave less than this share of its variance.
+_COLLINEAR = 1e-11
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """z = (x − centre) / scale, so that a change of units changes nothing."""
+
+    centre: Floats
+    scale: Floats
+    varies: Bools
+
+    @staticmethod
+    def of(mean: Floats, variance: Floats) -> "Scaling":
+        varies = variance > 0
+        stand_in = np.where(mean == 0, 1.0, np.abs(mean))
+        return Scaling(mean, np.where(varies, np.sqrt(np.abs(variance)), stand_in), varies)
+
+    def apply(self, x: Floats, spare: int = 0) -> Floats:
+        """z transposed, followed by `spare` unset features."""
+        out = np.empty((x.shape[1] + spare, len(x)))
+        kernels.standardise(x, self.centre, 1 / self.scale, out)
+        return out
+
+    def project(self, x: Floats, slopes: Floats, columns: slice = slice(None)) -> Floats:
+        """zᵀ·slopes over some columns, for each row."""
+        out = np.empty(len(x))
+        kernels.project(x[:, columns], self.centre[columns], (slopes / self.scale)[columns], out)
+        return out
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of the predictors, followed by the response less its offset."""
+
+    rows: int
+    weight: float
+    mean: Floats
+    cross: Floats
+
+    @staticmethod
+    def of(block: Block) -> "Moments":
+        """NaN if a row is not complete."""
+        width = block.x.shape[1] + 1
+        if not len(block):
+            return Moments(0, 0.0, np.zeros(width), np.zeros((width, width)))
+        pieces = map_in_order(lambda part: _moments(block[part]), parts(len(block), 2 * width))
+        return reduce(Moments.merge, pieces)
+
+    def merge(self, other: "Moments") -> "Moments":
+        if not (self.rows and other.rows):
+            return self if self.rows else other
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        between = np.outer(gap, gap * (self.weight * other.weight / weight))
+        mean = self.mean + gap * (other.weight / weight)
+        return Moments(self.rows + other.rows, weight, mean, self.cross + other.cross + between)
+
+    def scaling(self) -> Scaling:
+        return Scaling.of(self.mean[:-1], np.diagonal(self.cross)[:-1] / self.weight)
+
+    def covariance(self, scaling: Scaling) -> Floats:
+        """With the predictors standardised."""
+        factor = np.append(1 / scaling.scale, 1.0)
+        return self.cross / self.weight * factor * factor[:, None]
+
+    @cached_property
+    def independent(self) -> Bools:
+        """The predictors that are neither constant nor a combination of earlier ones."""
+        correlation = self.covariance(self.scaling())[:-1, :-1]
+        lower = np.zeros_like(correlation)
+        for j in range(len(lower)):  # Cholesky, in order, passing over vanished pivots
+            column = correlation[j:, j] - lower[j:, :j] @ lower[j, :j]
+            if column[0] > _COLLINEAR:
+                lower[j:, j] = column / np.sqrt(column[0])
+        return np.diagonal(lower) > 0
+
+
+def _moments(block: Block) -> Moments:
+    # Measuring from the first row keeps the digits of large values, and a constant exactly zero.
+    y = block.y if block.offset is None else block.y - block.offset
+    origin = np.append(block.x[0], y[0])
+    z = np.empty((len(origin) + 1, len(block)))
+    kernels.standardise(block.x, origin, np.ones(len(origin)), z)
+    with np.errstate(invalid="ignore", over="ignore"):
+        np.subtract(y, y[0], out=z[-2])
+        z[-1] = 1.0
+        if block.weight is not None:
+            z *= np.sqrt(block.weight)
+        gram = z @ z.T
+        weight, sums = gram[-1, -1], gram[-1, :-1]
+        cross = gram[:-1, :-1] - np.outer(sums, sums / weight)
+        return Moments(len(block), float(weight), origin + sums / weight, cross)

@@ -1,0 +1,136 @@
+"""From a pilot's fit to the scores, gradient totals and auxiliaries of a round."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamsim.arrays import Floats
+from streamsim.block import Block
+from streamsim.linear_algebra import solve
+from streamsim.models import scan_kernels
+from streamsim.models.fit import Fit
+from streamsim.models.index_fit import IndexFit
+from streamsim.models.moments import Scaling
+from streamsim.models.newton import Point
+from streamsim.models.scan_kernels import Link, Metric
+from streamsim.models.smoothing import weighted_quantiles
+from streamsim.rowmatrix import RowMatrix
+
+_FLOOR_SHARE = 0.1
+# So far above the floor that it changes no row's fate, yet taking a capped row out of its
+# tile's total leaves seven digits.
+_CAP_OVER_FLOOR = 1e9
+# Past this many axes each norm is estimated from half as many random ones, to within about 18%.
+_MOST_AXES = 32
+_NOTHING = np.empty(0)
+
+
+class ScanSums(NamedTuple):
+    """Sums over complete rows, which add up across blocks."""
+
+    rows: int
+    columns: Floats
+    piece_moments: Floats
+
+
+@dataclass(frozen=True)
+class Scorer:
+    fit: Fit
+    metric: Metric
+
+    def scan(self, block: Block, leverage: bool = False) -> tuple[Floats, ScanSums]:
+        """A row of scores, then one of leverages if asked for; and the block's sums."""
+        link, metric = self._plan
+        out = np.empty((1 + leverage, len(block)))
+        sums, moments = np.zeros((3, block.x.shape[1] + 1)), np.zeros_like(link.cubics)
+        offset, weight = (_NOTHING if a is None else a for a in (block.offset, block.weight))
+        # A response-free score needs y only to tell which rows are complete.
+        y = block.y if self.metric.b else self.fit.family.encode(block.y)
+        rows = scan_kernels.scan(block.x, y, offset, weight, link, metric, out, sums, moments)
+        return out, ScanSums(rows, sums, moments)
+
+    @cached_property
+    def _plan(self) -> tuple[Link, Metric]:
+        fit = self.fit
+        link = Link(fit.scaling.centre, 1 / fit.scaling.scale, fit.slopes, fit.family.link)
+        return _own_arrays(link._replace(**fit.link())), _own_arrays(self.metric)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"fit": self.fit, "metric": self.metric}
+
+    def totals(self, sums: ScanSums) -> Floats:
+        """Of `auxiliaries`, over the whole table."""
+        dense, band = self.fit.gradient_total(sums.columns[2], sums.piece_moments)
+        return np.concatenate([dense, sums.columns[0, -1:], band])
+
+    def scaling(self, sums: ScanSums) -> Scaling:
+        """The whole table's own standardisation."""
+        mean, square = sums.columns[:2, :-1] / sums.columns[0, -1]
+        centre, scale = self.fit.scaling.centre, self.fit.scaling.scale
+        variance = np.where(square - mean**2 > 1e-13 * square, square - mean**2, 0.0)
+        return Scaling.of(centre + scale * mean, scale**2 * variance)
+
+
+def auxiliaries(guide: Fit, rows: Block) -> RowMatrix:
+    """Each row's gradient at the guide, and its weight."""
+    at = guide.linearise(rows)
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    return at.jacobian.scaled(weight * at.residual).with_dense(weight)
+
+
+def make_scorer(guide: Point[Fit], pilot: Block, criterion: str, leverage: bool = True) -> Scorer:
+    """`pilot` is the weighted rows that `guide` was fitted to."""
+    metric = scoring_metric(guide, criterion)
+    if criterion == "response-free":
+        metric = metric._replace(b=1.0)
+    elif criterion != "uniform":
+        # A row far from the pilot can have a small residual by luck; its leverage covers that.
+        metric = metric._replace(a=1.0, c=leverage * guide.terms.dispersion / len(pilot))
+    score = Scorer(guide.fit, metric).scan(replace(pilot, weight=None))[0][0]
+    weight = np.ones(len(pilot)) if pilot.weight is None else pilot.weight
+    usual = np.minimum(score, weighted_quantiles(score, weight, np.array([0.99])))
+    floor = _FLOOR_SHARE * float(np.average(usual, weights=weight)) or 1.0
+    return Scorer(guide.fit, metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor))
+
+
+def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
+    """One rotation into the Hessian's eigenbasis gives both the criterion's norm and xᵀH⁻¹x."""
+    fit, columns = guide.fit, len(guide.fit.slopes)
+    directions = fit.directions(np.ones(columns, bool))
+    if criterion == "uniform" or not directions.shape[1]:
+        nothing = np.zeros((0, columns + 1), np.float32)
+        return Metric(nothing, nothing[:, 0], nothing[:, 0])
+    hessian = guide.terms.hessian / guide.terms.weight
+    profile = criterion == "a-optimal" and isinstance(fit, IndexFit)
+    if profile:  # (3.1): take out of each direction what the spline would absorb
+        nuisance, root = fit.nuisance(), fit.penalty_root()
+        stiffness = nuisance.T @ (hessian + fit.penalty * root.T @ root) @ nuisance
+        directions = directions - nuisance @ solve(stiffness, nuisance.T @ hessian @ directions)
+    values, axes = np.linalg.eigh(directions.T @ hessian @ directions)
+    typical = max(float(values.mean()), 1e-100)
+    # The ridge gives a direction that the pilot never saw a large, finite score.
+    values = np.maximum(values / typical, 0) + 1 / guide.terms.rows
+    power = {"l-optimal": 0, "d-optimal": 1}.get(criterion, 2)
+    rotation, weights = (directions @ axes).T, np.stack([values**-power, 1 / values])
+    if len(values) > _MOST_AXES:
+        half = _MOST_AXES // 2
+        random = np.random.default_rng(0).standard_normal((half, len(values))) @ axes
+        rotation = np.vstack([random * np.sqrt(row / half) @ rotation for row in weights])
+        weights = np.repeat(np.eye(2), half, axis=1)
+
+    unit = 1 / np.sqrt(typical)
+    dense = np.zeros((len(rotation), columns + 1), np.float32)
+    dense_parameters = len(directions) - fit.nuisance().shape[1]
+    dense[:, :dense_parameters] = rotation[:, :dense_parameters]
+    metric = Metric(dense, *weights.astype(np.float32), feature_unit=float(unit))
+    if not (profile and isinstance(fit, IndexFit)):
+        return metric
+    pieces = fit.spline.knots.spread(fit.spline.knots.pieces)
+    return metric._replace(shifts=np.einsum("kb,pbd->pkd", unit * rotation[:, columns:], pieces))
+
+
+def _own_arrays(fields: Any) -> Any:
+    """The kernel's signature wants contiguous, writable arrays; unpickled ones are read-only."""
+    return fields._make(np.array(f, order="C") if isinstance(f, np.ndarray) else f for f in fields)

@@ -1,0 +1,181 @@
+"""Fitting the penalised single-index model: the spline is profiled out and β moves on a sphere."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from streamsim.arrays import Floats
+from streamsim.block import Block
+from streamsim.errors import DataError
+from streamsim.linear_algebra import solve
+from streamsim.models.families import Gaussian
+from streamsim.models.fit import Fit
+from streamsim.models.index_fit import IndexFit
+from streamsim.models.model import FINAL_SLACK, PILOT_SLACK, Model, Population
+from streamsim.models.moments import Moments, Scaling
+from streamsim.models.newton import MOST_STEPS, Point, Solution, descend
+from streamsim.models.smoothing import Layout, Scatter, Smoother, best_smooth
+from streamsim.models.spline import Knots, Spline
+from streamsim.models.starts import Starts, ranks
+
+_LAYOUTS = [
+    Layout("equal", 10),
+    Layout("mixed", 10),
+    Layout("equal", 20),
+    Layout("mixed", 20),
+    Layout("equal", 40),
+    Layout("mixed", 40),
+]
+_SEARCH_LAYOUT = [Layout("mixed", 10)]
+_SEARCH_ROWS = 2500
+_SEARCH_STEPS = 8
+_SCATTERED_STARTS = 12
+_MOST_ALTERNATIONS = 10
+# Knots and λ are chosen again while moving β still lowers the objective by this share.
+_UNSETTLED = 3e-3
+_SAME_INDEX = 0.99
+_MOST_RIVALS = 3
+_RIVAL_MARGIN = 1.15
+
+IndexSolution = Solution[IndexFit]
+
+
+@dataclass(frozen=True)
+class SingleIndex(Model):
+    spare_rows: ClassVar[int] = 5
+
+    def guide(self, rows: Block, previous: Fit | None = None) -> Solution[Fit]:
+        moments = self.moments(rows)
+        return self._best(rows, moments, moments.scaling(), previous, PILOT_SLACK / len(rows))
+
+    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution[Fit]:
+        moments = self.moments(rows)
+        if not moments.independent[: len(self.columns) - self.linear_columns].any():
+            raise DataError("no predictor of the index varies")
+        best = self._best(rows, moments, table.scaling, start, FINAL_SLACK / table.rows)
+        fit = best.fit.mirrored() if _points_down(best.fit, rows) else best.fit
+        return Solution(fit, fit.terms(rows, curved=True), best.problem)
+
+    def _best(
+        self, rows: Block, moments: Moments, scaling: Scaling, earlier: Fit | None, tolerance: float
+    ) -> IndexSolution:
+        blank = self._blank(moments, scaling)
+        starts = []
+        if isinstance(earlier, IndexFit):
+            for fit in (earlier, *earlier.rivals):
+                slopes = fit.slopes / fit.scaling.scale * scaling.scale * blank.kept
+                starts += [blank.with_slopes(slopes)] if slopes[blank.inside].any() else []
+        starts = starts or self._search(rows, blank)
+        layouts = self._layouts()
+        best, *others = _distinct([self._settle(rows, s, layouts, tolerance) for s in starts])
+        return replace(best, fit=replace(best.fit, rivals=tuple(other.fit for other in others)))
+
+    def _layouts(self) -> list[Layout]:
+        spacing, knots = self.method.spacing, self.method.knots
+        wanted = (Layout(spacing or s, k if knots is None else knots) for s, k in _LAYOUTS)
+        return list(dict.fromkeys(wanted))
+
+    def _blank(self, moments: Moments, scaling: Scaling) -> IndexFit:
+        """No link yet, and the linear terms' slopes from least squares."""
+        inside, kept = len(self.columns) - self.linear_columns, moments.independent.copy()
+        covariance = moments.covariance(scaling)
+        if not kept[:inside].any():  # a pilot in which nothing varies must still point somewhere
+            kept[0], covariance[0, 0] = True, 1.0
+        used, slopes = np.flatnonzero(kept), np.zeros(len(kept))
+        slopes[used] = solve(covariance[np.ix_(used, used)], covariance[used, -1])
+        flat = Spline(Knots(np.array([0.0, 1.0])), np.zeros(4))
+        index_covariance = covariance[:inside, :inside].copy()
+        basis = self.method.basis
+        return IndexFit(Gaussian(), scaling, slopes, kept, 0.0, index_covariance, flat, basis)
+
+    def _search(self, rows: Block, blank: IndexFit) -> list[IndexFit]:
+        """The best few local minima, from rough fits to some of the rows."""
+        some = rows[:: max(1, len(rows) // max(_SEARCH_ROWS, 30 * len(self.columns)))]
+        some = Block.concatenate([some])  # contiguous again
+        used = np.flatnonzero(blank.kept[blank.inside])
+        points = _scatter(blank, some)
+        z = blank.scaling.apply(some.x)[used]
+        starts = Starts(z, points.y, points.weight, blank.covariance[np.ix_(used, used)])
+
+        def rough(direction: Floats, rows: Block = some) -> IndexSolution:
+            slopes = blank.slopes * (rows is some)
+            slopes[used] = direction
+            start, tolerance = blank.with_slopes(slopes), 1 / len(some)
+            return self._settle(rows, start, _SEARCH_LAYOUT, tolerance, _SEARCH_STEPS, 2)
+
+        informed = starts.informed()
+        found = [rough(direction) for direction in informed]
+        best = _distinct(found)[0].fit
+        if len(used) > 1 and not all(_same_index(best, other.fit) for other in found[:2]):
+            # Starts that disagree mean a rugged objective. That of the ranks is smoother.
+            on_ranks = replace(some, y=ranks(points.y), offset=None)
+            found.append(rough(rough(informed[0], on_ranks).fit.slopes[used]))
+            found += map(rough, starts.scattered(best.slopes[used], _SCATTERED_STARTS))
+        return [solution.fit for solution in _distinct(found)]
+
+    def _settle(
+        self,
+        rows: Block,
+        fit: IndexFit,
+        layouts: list[Layout],
+        tolerance: float,
+        most_steps: int = MOST_STEPS,
+        most_alternations: int = _MOST_ALTERNATIONS,
+    ) -> IndexSolution:
+        """Alternate between choosing the knots and λ, and moving β."""
+
+        def evaluate(fit: IndexFit, curved: bool) -> Point[IndexFit]:
+            if fit is not start:
+                smoother = Smoother(_scatter(fit, rows), fit.spline.knots, fit.basis)
+                fit = replace(fit, spline=smoother.spline(fit.penalty))
+            visited.append(Point(fit, fit.terms(rows, curved)))
+            return visited[-1]
+
+        for remaining in reversed(range(most_alternations)):
+            smooth = best_smooth(_scatter(fit, rows), layouts, fit.basis, self.method.lambda_)
+            start = replace(fit, spline=smooth.spline, penalty=smooth.penalty)
+            visited: list[Point[IndexFit]] = []
+            solution = descend(start, evaluate, tolerance, most_steps=min(most_steps, _SEARCH_STEPS) if remaining else most_steps)
+            fit = solution.fit
+            if solution.objective > (1 - _UNSETTLED) * visited[0].objective or len(visited) == 1:
+                if solution.problem and remaining and most_steps > _SEARCH_STEPS:
+                    solution = descend(fit, evaluate, tolerance, True, most_steps)
+                break
+        return solution
+
+
+def _scatter(fit: IndexFit, rows: Block) -> Scatter:
+    """What is left for the link to explain, against the index."""
+    y = rows.y - fit.linear_part(rows.x) - (0.0 if rows.offset is None else rows.offset)
+    return Scatter(fit.index(rows.x), y, np.ones(len(y)) if rows.weight is None else rows.weight)
+
+
+def _same_index(a: IndexFit, b: IndexFit) -> bool:
+    return abs(a.slopes[a.inside] @ a.covariance @ b.slopes[b.inside]) > _SAME_INDEX
+
+
+def _distinct(solutions: list[IndexSolution]) -> list[IndexSolution]:
+    """The best, and the different minima that come close to it."""
+    best, *others = sorted(solutions, key=lambda solution: solution.objective)
+    chosen = [best]
+    for other in others:
+        is_new = not any(_same_index(other.fit, earlier.fit) for earlier in chosen)
+        if is_new and other.objective < _RIVAL_MARGIN * best.objective:
+            chosen.append(other)
+    return chosen[: 1 + _MOST_RIVALS]
+
+
+def _points_down(fit: IndexFit, rows: Block) -> bool:
+    """The index should rise with y, or, if they are uncorrelated, with its largest slope."""
+    u, y, weight = _scatter(fit, rows)
+    centred = weight * (u - np.average(u, weights=weight))
+    products = centred * (y - np.average(y, weights=weight))
+    # A few huge responses hide a correlation from the test that their ranks still show.
+    for response in (lambda: y, lambda: ranks(y)):
+        values = response()
+        evidence = centred * (values - np.average(values, weights=weight))
+        if abs(evidence.sum()) > min(4, np.sqrt(len(y)) / 3) * np.linalg.norm(evidence):
+            return bool(products.sum() < 0)
+    beta = fit.slopes[fit.inside]
+    return bool(beta[np.argmax(np.abs(beta))] < 0)

@@ -1,0 +1,44 @@
+"""Directions from which to search for a single index."""
+
+import numpy as np
+
+from streamsim.arrays import Floats
+from streamsim.linear_algebra import inverse_root
+
+
+def ranks(y: Floats) -> Floats:
+    """Between 0 and 1; equal values share one."""
+    _, position, count = np.unique(y, return_inverse=True, return_counts=True)
+    return (np.cumsum(count) - count / 2)[position] / len(y)
+
+
+class Starts:
+    """From standardised index columns z, which run down, and a response."""
+
+    def __init__(self, z: Floats, y: Floats, weight: Floats, covariance: Floats) -> None:
+        self._root = inverse_root(covariance)
+        self._share = weight / weight.sum()
+        self._white = self._root @ (z - (z @ self._share)[:, None])
+        self._y = y
+
+    def informed(self) -> list[Floats]:
+        """Least squares on y and on its ranks, then principal Hessian directions.
+
+        Ranks withstand a heavy-tailed response; the Hessian finds a symmetric link, whose least
+        squares slope is zero.
+        """
+        white, share = self._white, self._share
+        rank = ranks(self._y)
+        rank -= rank @ share
+        on_y, on_ranks = white @ (share * self._y), white @ (share * rank)
+        # Dividing by the norm keeps a few far rows from deciding the Hessian.
+        tamed = share * (rank - on_ranks @ white) / (len(white) + np.square(white).sum(axis=0))
+        values, axes = np.linalg.eigh((white * (tamed - tamed.sum() * share)) @ white.T)
+        principal = axes.T[np.argsort(-np.abs(values))[:2]]
+        return [self._root.T @ start for start in (on_ranks, on_y, *principal) if start.any()]
+
+    def scattered(self, around: Floats, count: int) -> list[Floats]:
+        """Fixed pseudo-random directions, some near `around` and some anywhere."""
+        noise = np.random.default_rng(0).standard_normal((count, len(around)))
+        pull = np.resize([0.0, 0.7, 1.5], count)[:, None]
+        return list(noise / np.sqrt(len(around)) @ self._root + pull * around)

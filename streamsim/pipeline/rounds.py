@@ -1,0 +1,114 @@
+"""The method on one screen: pilot, then score, draw and fit, again if the fit asks for it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamsim.arrays import Ints
+from streamsim.models.fit import Fit
+from streamsim.models.model import Model, Population
+from streamsim.models.newton import ROUNDING, Point
+from streamsim.models.scoring import Scorer, make_scorer
+from streamsim.pipeline.estimate import Estimate, Evidence, estimate
+from streamsim.pipeline.job import Job
+from streamsim.pipeline.passes import DrawPass, ScorePass, Scores, Tally
+from streamsim.pipeline.pilot import draw_pilot
+from streamsim.sampling.calibration import calibrate
+from streamsim.sampling.multinomial import plan_draw, tile_rows
+from streamsim.sampling.randomness import stream_key
+from streamsim.sampling.sample import Sample, priority_sample
+
+_MOST_ROUNDS = 5
+# A guide is far off if its deviance on the sample exceeds the fit's by this share, beyond chance.
+_FAR = 0.25
+_NOISY_DISTANCE = 0.4
+
+
+def fit_by_rounds(job: Job, model: Model) -> Estimate:
+    sample, whole = draw_pilot(job, model)
+    if whole:
+        return fit_whole(job, model, sample, whole)
+
+    pilot_rows, fit = len(sample), None
+    for number in range(1, _MOST_ROUNDS + 1):
+        with job.timed("fit"):
+            guide = model.guide(sample.weighted(), fit)
+            scorer = make_scorer(guide, sample.weighted(), job.method.criterion, job.method.calibrate)
+        sample = result = evidence = None  # type: ignore[assignment]  # free them before the draw
+        sample, scores = score_and_draw(job, scorer, number)
+        with job.timed("fit"):
+            evidence = _evidence(sample, scorer, scores, job.method.calibrate)
+            result = estimate(model, evidence)
+            sample, fit = evidence.sample, result.solution.fit
+            doubt = _doubt(model, result, guide)
+        noisy = number == 1 and result.distance > _usual_distance(job, result, pilot_rows)
+        if not job.method.calibrate or not (doubt or noisy):
+            break
+        if result.solution.problem and number > 1:
+            break
+    solution = replace(result.solution, problem=result.solution.problem or doubt)
+    return replace(result, solution=solution, facts={"pilot_rows": pilot_rows, "rounds": number})
+
+
+def fit_whole(job: Job, model: Model, every_row: Sample, tally: Tally) -> Estimate:
+    with job.timed("fit"):
+        table = Population(tally.used, model.moments(every_row.weighted()).scaling())
+        return replace(estimate(model, Evidence(every_row, table, tally)), facts={"exact": True})
+
+
+def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Scores]:
+    """Passes two and three of round `number`."""
+    size, take_all = job.plan.size, job.method.calibrate
+    if job.method.draw == "priority":
+        return draw_by_priority(job, scorer, size, number)
+    scores = job.run(ScorePass(scorer, size // 2 * take_all, tile_rows(len(job.rows))))
+    with job.timed("draw"):
+        tile_mass = np.concatenate(scores.tile_mass)
+        scores.tile_mass.clear()
+        largest = scores.top.rows() if take_all else None
+        plan = plan_draw((job.seed, "draw", number), job.rows, tile_mass, largest, size)
+        del tile_mass
+    return Sample.concatenate(job.run(DrawPass(scorer, plan))), scores
+
+
+def draw_by_priority(
+    job: Job, scorer: Scorer, size: int, number: int, excluded: Ints | None = None
+) -> tuple[Sample, Scores]:
+    key = stream_key(job.seed, "priority", number)
+    scores = job.run(ScorePass(scorer, size, 1, key, excluded))
+    sample = priority_sample(scores.top)
+    scores.top.clear()
+    return sample, scores
+
+
+def _evidence(sample: Sample, scorer: Scorer, scores: Scores, calibrated: bool) -> Evidence:
+    table = Population(scores.tally.used, scorer.scaling(scores.sums))
+    evidence = Evidence(sample, table, scores.tally, scorer.fit)
+    if not calibrated:
+        return evidence
+    tilted, calibration = calibrate(sample, evidence.auxiliary_rows, scorer.totals(scores.sums))
+    return replace(evidence, sample=tilted, whitener=calibration.whitener)
+
+
+def _doubt(model: Model, result: Estimate, guide: Point[Fit]) -> str | None:
+    """A reason why the standard errors of this round cannot be trusted."""
+    solution, evidence = result.solution, result.evidence
+    if solution.problem:
+        return solution.problem
+    rows = evidence.sample.weighted()
+    for j in np.flatnonzero(evidence.table.scaling.varies & ~solution.fit.kept):
+        if np.ptp(rows.x[:, j]) == 0:
+            return f'"{model.columns[j]}" varies in the table but not in the sample; raise --size'
+    if evidence.whitener is None:
+        return None
+    chance = 3 * len(guide.whitener) / guide.terms.rows
+    allowed = (1 + _FAR + chance) * solution.terms.deviance + 1e14 * ROUNDING * solution.terms.rounding
+    if guide.fit.deviance(rows) > allowed:
+        return "each new sample still gave a different fit; raise --size"
+    return None
+
+
+def _usual_distance(job: Job, result: Estimate, pilot_rows: int) -> float:
+    """Twice what these sizes give with a good pilot, but enough not to bother below."""
+    rows, columns = result.evidence.table.rows, len(result.solution.fit.slopes)
+    return max(_NOISY_DISTANCE, 3 * rows * columns / (pilot_rows * job.plan.size))

@@ -1,0 +1,79 @@
+"""A result as versioned JSON. docs/formats.md describes it."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamsim.errors import StreamsimError
+from streamsim.files.atomic import check_output, whole_file
+from streamsim.files.trees import check_format, reading_stored
+from streamsim.models.catalogue import fit_from_state, fit_state
+from streamsim.results.result import Fitted, Result, plain
+from streamsim.sources.schema import Schema
+
+FORMAT, FORMAT_VERSION = "streamsim-model", 1
+_ARRAYS = ("coef", "se", "se_subsampling")
+
+
+def check_model_path(path: str | os.PathLike[str], inputs: tuple[Path, ...]) -> None:
+    """A slip such as `--out data.h5` must not cost anyone a table."""
+    check_output(path, inputs)
+    if Path(path).is_file() and Path(path).stat().st_size and Path(path).suffix.lower() != ".json":
+        with open(path, "rb") as file:
+            if FORMAT.encode() not in file.read(100):
+                raise StreamsimError(f"{path}: exists and is not a model; choose another name")
+
+
+def save(result: Result, path: str | os.PathLike[str]) -> None:
+    fitted = result.fitted
+    parameters = fit_state(fitted.fit) | {"covariance": fitted.covariance}
+    parameters.pop("rivals", None)
+    state = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        **result.to_dict(),
+        "schema": plain(asdict(fitted.schema)),
+        "parameters": plain(parameters),
+        "points": plain(fitted.points.T),
+    }
+    state["checksum"] = _checksum(state)
+    check_model_path(path, result.inputs)
+    with whole_file(path, result.inputs) as temporary:
+        temporary.write_text(_layout(state) + "\n", encoding="utf-8")
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a model that `fit --out` or `Result.save` wrote."""
+    with reading_stored(path, "model"):
+        state = json.loads(Path(path).read_text(encoding="utf-8-sig"))
+        check_format(path, state, FORMAT, FORMAT_VERSION)
+        if state.pop("checksum") != _checksum(state):
+            raise ValueError("its contents do not match its checksum")
+        parameters, points = state.pop("parameters"), np.array(state.pop("points"), float).T
+        covariance = np.array(parameters["covariance"], float)
+        fitted = Fitted(fit_from_state(parameters), covariance, Schema.from_state(state.pop("schema")), points)
+        del state["format"], state["format_version"]
+        state |= {name: np.array(state[name], float) for name in _ARRAYS}
+        return Result(lambda_=state.pop("lambda"), **state, fitted=fitted, inputs=(Path(path),))
+
+
+def _checksum(state: dict[str, Any]) -> str:
+    """Of the values, so that a tool may indent the file or write 1.0 as 1."""
+    values = json.loads(json.dumps(state), parse_int=float)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _layout(value: Any, indent: str = "") -> str:
+    """A line for each field, and for each row of a matrix."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{inner}{json.dumps(key)}: {_layout(item, inner)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], list | dict):
+        return "[\n" + ",\n".join(inner + json.dumps(item) for item in value) + f"\n{indent}]"
+    return json.dumps(value)

@@ -1,0 +1,99 @@
+"""The link, the coefficients and the residuals, side by side."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamsim.arrays import Floats
+from streamsim.errors import StreamsimError, import_extra, printable
+from streamsim.files.atomic import check_output, whole_file
+from streamsim.models.families import Gaussian
+from streamsim.results.result import LEVEL, Result, normal_quantile
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
+_MOST_COEFFICIENTS = 40
+_BINS = 20
+_LINE, _POINTS, _ACCENT = "#1f5fa8", "#8a8f98", "#d1622b"
+
+
+def check_plot_path(path: str | os.PathLike[str], inputs: tuple[Path, ...]) -> str:
+    """The image format; refuses before any long job what could not be drawn or written."""
+    import_extra("matplotlib", "plot")
+    kind = Path(path).suffix.lower().lstrip(".")
+    if kind not in _FORMATS:
+        raise StreamsimError(f"{path}: a plot's name must end in .{', .'.join(_FORMATS)}")
+    check_output(path, inputs)
+    return kind
+
+
+def plot(result: Result, path: str | os.PathLike[str] | None) -> "Figure":
+    kind = None if path is None else check_plot_path(path, result.inputs)
+    height = max(4.2, 1.2 + 0.17 * min(len(result.coef), _MOST_COEFFICIENTS))
+    # Column names are text, so a dollar sign must not start a formula.
+    with import_extra("matplotlib", "plot").rc_context({"text.parse_math": False, "font.size": 9}):
+        figure: Figure = import_extra("matplotlib.figure", "plot").Figure((13, height), layout="constrained")
+        panels = figure.subplots(1, 3)
+        for draw, axes in zip((_link, _coefficients, _residuals), panels, strict=True):
+            draw(axes, result)
+            axes.spines[["top", "right"]].set_visible(False)
+        warning = "" if result.converged else " (not converged)"
+        figure.suptitle(f"{result.model} model of {_short(result.response)}, {result.rows:,} rows{warning}")
+        if path is not None:
+            with whole_file(path, result.inputs) as temporary:
+                figure.savefig(temporary, format=kind, dpi=110)
+    return figure
+
+
+def _link(axes: "Axes", result: Result) -> None:
+    index, shown = result.fitted.points[:, :2].T
+    grid, family = np.linspace(index.min(), index.max(), 300), result.fitted.fit.family
+    axes.scatter(index, shown, s=6, color=_POINTS, alpha=0.4, linewidths=0, label="rows, by weight")
+    if result.model == "sim":
+        curve = result.link(grid)
+        axes.fill_between(grid, curve.lower, curve.upper, color=_LINE, alpha=0.3, linewidth=0, label=f"{LEVEL:.0%} band")
+    axes.plot(grid, curve.value if result.model == "sim" else family.mean(grid), color=_LINE, label="fit")
+    if not isinstance(family, Gaussian):
+        _binned_means(axes, index, shown)
+    less = " less linear terms" * (result.model == "sim" and result.fitted.schema.linear_columns > 0)
+    label = "index" if result.model == "sim" else "linear predictor"
+    axes.set(title="Link", xlabel=label, ylabel=_short(result.response) + less)
+    axes.legend(frameon=False)
+
+
+def _coefficients(axes: "Axes", result: Result) -> None:
+    """Times each column's spread, which puts columns in any units on one axis."""
+    scale = result.fitted.fit.scaling.scale
+    effect, margin = result.coef * scale, normal_quantile(LEVEL) * np.nan_to_num(result.se) * scale
+    shown = np.sort(np.argsort(-np.abs(effect))[:_MOST_COEFFICIENTS])
+    position = -np.arange(len(shown))
+    axes.axvline(0, color=_POINTS, linewidth=0.8)
+    axes.errorbar(effect[shown], position, xerr=margin[shown], fmt="o", markersize=3, capsize=2, color=_LINE)
+    axes.set_yticks(position, [_short(result.columns[j]) for j in shown])
+    which = "Coefficients" if len(shown) == len(effect) else f"The {len(shown)} largest coefficients"
+    axes.set(title=f"{which}, with {LEVEL:.0%} intervals", xlabel="coefficient × column's standard deviation")
+
+
+def _residuals(axes: "Axes", result: Result) -> None:
+    mean, residual = result.fitted.points[:, 2:].T
+    axes.axhline(0, color=_LINE, linewidth=0.8)
+    axes.scatter(mean, residual, s=6, color=_POINTS, alpha=0.4, linewidths=0)
+    _binned_means(axes, mean, residual)
+    kind = "residual" if isinstance(result.fitted.fit.family, Gaussian) else "Pearson residual"
+    axes.set(title="Residuals", xlabel="fitted value", ylabel=kind)
+    axes.legend(frameon=False)
+
+
+def _binned_means(axes: "Axes", x: Floats, y: Floats) -> None:
+    bins = np.array_split(np.argsort(x), min(_BINS, len(x)))
+    means = np.array([[x[rows].mean(), y[rows].mean()] for rows in bins])
+    axes.plot(*means.T, "o", markersize=3.5, color=_ACCENT, label="binned means")
+
+
+def _short(name: str) -> str:
+    return printable(name if len(name) <= 32 else name[:31] + "…")

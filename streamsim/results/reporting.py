@@ -1,0 +1,92 @@
+"""From an estimate on standardised columns to a result in the user's terms."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from streamsim import __version__
+from streamsim.arrays import Floats
+from streamsim.models.families import Binomial
+from streamsim.models.fit import Fit
+from streamsim.models.index_fit import IndexFit
+from streamsim.options import Method, Selection
+from streamsim.pipeline.estimate import Estimate
+from streamsim.results.result import Fitted, Result, plain
+from streamsim.sampling.sample import Sample
+from streamsim.sources.schema import Schema
+
+_PLOTTED_POINTS = 1000
+
+
+def report(estimate: Estimate, schema: Schema, selection: Selection, method: Method, **facts: Any) -> Result:
+    """`facts` are the fields that only the caller knows: the source's name, and the times."""
+    fit, terms, evidence = estimate.solution.fit, estimate.solution.terms, estimate.evidence
+    columns, tally = schema.columns, evidence.tally
+    values, jacobian = fit.coefficients()
+    # Through the whitened variance, whose products cannot come out negative by rounding.
+    to_user = jacobian @ estimate.solution.whitener.T
+    full, subsampling = (np.maximum(((to_user @ v) * to_user).sum(axis=1), 0) for v in estimate.variance)
+    se = np.sqrt(full + subsampling)
+    unfitted = np.where(fit.kept, 0.0, np.nan)
+    left_out = facts.pop("left_out", {}) | {
+        columns[j]: "a combination of earlier columns" if fit.scaling.varies[j] else "constant"
+        for j in np.flatnonzero(~fit.kept)
+    }
+    rows = terms.rows if estimate.facts.get("estimator") == "unweighted" else tally.used
+    has_intercept = len(values) > len(columns)
+    defaults = {"sample_rows": evidence.sample.draws, "distinct_rows": len(evidence.sample)}
+    return Result(
+        model=method.model,
+        response=schema.response or "y",
+        rows=int(tally.used),
+        rows_dropped=int(tally.dropped),
+        rows_filtered=int(tally.filtered),
+        missing={name: int(count) for name, count in tally.missing.most_common()},
+        columns=columns,
+        left_out=left_out,
+        coef=values[: len(columns)] + 0.0,
+        se=se[: len(columns)] + unfitted,
+        se_subsampling=np.sqrt(subsampling[: len(columns)]) + unfitted,
+        intercept=float(values[-1]) if has_intercept else None,
+        intercept_se=float(se[-1]) if has_intercept else None,
+        lambda_=float(fit.penalty),
+        knots=len(fit.spline.knots.at) - 2 if isinstance(fit, IndexFit) else None,
+        event=_event(fit, schema),
+        deviance=float(terms.deviance / terms.weight * tally.used),
+        dispersion=float(terms.pearson / terms.weight * rows / max(rows - len(to_user.T), 1)),
+        distance=estimate.distance,
+        seed=method.seed or 0,
+        converged=estimate.solution.problem is None,
+        problem=estimate.solution.problem,
+        options=plain(_given(selection) | _given(method)),
+        version=__version__,
+        fitted=Fitted(fit, sum(estimate.covariance(), np.zeros(())), schema, _points(fit, evidence.sample)),
+        **defaults | estimate.facts | facts,
+    )
+
+
+def _given(options: Selection | Method) -> dict[str, Any]:
+    return {name.rstrip("_"): value for name, value in asdict(options).items() if value not in (None, ())}
+
+
+def _event(fit: Fit, schema: Schema) -> float | str | None:
+    if not isinstance(fit.family, Binomial):
+        return None
+    event = fit.family.event
+    return schema.response_levels[int(event)] if schema.response_levels else event
+
+
+def _points(fit: Fit, sample: Sample) -> Floats:
+    """Rows picked in proportion to their weights, so that they look like the table."""
+    edges = np.cumsum(sample.weight)
+    marks = (np.arange(_PLOTTED_POINTS) + 0.5) / _PLOTTED_POINTS * edges[-1]
+    rows = sample.rows[np.unique(np.searchsorted(edges, marks))]
+    at = fit.linearise(rows)
+    index, shown = at.predictor, at.mean + at.residual
+    if isinstance(fit, IndexFit):
+        index = fit.reported_index(fit.index(rows.x))
+        at_zero = fit.linear_part(np.zeros((1, len(fit.slopes))))
+        shown = fit.spline(fit.index(rows.x))[0] + at_zero + at.residual
+    points = np.column_stack([index, shown, at.mean, at.residual / np.sqrt(np.maximum(at.variance, 1e-12))])
+    return points[np.argsort(index)]

@@ -1,0 +1,180 @@
+"""A result in words and a table, for a terminal or a notebook."""
+
+import html
+import textwrap
+from typing import Self
+
+import numpy as np
+
+from streamsim.errors import printable
+from streamsim.results.result import LEVEL, Result, normal_quantile
+
+_TITLES = {
+    "sim": "Single-index model",
+    "ridge": "Ridge regression",
+    "linear": "Linear regression",
+    "logistic": "Logistic regression",
+    "poisson": "Poisson regression",
+}
+_RATIOS = {"logistic": "odds ratio", "poisson": "rate ratio"}
+_NOTABLE_DROP = 0.02
+_WIDTH = 88
+_PLOT_WIDTH, _PLOT_HEIGHT = 56, 9
+
+
+class Summary(str):
+    """The summary's text; a notebook shows its coefficients as a table."""
+
+    _html: str
+
+    def __new__(cls, result: Result) -> Self:
+        head, cells, notes = _heading(result), _cells(result), _notes(result)
+        plot = _text_plot(result) if result.model == "sim" else []
+        wrapped = [line for note in notes for line in textwrap.wrap(note, _WIDTH, subsequent_indent="  ")]
+        sections = [head, aligned(cells), plot, wrapped]
+        summary = super().__new__(cls, "\n\n".join("\n".join(lines) for lines in sections if lines))
+        rows = (
+            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for tag, row in zip(["th"] + ["td"] * (len(cells) - 1), cells, strict=True)
+        )
+        before, after = ("<br>".join(map(html.escape, lines)) for lines in (head, notes))
+        summary._html = f"<p>{before}</p><table>{''.join(rows)}</table><p>{after}</p>"
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+    def _repr_html_(self) -> str:
+        return self._html
+
+
+def aligned(cells: list[list[str]]) -> list[str]:
+    """The first column to the left, the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in cells
+    ]
+
+
+def _heading(result: Result) -> list[str]:
+    if result.exact:
+        how = "every row fitted"
+    else:
+        how = f"pilot {result.pilot_rows:,}, " * bool(result.pilot_rows) + f"sample {result.sample_rows:,}"
+        how += f", {result.rounds} rounds" * (result.rounds > 1)
+    return [
+        printable(f"{_TITLES[result.model]} of {result.response} in {result.source}"),
+        f"{result.rows:,} rows; {how}; seed {result.seed}; {sum(result.seconds.values()):.2f} s",
+    ]
+
+
+def _cells(result: Result) -> list[list[str]]:
+    ratio, percent = _RATIOS.get(result.model), f"{LEVEL:.0%}"
+    cells = [["column", "coef", "se", f"{percent} from", "to"]]
+    cells[0] += [ratio, "from", "to"] if ratio else []
+    inside = len(result.columns) - result.fitted.schema.linear_columns
+    names = [
+        name + " (linear)" * (j >= inside and result.model == "sim")
+        for j, name in enumerate(result.columns)
+    ]
+    rows = list(zip(names, result.coef, result.se, strict=True))
+    if result.intercept is not None:
+        rows.append(("(intercept)", result.intercept, result.intercept_se))
+    for name, coef, se in rows:
+        if np.isnan(se):
+            cells.append([printable(name), "0", "left out", *[""] * (len(cells[0]) - 3)])
+            continue
+        limits = coef + normal_quantile(LEVEL) * se * np.array([0, -1, 1])
+        middle, lower, upper = (_to_precision(value, se) for value in limits)
+        cells.append([printable(name), middle, f"{se:.2g}", lower, upper])
+        if ratio:
+            ratios = np.exp(np.minimum(limits, 700))
+            cells[-1] += [_to_precision(value, ratios[0] * se) for value in ratios]
+    return cells
+
+
+def _to_precision(value: float, se: float) -> str:
+    """Down to the standard error's second digit."""
+    with np.errstate(all="ignore"):
+        digits = np.floor(np.log10(abs(value))) - np.floor(np.log10(se)) + 2
+    return f"{value:#.{int(np.clip(np.nan_to_num(digits, nan=3), 2, 10))}g}".rstrip(".")
+
+
+def _notes(result: Result) -> list[str]:
+    notes = [] if result.converged else [f"NOT CONVERGED: {result.problem}."]
+    estimated = "" if result.exact else " (estimated from the sample)"
+    if result.model in _RATIOS:
+        if result.event is not None:
+            event = result.event if isinstance(result.event, str) else f"{result.event:g}"
+            notes.append(f"The event is {result.response} = {event}.")
+        notes.append(f"Deviance {result.deviance:,.0f}, dispersion {result.dispersion:.3g}{estimated}.")
+    else:
+        notes.append(f"Root mean squared error {np.sqrt(result.deviance / result.rows):.4g}{estimated}.")
+    if result.lambda_ or result.knots is not None:
+        knots = "" if result.knots is None else f", {result.knots} interior knots"
+        notes.append(f"Penalty lambda {result.lambda_:.3g}{knots}.")
+    notes += [_subsampling(result), *_estimator(result), *_rows(result)]
+    reasons: dict[str, list[str]] = {}
+    for column, reason in result.left_out.items():
+        reasons.setdefault(reason, []).append(column)
+    notes += [f"Left out ({reason}): {', '.join(names)}." for reason, names in reasons.items()]
+    return [printable(note) for note in notes]
+
+
+def _subsampling(result: Result) -> str:
+    if result.exact:
+        return "Subsampling added no error: this is the fit to every row."
+    wider = np.sqrt(1 + result.distance)
+    how_much = f"{wider - 1:.1%} wider than" if wider < 2 else f"{wider:.1f} times as wide as"
+    line = f"Subsampling made the intervals {how_much} those of a fit to every row."
+    if result.wanted_sample_rows:
+        line += f" The memory budget cut the sample from {result.wanted_sample_rows:,} rows."
+    if result.distance > 1 and result.estimator is None:
+        line += " A larger --size, or --exact, would narrow them."
+    return line
+
+
+def _estimator(result: Result) -> list[str]:
+    if result.estimator is None:
+        return []
+    if result.hausman_p is None:
+        return [f"The estimator is {result.estimator}, as asked."]
+    why = (
+        "the unweighted fit differs from it by more than chance, so the model is not exactly right"
+        if result.estimator == "weighted"
+        else "it is more precise, and agrees with the weighted fit"
+    )
+    return [f"The estimator is {result.estimator}: {why} (Hausman test, p = {result.hausman_p:.2g})."]
+
+
+def _rows(result: Result) -> list[str]:
+    notes = []
+    if result.rows_filtered:
+        notes.append(f"{result.rows_filtered:,} rows did not meet the --where conditions.")
+    if result.rows_dropped:
+        share = result.rows_dropped / (result.rows + result.rows_dropped)
+        causes = ", ".join(f"{name} {count:,}" for name, count in list(result.missing.items())[:8])
+        detail = f" ({share:.1%}; {causes})" if share > _NOTABLE_DROP and causes else ""
+        notes.append(f"{result.rows_dropped:,} rows were dropped for missing values{detail}.")
+    if result.rows_unlabelled:
+        notes.append(f"{result.rows_unlabelled:,} listed rows were left unlabelled.")
+    return notes
+
+
+def _text_plot(result: Result) -> list[str]:
+    """The link over the middle 99% of the rows, in ASCII so that any terminal shows it."""
+    low, high = np.quantile(result.fitted.points[:, 0], [0.005, 0.995])
+    value = result.link(np.linspace(low, high, _PLOT_WIDTH)).value
+    height = np.rint((value - value.min()) / (np.ptp(value) or 1) * (_PLOT_HEIGHT - 1))
+    labels = {_PLOT_HEIGHT - 1: f"{value.max():.4g}", 0: f"{value.min():.4g}"}
+    margin = max(map(len, labels.values()))
+    lines = [
+        (labels.get(level, "").rjust(margin) + " |" + "".join(np.where(height == level, "*", " "))).rstrip()
+        for level in reversed(range(_PLOT_HEIGHT))
+    ]
+    axis = f"{low:<12.4g}{'index':^{_PLOT_WIDTH - 24}}{high:>12.4g}"
+    return ["The link:", *lines, " " * margin + " +" + "-" * _PLOT_WIDTH, " " * (margin + 2) + axis]

@@ -1,0 +1,104 @@
+"""Tilt a sample's weights until it reproduces totals that are known for the whole table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamsim.arrays import Floats
+from streamsim.linear_algebra import inverse_root, solve
+from streamsim.rowmatrix import RowMatrix, sum_over_parts
+from streamsim.sampling.sample import Sample
+
+Auxiliaries = Callable[[slice], RowMatrix]
+"""The auxiliary variables of some of a sample's rows."""
+
+_LARGEST_TILT = 0.9
+_LEAST_SUPPORT = 10
+_RELAXATION = 3.0
+_TOLERANCE = 1e-9
+_MOST_SWEEPS = 60
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What the subsampling variance needs to know of a calibration."""
+
+    auxiliaries: Auxiliaries
+    whitener: Floats
+    """Maps the auxiliaries, each scaled by √noise, to nearly orthonormal ones."""
+
+
+class _Spread(NamedTuple):
+    estimate: Floats
+    gram: Floats
+    fourth_powers: Floats
+
+
+class _Dual(NamedTuple):
+    value: float
+    shift: Floats
+    hessian: Floats
+
+
+def calibrate(sample: Sample, auxiliaries: Auxiliaries, totals: Floats) -> tuple[Sample, Calibration]:
+    """w' = w·(1 + 0.9·tanh(z/0.9)) with z = w(1 − q)·aᵀη, so weights stay positive and bounded.
+
+    An auxiliary that rests on few rows is matched loosely, and not at all below ten.
+    """
+    width = len(auxiliaries(slice(0, 1)).dense) + 4
+    spread = sum_over_parts(lambda part: _spread(sample, auxiliaries, part), len(sample), width)
+    variance = np.diagonal(spread.gram)
+    support = variance**2 / np.maximum(spread.fourth_powers, np.finfo(float).tiny)
+    used = np.flatnonzero(support >= _LEAST_SUPPORT)
+    square = np.ix_(used, used)
+    slack = _RELAXATION / support[used] * variance[used]
+    shortfall = (totals - spread.estimate)[used]
+
+    weight = sample.weight.copy()
+    eta = np.zeros(len(totals))
+    value, gradient, hessian = 0.0, shortfall, spread.gram[square]
+    length, step = 1.0, None
+    for _ in range(_MOST_SWEEPS):  # Newton on the convex dual, with a line search
+        if step is None:
+            length, step = 1.0, solve(hessian + np.diag(slack), gradient)
+            if gradient @ step < _TOLERANCE * (1 - value):
+                break
+        trial, tilted = eta.copy(), np.empty(len(sample))
+        trial[used] += length * step
+        dual = _dual(sample, auxiliaries, trial, tilted, width)
+        trial_value = dual.value + trial[used] @ (slack * trial[used] / 2 - shortfall)
+        if trial_value > value:
+            length /= 4
+            continue
+        eta, weight, value, step = trial, tilted, trial_value, None
+        gradient = shortfall - dual.shift[used] - slack * eta[used]
+        hessian = dual.hessian[square]
+
+    whitener = np.zeros((len(used), len(totals)))
+    whitener[:, used] = inverse_root(spread.gram[square] + np.diag(slack))
+    return replace(sample, weight=weight), Calibration(auxiliaries, whitener)
+
+
+def _spread(sample: Sample, auxiliaries: Auxiliaries, part: slice) -> _Spread:
+    values, noise = auxiliaries(part), sample.noise[part]
+    fourth_powers = values.squared().squared().total(noise**2)
+    return _Spread(values.total(sample.weight[part]), values.gram(noise), fourth_powers)
+
+
+def _dual(sample: Sample, auxiliaries: Auxiliaries, eta: Floats, out: Floats, width: int) -> _Dual:
+    """The dual's terms at η; the tilted weights go to `out`."""
+
+    def of_part(part: slice) -> _Dual:
+        values, weight, noise = auxiliaries(part), sample.weight[part], sample.noise[part]
+        reach = noise / weight
+        z = reach * values.times(eta) / _LARGEST_TILT
+        tanh = np.tanh(z)
+        out[part] = weight * (1 + _LARGEST_TILT * tanh)
+        log_cosh = np.abs(z) - np.log1p(np.abs(tanh))
+        value = _LARGEST_TILT**2 * (weight / np.where(reach > 0, reach, 1.0)) @ log_cosh
+        shift = values.total(_LARGEST_TILT * weight * tanh)
+        return _Dual(value, shift, values.gram(noise * (1 - tanh**2)))
+
+    return sum_over_parts(of_part, len(sample), width)

@@ -1,0 +1,118 @@
+"""The multinomial draw with replacement, by sequential binomial splitting: tiles, then rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamsim.arrays import Floats, Ints
+from streamsim.block import Block
+from streamsim.sampling import kernels
+from streamsim.sampling.randomness import stream_key
+from streamsim.sampling.sample import Sample
+
+_MOST_TILES = 2**21
+_LEAST_TILE_ROWS = 16
+
+
+def tile_rows(table_rows: int) -> int:
+    """A tile is a run of rows whose scores are kept as one total. Its size depends on n alone."""
+    return max(_LEAST_TILE_ROWS, 1 << (max(table_rows - 1, 0) // _MOST_TILES).bit_length())
+
+
+def by_tile(score: Floats, tile: int) -> Floats:
+    """A row of scores for each tile; the table's last tile is filled up with zeros."""
+    spare = -len(score) % tile
+    return (np.append(score, np.zeros(spare)) if spare else score).reshape(-1, tile)
+
+
+def split(key: np.uint64, mass: Floats, first: Ints, draws: Ints) -> Ints:
+    counts = np.zeros(mass.shape, np.int64)
+    kernels.split_draws(key, mass, first, draws, np.empty(mass.shape[1]), counts)
+    return counts
+
+
+def count_certain(descending: Floats, total: float, size: int) -> int:
+    """How many of the largest scores are expected at least once, each after the larger have left."""
+    mass_left = max(total - descending.sum(), 0.0) + np.cumsum(descending[::-1])[::-1]
+    expected_once = descending * (size - np.arange(len(descending))) >= mass_left
+    return int(np.append(expected_once, False).argmin())
+
+
+@dataclass(frozen=True)
+class DrawPlan:
+    """The tiles that pass three must read, and what to take from them."""
+
+    key: np.uint64
+    tile: int
+    tile_start: Ints
+    tile_draws: Ints
+    tile_chance: Floats
+    certain: Ints
+    """Take-all rows, sorted. They are kept with weight 1 and are out of the draw."""
+    draws: int
+    distinct: bool
+    """Weigh by inclusion probability, or as Hansen and Hurwitz do, by count / (r·π)."""
+
+    def tiles_in(self, span: range) -> range:
+        return range(*np.searchsorted(self.tile_start, [span.start, span.stop]))
+
+    def rows_of(self, tiles: slice, stop: int) -> Ints:
+        rows = (self.tile_start[tiles, None] + np.arange(self.tile)).ravel()
+        return rows[: np.searchsorted(rows, stop)]
+
+    def take(self, tiles: slice, block: Block, score: Floats) -> Sample:
+        """Split these tiles' draws among their rows, which `block` holds."""
+        low, high = np.searchsorted(self.certain, [block.row[0], block.row[-1] + 1])
+        certain = np.searchsorted(block.row, self.certain[low:high])
+        score[certain] = 0.0
+        mass = by_tile(score, self.tile)
+        count = split(self.key, mass, self.tile_start[tiles], self.tile_draws[tiles]).ravel()
+        hit = np.flatnonzero(count)
+        tile = hit // self.tile
+        chance = self.tile_chance[tiles][tile] * score[hit] / mass[tile].sum(axis=1)
+        if not self.distinct:
+            each = 1 / (self.draws * chance)
+            return Sample(block[hit], count[hit] * each, count[hit] * each**2, int(count.sum()))
+        probability = np.ones(len(count))
+        with np.errstate(divide="ignore"):
+            probability[hit] = -np.expm1(self.draws * np.log1p(-np.minimum(chance, 1.0)))
+        count[certain] = 1
+        taken = np.flatnonzero(count)
+        return Sample.included_with(block[taken], probability[taken], int(count.sum()))
+
+
+def plan_draw(
+    purpose: tuple[int | str, ...],
+    span: range,
+    tile_mass: Floats,
+    largest: dict[str, np.ndarray] | None,
+    size: int,
+) -> DrawPlan:
+    """Set the take-all rows aside, from the `largest` scores, and split the rest among tiles.
+
+    Without `largest` it is the plain draw. `tile_mass` is overwritten.
+    """
+    tile = tile_rows(len(span))
+    certain = np.empty(0, np.int64)
+    if largest is not None:
+        order = np.argsort(-largest["key"], kind="stable")
+        order = order[: count_certain(largest["key"][order], tile_mass.sum(), size)]
+        certain = largest["row"][order]
+        tiles = (certain - span.start) // tile
+        before = tile_mass[tiles]
+        np.subtract.at(tile_mass, tiles, largest["key"][order])
+        tile_mass[tiles[tile_mass[tiles] < 1e-13 * before]] = 0.0  # only rounding is left
+    draws = size - len(certain)
+    tile_key = stream_key(*purpose, "tiles")
+    counts = split(tile_key, tile_mass[None], np.array([0]), np.array([draws]))[0]
+    needed = np.union1d(np.flatnonzero(counts), (certain - span.start) // tile)
+    return DrawPlan(
+        key=stream_key(*purpose, "rows"),
+        tile=tile,
+        tile_start=span.start + needed * tile,
+        tile_draws=counts[needed],
+        tile_chance=tile_mass[needed] / max(tile_mass.sum(), np.finfo(float).tiny),
+        certain=np.sort(certain),
+        draws=draws,
+        distinct=largest is not None,
+    )

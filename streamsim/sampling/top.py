@@ -1,0 +1,78 @@
+"""The bounded top-k behind the reservoir, the take-all rows and the priority draw."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamsim.arrays import Floats
+
+Columns = Mapping[str, np.ndarray]
+
+# Spare slots, as a share of `size`. They make the cost of finding a new cutoff constant per row.
+_SLACK = 0.25
+
+
+class Top:
+    """The rows whose key is above `cutoff`, which rises to the (size + 1)-th largest key.
+
+    What is kept in the end does not depend on the order in which rows arrive or states merge.
+    """
+
+    def __init__(self, size: int, cutoff: float = 0.0) -> None:
+        self.size, self.cutoff = size, cutoff
+        self.clear()
+
+    def clear(self) -> None:
+        self._slots: dict[str, np.ndarray] = {"key": np.empty(0)}
+        self._free = np.empty(0, np.int64)
+
+    def add(self, key: Floats, columns: Columns) -> None:
+        """Offer rows; those that stay are copied."""
+        chosen = np.flatnonzero(key > self.cutoff)
+        if len(chosen) > len(self._free) or len(self._slots) == 1:
+            self._grow(len(chosen), columns)
+        if len(chosen) > len(self._free):
+            self._raise_cutoff(key[chosen])
+            chosen = chosen[key[chosen] > self.cutoff]
+        slots, self._free = self._free[: len(chosen)], self._free[len(chosen) :]
+        for name, column in {**columns, "key": key}.items():
+            self._slots[name][slots] = column[chosen]
+
+    def merge(self, other: "Top") -> "Top":
+        """Take in another's rows, in place."""
+        self.cutoff = max(self.cutoff, other.cutoff)
+        if len(other._slots) > 1:
+            self.add(other._slots["key"], other._slots)
+        return self
+
+    def rows(self) -> dict[str, np.ndarray]:
+        """A copy of the kept rows in order of `row`, with their `key`. Settles `cutoff`."""
+        self._raise_cutoff(np.empty(0))
+        kept = np.flatnonzero(self._slots["key"] > self.cutoff)
+        if len(kept):
+            kept = kept[np.argsort(self._slots["row"][kept], kind="stable")]
+        return {name: column[kept] for name, column in self._slots.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the kept rows travel between machines."""
+        slots = self.rows()
+        return vars(self) | {"_slots": slots, "_free": self._free[:0]}
+
+    def _raise_cutoff(self, waiting: Floats) -> None:
+        keys = np.concatenate([self._slots["key"], waiting])
+        if len(keys) > self.size:
+            keys.partition(len(keys) - self.size - 1)
+            self.cutoff = max(self.cutoff, float(keys[-self.size - 1]))
+        self._free = np.flatnonzero(self._slots["key"] <= self.cutoff)
+
+    def _grow(self, wanted: int, columns: Columns) -> None:
+        held = len(self._slots["key"])
+        capacity = min(4 * held + wanted, self.size + int(_SLACK * self.size) + 1)
+        if capacity == held and len(self._slots) > 1:
+            return
+        for name, column in {**columns, "key": self._slots["key"]}.items():
+            grown = np.zeros((capacity, *column.shape[1:]), column.dtype)
+            grown[:held] = self._slots.get(name, column[:0])
+            self._slots[name] = grown
+        self._free = np.concatenate([self._free, np.arange(held, capacity)])
