@@ -11,6 +11,7 @@ from streamsim.errors import StreamsimError, suggestion
 
 MODELS = ("sim", "ridge", "linear", "logistic", "poisson")
 CRITERIA = ("pi-tilde", "a-optimal", "l-optimal", "uniform", "response-free")
+LEVEL = 0.95
 MAX_KNOTS = 200
 MAX_FOLDS = 100
 MAX_THREADS = 1024
@@ -180,6 +181,16 @@ def split_options(options: Mapping[str, Any]) -> tuple[Selection, Method, Resour
         raise StreamsimError(f'there is no option "{name}".{suggestion(name, known)}')
     selection, method, resources = ({n: given[n] for n in group if n in given} for group in names)
     return Selection(**selection), Method(**method), Resources(**resources)
+
+
+def split_arrays(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The roles that are filled by an array instead of a column's name, and the other options."""
+    arrays = {
+        role: options[role]
+        for role in ("y", "offset", "exposure", "weights")
+        if not isinstance(options.get(role), str | Integral | None)
+    }
+    return arrays, {name: value for name, value in options.items() if name not in arrays}
 
 
 def _several(value: Any, commas: bool) -> tuple[str, ...]:

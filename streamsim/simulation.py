@@ -1,6 +1,5 @@
 """Simulated tables with known coefficients, among them the thesis's designs."""
 
-import contextlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -13,12 +12,14 @@ import numpy as np
 from streamsim.arrays import Floats
 from streamsim.errors import StreamsimError, suggestion
 from streamsim.files.atomic import check_output, whole_file
+from streamsim.files.trees import check_replaceable
 from streamsim.progress import Progress, silent
 from streamsim.threads import core_count, map_in_order, use_threads
 
 Random = np.random.Generator
 
 DEFAULT_COLUMNS = 12
+_FORMAT = "streamsim-simulation"
 _BLOCK_VALUES = 400_000
 _MOST_COLUMNS = 2_000
 
@@ -110,7 +111,7 @@ def simulate(
     _check_target(Path(out), 8 * rows * (columns + 1))
     with whole_file(out) as path, h5py.File(path, "w") as file, use_threads(core_count()):
         file.attrs.update(design=design, seed=seed, task=chosen.model, intercept=chosen.intercept)
-        file.attrs["coef"] = chosen.coefficients(columns)
+        file.attrs.update(format=_FORMAT, coef=chosen.coefficients(columns))
         x_out, y_out = file.create_dataset("X", (rows, columns), "f8"), file.create_dataset("y", (rows,), "f8")
         x_out.attrs["columns"] = [f"x{j}" for j in range(columns)]
         for x, y in blocks(chosen, rows, seed, columns):
@@ -121,12 +122,7 @@ def simulate(
 
 
 def _check_target(out: Path, size: int) -> None:
-    """Only an earlier simulation is replaced: anything else may be someone's data."""
     check_output(out, ())
     if size > shutil.disk_usage(out.resolve().parent).free:
         raise StreamsimError(f"{out}: the table would take {size / 1e9:,.1f} GB, more than is free")
-    if out.is_file() and out.stat().st_size:
-        with contextlib.suppress(OSError), h5py.File(out) as file:
-            if {"design", "coef"} <= file.attrs.keys():
-                return
-        raise StreamsimError(f"{out}: exists and is not a simulated table; choose another name")
+    check_replaceable(out, _FORMAT, "simulated table")

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -11,7 +13,7 @@ import numpy as np
 from streamsim.errors import StreamsimError
 
 
-def write_tree(group: h5py.Group, tree: dict[str, Any]) -> None:
+def write_tree(group: h5py.Group, format: str, version: int, tree: dict[str, Any]) -> None:
     """The tree goes to the dataset `json`, with each array replaced by its dataset's name."""
 
     def store(value: Any) -> Any:
@@ -27,6 +29,7 @@ def write_tree(group: h5py.Group, tree: dict[str, Any]) -> None:
         group.create_dataset(name, data=value, fletcher32=bool(value.size))
         return {"$dataset": name, "$type": kind}
 
+    group.attrs.update(format=format, format_version=version)
     text = json.dumps(tree, default=store).encode()
     group.create_dataset("json", data=np.frombuffer(text, np.uint8), fletcher32=True)
 
@@ -57,7 +60,7 @@ def reading_stored(path: object, what: str) -> Iterator[None]:
         raise StreamsimError(f"{path}: is damaged, or is not a streamsim {what} ({detail})") from None
 
 
-def check_format(path: object, state: dict[str, Any], name: str, newest: int) -> None:
+def check_format(path: object, state: Mapping[str, Any], name: str, newest: int) -> None:
     if state["format"] != name:
         raise ValueError(f"its format is {state['format']}")
     if state["format_version"] > newest:
@@ -65,3 +68,12 @@ def check_format(path: object, state: dict[str, Any], name: str, newest: int) ->
             f"{path}: has format version {state['format_version']}, and this streamsim reads up to "
             f"{newest}. Upgrade streamsim"
         )
+
+
+def check_replaceable(path: str | os.PathLike[str], format: str, what: str) -> None:
+    """Only a file of the same format is replaced: any other may be someone's data."""
+    if Path(path).is_file() and Path(path).stat().st_size:
+        with contextlib.suppress(OSError), h5py.File(path) as file:
+            if file.attrs.get("format") == format:
+                return
+        raise StreamsimError(f"{path}: exists and is not a {what}; choose another name")

@@ -15,6 +15,7 @@ from streamsim.models.model import Model
 from streamsim.models.moments import Scaling
 from streamsim.models.single_index import SingleIndex
 from streamsim.options import Method
+from streamsim.sources.schema import Schema
 
 _MODELS: dict[str, type[Model]] = {
     "sim": SingleIndex,
@@ -26,14 +27,16 @@ _MODELS: dict[str, type[Model]] = {
 _FITS: dict[str, type[GlmFit | IndexFit]] = {GlmFit.kind: GlmFit, IndexFit.kind: IndexFit}
 
 
-def make_model(method: Method, columns: list[str], linear_columns: int = 0) -> Model:
-    if len(columns) == (linear_columns if method.model == "sim" else 0):
+def make_model(method: Method, schema: Schema) -> Model:
+    kind, columns = _MODELS[method.model], schema.columns
+    linear_columns = schema.linear_columns if kind is SingleIndex else 0
+    if len(columns) == linear_columns:
         raise DataError("there is no predictor" + " left for the index" * bool(linear_columns))
-    return _MODELS[method.model](method, columns, linear_columns)
-
-
-def scaling_state(scaling: Scaling) -> dict[str, Any]:
-    return asdict(scaling)
+    if schema.response_levels and not kind.takes_text:
+        raise DataError(f'column "{schema.response}" is not numeric; only --model logistic takes text')
+    if schema.exposure and kind is not PoissonRegression:
+        raise DataError("--exposure belongs to --model poisson; other models take --offset")
+    return kind(method, columns, linear_columns)
 
 
 def scaling_from_state(state: dict[str, Any]) -> Scaling:
@@ -46,7 +49,7 @@ def fit_state(fit: Fit) -> dict[str, Any]:
     state = {
         "kind": fit.kind,
         "family": {"name": fit.family.name, **asdict(fit.family)},
-        **scaling_state(fit.scaling),
+        **asdict(fit.scaling),
         "slopes": fit.slopes,
         "kept": fit.kept,
         "penalty": fit.penalty,

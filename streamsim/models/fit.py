@@ -93,7 +93,7 @@ class Fit(ABC):
 
     @abstractmethod
     def penalty_root(self) -> Floats:
-        """D such that the fit minimises mean deviance + penalty·‖D·parameters‖²."""
+        """D such that the fit minimises mean deviance + ‖D·parameters‖²."""
 
     @abstractmethod
     def predictor(self, x: Floats) -> Floats:
@@ -106,6 +106,10 @@ class Fit(ABC):
     def curvature(self, x: Floats, weighted_residual: Floats) -> Floats | float:
         """−Σ w·e·(second derivatives of the predictor)."""
         return 0.0
+
+    @abstractmethod
+    def control_features(self, rows: Block) -> RowMatrix:
+        """Features in which another fit's residual and jacobian are nearly linear."""
 
     @abstractmethod
     def coefficients(self) -> Coefficients: ...

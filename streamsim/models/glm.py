@@ -38,7 +38,7 @@ class GlmFit(Fit):
         return np.eye(len(columns) + 1)[:, np.append(columns, True)]
 
     def penalty_root(self) -> Floats:
-        return np.eye(len(self.slopes), len(self.slopes) + 1)
+        return np.sqrt(self.penalty) * np.eye(len(self.slopes), len(self.slopes) + 1)
 
     def predictor(self, x: Floats) -> Floats:
         return self.scaling.project(x, self.slopes) + self.intercept
@@ -47,6 +47,17 @@ class GlmFit(Fit):
         z = self.scaling.apply(x, spare=1)
         z[-1] = 1.0
         return RowMatrix(z), self.parameters @ z
+
+    def control_features(self, rows: Block) -> RowMatrix:
+        """z and 1, both again times v, then y and μ."""
+        width = len(self.parameters)
+        features = self.scaling.apply(rows.x, spare=width + 3)
+        features[width - 1] = 1.0
+        predictor = self.parameters @ features[:width]
+        mean = self.family.mean(predictor if rows.offset is None else predictor + rows.offset)
+        np.multiply(features[:width], self.family.variance(mean), out=features[width:-2])
+        features[-2], features[-1] = rows.y, mean
+        return RowMatrix(features)
 
     def coefficients(self) -> Coefficients:
         to_user = np.diag(np.append(1 / self.scaling.scale, 1.0))
@@ -143,13 +154,26 @@ def _descend(rows: Block, start: GlmFit, earlier: Fit | None, tolerance: float) 
 
 class Logistic(IteratedGlm):
     constant_response: ClassVar[str] = "the response has one class only"
+    takes_text: ClassVar[bool] = True
 
     def family(self, y: Floats) -> Family:
         """The larger of the two values is the event."""
         other, event = float(y.min()), float(y.max())
         return Binomial(other, event if event > other else other + 1)
 
+    def having_seen(self, y: Floats) -> Self:
+        if sum(np.count_nonzero(y == value) for value in self.responses) == len(y):
+            return self
+        values = np.unique(np.append(y[np.isfinite(y)], self.responses))
+        if len(values) > 2:
+            self.family(values).encode(values)
+        return replace(self, responses=tuple(values.tolist()))
+
 
 class PoissonRegression(IteratedGlm):
     def family(self, y: Floats) -> Family:
         return Poisson()
+
+    def having_seen(self, y: Floats) -> Self:
+        Poisson().encode(y)
+        return self

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from streamsim.arrays import Bools, Floats
+from streamsim.block import Block
 from streamsim.models.fit import Coefficients, Fit
 from streamsim.models.spline import Knots, Spline
 from streamsim.rowmatrix import RowMatrix, band_cross
@@ -21,6 +22,8 @@ class IndexFit(Fit):
     """Of the index's standardised columns, which come first."""
     spline: Spline
     basis: str
+    tension: float = 0.0
+    """A penalty on the link's slope, used only where it would otherwise swing out between rows."""
     rivals: tuple["IndexFit", ...] = ()
     """Other local minima that fitted nearly as well."""
 
@@ -64,7 +67,7 @@ class IndexFit(Fit):
         return np.eye(len(self.parameters))[:, len(self.slopes) :]
 
     def penalty_root(self) -> Floats:
-        root = self.spline.knots.roughness(self.basis)
+        root = self.spline.knots.penalty_root(self.basis, self.penalty, self.tension)
         return np.hstack([np.zeros((len(root), len(self.slopes))), root])
 
     def index(self, x: Floats) -> Floats:
@@ -97,6 +100,11 @@ class IndexFit(Fit):
         curvature[inside, spline] = -band_cross(self.spline.knots.basis(u, slopes=True), weighted)
         curvature[spline, inside] = curvature[inside, spline].T
         return curvature
+
+    def control_features(self, rows: Block) -> RowMatrix:
+        """The jacobian and the residual."""
+        at = self.linearise(rows)
+        return at.jacobian.with_dense(at.residual)
 
     @property
     def index_unit(self) -> float:
@@ -139,6 +147,7 @@ class IndexFit(Fit):
             "knots": self.spline.knots.at,
             "spline_coefficients": self.spline.coefficients,
             "basis": self.basis,
+            "tension": self.tension,
         }
 
     @classmethod
@@ -151,4 +160,4 @@ class IndexFit(Fit):
         if covariance.shape != (min(len(covariance), len(shared["slopes"])),) * 2:
             raise ValueError("index_covariance has the wrong shape")
         spline = Spline(knots, coefficients)
-        return cls(**shared, covariance=covariance, spline=spline, basis=str(own["basis"]))
+        return cls(**shared, covariance=covariance, spline=spline, basis=own["basis"], tension=own["tension"])

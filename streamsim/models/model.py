@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
+from streamsim.arrays import Floats
 from streamsim.block import Block
 from streamsim.errors import DataError
 from streamsim.models.fit import Fit
@@ -37,8 +38,22 @@ class Model(ABC):
     spare_rows: ClassVar[int] = 2
     """Rows needed beyond one for each column."""
 
+    tolerable_distance: ClassVar[float] = 0.4
+    """A round that adds more than this share to the variance is run again from its own fit."""
     exact_slack: ClassVar[float] = 1e-6
     constant_response: ClassVar[str] = "the response is constant"
+
+    takes_text: ClassVar[bool] = False
+
+    def check_sizes(self) -> None:
+        least = len(self.columns) + self.spare_rows
+        for name, size in (("pilot", self.method.pilot), ("size", self.method.size)):
+            if size is not None and size < least:
+                raise DataError(f"--{name} {size} is too small: {len(self.columns)} predictors need {least} rows")
+
+    def having_seen(self, y: Floats) -> Self:
+        """Refuses responses that the model cannot take, and notes what later rows must agree with."""
+        return self
 
     @abstractmethod
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution[Fit]:

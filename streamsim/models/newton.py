@@ -33,7 +33,7 @@ class Point(Generic[AnyFit]):
 
     @cached_property
     def _penalty_root(self) -> Floats:
-        return np.sqrt(self.fit.penalty * self.terms.weight) * self.fit.penalty_root()
+        return np.sqrt(self.terms.weight) * self.fit.penalty_root()
 
     @cached_property
     def objective(self) -> float:

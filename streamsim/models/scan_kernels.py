@@ -37,10 +37,10 @@ class Link(NamedTuple):
 
 
 class Metric(NamedTuple):
-    """score = min(√((a·e² + b·v + c·v²·leverage)·norm) + floor, cap).
+    """score = min(√((a·e² + b·v + c·v²·leverage)·norm) + floor + reach·excess, cap).
 
     With s = rotation·(the row's features, 1) + shifts at its index, norm and leverage are
-    weighted sums of s².
+    weighted sums of s². The excess is how far the index lies below `low` or above `high`.
     """
 
     rotation: Singles
@@ -53,6 +53,9 @@ class Metric(NamedTuple):
     c: float = 0.0
     floor: float = 0.0
     cap: float = np.inf
+    reach: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
 
 
 @step
@@ -142,10 +145,10 @@ def scan(
     rotated = np.zeros((axes, TILE), np.float32)
     norms = np.zeros((2, TILE), np.float32)
     piece = np.zeros(TILE, np.int64)
-    work = np.zeros((10, TILE))
+    work = np.zeros((11, TILE))
     u, mean, slope, variance, unit = work[0], work[1], work[2], work[3], work[4]
     residual, own_weight, pull, index_pull, check = work[5], work[6], work[7], work[8], work[9]
-    norm, leverage = norms[0], norms[1]
+    least, norm, leverage = work[10], norms[0], norms[1]
     for i in range(TILE):
         z[columns, i], variance[i], unit[i] = 1.0, 1.0, metric.feature_unit
 
@@ -176,6 +179,8 @@ def scan(
                 for j in range(columns):
                     z[j, i] = 0.0
 
+        for i in range(TILE):
+            least[i] = metric.floor + metric.reach * max(metric.low - u[i], u[i] - metric.high, 0.0)
         if inside:
             _add_cubics(link, u, piece, mean, slope)
         _invert_link(link.family, mean, variance)
@@ -216,7 +221,7 @@ def scan(
         for i in range(TILE):
             v = variance[i]
             size = metric.a * residual[i] ** 2 + v * (metric.b + metric.c * v * leverage[i])
-            score = math.sqrt(size * norm[i]) + metric.floor
+            score = math.sqrt(size * norm[i]) + least[i]
             check[i] = own_weight[i] * (score if score < metric.cap else metric.cap)
         for i in range(count):
             out[0, np.uint64(start + i)] = check[i]

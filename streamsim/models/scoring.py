@@ -18,12 +18,14 @@ from streamsim.models.scan_kernels import Link, Metric
 from streamsim.models.smoothing import weighted_quantiles
 from streamsim.rowmatrix import RowMatrix
 
-_FLOOR_SHARE = 0.1
+_FLOOR_SHARE, _LEAST_FLOOR_SHARE = 0.1, 0.025
 # So far above the floor that it changes no row's fate, yet taking a capped row out of its
 # tile's total leaves seven digits.
 _CAP_OVER_FLOOR = 1e9
 # Past this many axes each norm is estimated from half as many random ones, to within about 18%.
 _MOST_AXES = 32
+# Gives the two tails of a normal index about a twentieth of all the scores.
+_REACH = 0.7
 _NOTHING = np.empty(0)
 
 
@@ -60,6 +62,15 @@ class Scorer:
     def __getstate__(self) -> dict[str, Any]:
         return {"fit": self.fit, "metric": self.metric}
 
+    def with_floor_for(self, mass: float, sums: ScanSums) -> "Scorer | None":
+        """A higher floor, if scores far above the pilot's would leave ordinary rows undrawn."""
+        mean = mass / sums.columns[0, -1]
+        if self.metric.floor >= _LEAST_FLOOR_SHARE * mean:
+            return None
+        floor = float(3 * _FLOOR_SHARE * mean)
+        reach = self.metric.reach * floor / self.metric.floor
+        return Scorer(self.fit, self.metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor, reach=reach))
+
     def totals(self, sums: ScanSums) -> Floats:
         """Of `auxiliaries`, over the whole table."""
         dense, band = self.fit.gradient_total(sums.columns[2], sums.piece_moments)
@@ -92,7 +103,13 @@ def make_scorer(guide: Point[Fit], pilot: Block, criterion: str, leverage: bool 
     weight = np.ones(len(pilot)) if pilot.weight is None else pilot.weight
     usual = np.minimum(score, weighted_quantiles(score, weight, np.array([0.99])))
     floor = _FLOOR_SHARE * float(np.average(usual, weights=weight)) or 1.0
-    return Scorer(guide.fit, metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor))
+    metric = metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor)
+    if metric.c and isinstance(guide.fit, IndexFit):
+        # The link is only extrapolated at the index's ends, and the end knots lie on those rows.
+        tails = np.array([1, len(pilot) - 1]) / len(pilot)
+        low, high = weighted_quantiles(guide.fit.index(pilot.x), weight, tails).tolist()
+        metric = metric._replace(low=low, high=high, reach=_REACH * floor * len(pilot))
+    return Scorer(guide.fit, metric)
 
 
 def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
@@ -106,7 +123,7 @@ def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
     profile = criterion == "a-optimal" and isinstance(fit, IndexFit)
     if profile:  # (3.1): take out of each direction what the spline would absorb
         nuisance, root = fit.nuisance(), fit.penalty_root()
-        stiffness = nuisance.T @ (hessian + fit.penalty * root.T @ root) @ nuisance
+        stiffness = nuisance.T @ (hessian + root.T @ root) @ nuisance
         directions = directions - nuisance @ solve(stiffness, nuisance.T @ hessian @ directions)
     values, axes = np.linalg.eigh(directions.T @ hessian @ directions)
     typical = max(float(values.mean()), 1e-100)

@@ -1,7 +1,7 @@
 """Fitting the penalised single-index model: the spline is profiled out and β moves on a sphere."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,10 @@ _SEARCH_LAYOUT = [Layout("mixed", 10)]
 _SEARCH_ROWS = 2500
 _SEARCH_STEPS = 8
 _SCATTERED_STARTS = 12
-_MOST_ALTERNATIONS = 10
+_BLIND_GAIN = 0.7
+_DOMINANT_SHARE = 0.1
+_CLEAR_GAIN = 0.98
+_MOST_GRID_COLUMNS, _MOST_GRID_VALUES = 8, 12
 # Knots and λ are chosen again while moving β still lowers the objective by this share.
 _UNSETTLED = 3e-3
 _SAME_INDEX = 0.99
@@ -41,25 +44,35 @@ _RIVAL_MARGIN = 1.15
 IndexSolution = Solution[IndexFit]
 
 
+class _Effort(NamedTuple):
+    layouts: list[Layout]
+    table_rows: int
+    slack: float
+    most_steps: int = MOST_STEPS
+    most_alternations: int = 10
+
+
 @dataclass(frozen=True)
 class SingleIndex(Model):
     spare_rows: ClassVar[int] = 5
+    tolerable_distance: ClassVar[float] = 0.75
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution[Fit]:
         moments = self.moments(rows)
-        return self._best(rows, moments, moments.scaling(), previous, PILOT_SLACK / len(rows))
+        return self._best(rows, moments, Population(len(rows), moments.scaling()), previous, PILOT_SLACK)
 
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution[Fit]:
         moments = self.moments(rows)
         if not moments.independent[: len(self.columns) - self.linear_columns].any():
             raise DataError("no predictor of the index varies")
-        best = self._best(rows, moments, table.scaling, start, FINAL_SLACK / table.rows)
+        best = self._best(rows, moments, table, start, FINAL_SLACK)
         fit = best.fit.mirrored() if _points_down(best.fit, rows) else best.fit
         return Solution(fit, fit.terms(rows, curved=True), best.problem)
 
     def _best(
-        self, rows: Block, moments: Moments, scaling: Scaling, earlier: Fit | None, tolerance: float
+        self, rows: Block, moments: Moments, table: Population, earlier: Fit | None, slack: float
     ) -> IndexSolution:
+        scaling = table.scaling
         blank = self._blank(moments, scaling)
         starts = []
         if isinstance(earlier, IndexFit):
@@ -67,8 +80,15 @@ class SingleIndex(Model):
                 slopes = fit.slopes / fit.scaling.scale * scaling.scale * blank.kept
                 starts += [blank.with_slopes(slopes)] if slopes[blank.inside].any() else []
         starts = starts or self._search(rows, blank)
-        layouts = self._layouts()
-        best, *others = _distinct([self._settle(rows, s, layouts, tolerance) for s in starts])
+        starts += self._steadied(rows, starts[0])
+        effort = _Effort(self._layouts(), table.rows, slack)
+        first, *others = (self._settle(rows, start, effort) for start in starts)
+        on_grid = _grid_slopes(first.fit, rows)
+        others += [self._settle(rows, blank.with_slopes(s), effort) for s in on_grid]
+        # The rows were drawn and calibrated for the first, so a rival has to win clearly.
+        clear = [other for other in others if other.objective < _CLEAR_GAIN * first.objective]
+        best = min([first, *clear], key=lambda solution: solution.objective)
+        others = _distinct([best, first, *others], keep_first=True)[1:]
         return replace(best, fit=replace(best.fit, rivals=tuple(other.fit for other in others)))
 
     def _layouts(self) -> list[Layout]:
@@ -101,8 +121,8 @@ class SingleIndex(Model):
         def rough(direction: Floats, rows: Block = some) -> IndexSolution:
             slopes = blank.slopes * (rows is some)
             slopes[used] = direction
-            start, tolerance = blank.with_slopes(slopes), 1 / len(some)
-            return self._settle(rows, start, _SEARCH_LAYOUT, tolerance, _SEARCH_STEPS, 2)
+            effort = _Effort(_SEARCH_LAYOUT, len(some), 1.0, _SEARCH_STEPS, 2)
+            return self._settle(rows, blank.with_slopes(slopes), effort)
 
         informed = starts.informed()
         found = [rough(direction) for direction in informed]
@@ -111,36 +131,50 @@ class SingleIndex(Model):
             # Starts that disagree mean a rugged objective. That of the ranks is smoother.
             on_ranks = replace(some, y=ranks(points.y), offset=None)
             found.append(rough(rough(informed[0], on_ranks).fit.slopes[used]))
-            found += map(rough, starts.scattered(best.slopes[used], _SCATTERED_STARTS))
+            # Among many blind starts one always wins a little, by fitting these rows' accidents.
+            bar = _BLIND_GAIN * min(solution.objective for solution in found)
+            blind = map(rough, starts.scattered(best.slopes[used], _SCATTERED_STARTS))
+            found += [solution for solution in blind if solution.objective < bar]
         return [solution.fit for solution in _distinct(found)]
 
-    def _settle(
-        self,
-        rows: Block,
-        fit: IndexFit,
-        layouts: list[Layout],
-        tolerance: float,
-        most_steps: int = MOST_STEPS,
-        most_alternations: int = _MOST_ALTERNATIONS,
-    ) -> IndexSolution:
+    def _steadied(self, rows: Block, start: IndexFit) -> list[IndexFit]:
+        """One more start where a few huge responses dominate, from a fit to their logarithms.
+
+        A wrong index that threads the link through those few rows is a local minimum.
+        """
+        _, y, weight = _scatter(start, rows)
+        low, middle, high = np.quantile(y[:: len(y) // _SEARCH_ROWS + 1], [0.1, 0.5, 0.9])
+        squares = weight * np.square(y - middle)
+        if squares.max() <= _DOMINANT_SHARE * squares.sum() or low == high:
+            return []
+        inside = replace(start, slopes=start.slopes * (np.arange(len(start.slopes)) < len(start.covariance)))
+        logged = replace(rows, y=np.arcsinh((y - low) / (middle - low or high - low)), offset=None, weight=None)
+        found = self._settle(logged, inside, _Effort([Layout("mixed", 20)], len(y), 1.0, _SEARCH_STEPS, 3)).fit
+        return [start.with_slopes(np.append(found.slopes[start.inside], start.slopes[start.outside]))]
+
+    def _settle(self, rows: Block, fit: IndexFit, effort: _Effort) -> IndexSolution:
         """Alternate between choosing the knots and λ, and moving β."""
 
         def evaluate(fit: IndexFit, curved: bool) -> Point[IndexFit]:
             if fit is not start:
                 smoother = Smoother(_scatter(fit, rows), fit.spline.knots, fit.basis)
-                fit = replace(fit, spline=smoother.spline(fit.penalty))
+                fit = replace(fit, spline=smoother.spline(fit.penalty, fit.tension))
             visited.append(Point(fit, fit.terms(rows, curved)))
             return visited[-1]
 
-        for remaining in reversed(range(most_alternations)):
-            smooth = best_smooth(_scatter(fit, rows), layouts, fit.basis, self.method.lambda_)
-            start = replace(fit, spline=smooth.spline, penalty=smooth.penalty)
+        tolerance, most_steps = effort.slack / effort.table_rows, effort.most_steps
+        for remaining in reversed(range(effort.most_alternations)):
+            smooth = best_smooth(_scatter(fit, rows), effort.table_rows, effort.layouts, fit.basis, self.method.lambda_)
+            start = replace(fit, spline=smooth.spline, penalty=smooth.penalty, tension=smooth.tension)
             visited: list[Point[IndexFit]] = []
-            solution = descend(start, evaluate, tolerance, most_steps=min(most_steps, _SEARCH_STEPS) if remaining else most_steps)
+            # Knots that are about to be placed again are not worth a long descent.
+            steps = _SEARCH_STEPS if remaining else most_steps
+            solution = descend(start, evaluate, tolerance, most_steps=steps)
+            settled = solution.objective >= (1 - _UNSETTLED) * visited[0].objective
+            if settled and solution.problem and steps < most_steps:
+                solution = descend(solution.fit, evaluate, tolerance, True, most_steps)
             fit = solution.fit
-            if solution.objective > (1 - _UNSETTLED) * visited[0].objective or len(visited) == 1:
-                if solution.problem and remaining and most_steps > _SEARCH_STEPS:
-                    solution = descend(fit, evaluate, tolerance, True, most_steps)
+            if len(visited) == 1 or (settled and not fit.spline.swings_past(fit.spline(fit.index(rows.x))[0])):
                 break
         return solution
 
@@ -155,9 +189,25 @@ def _same_index(a: IndexFit, b: IndexFit) -> bool:
     return abs(a.slopes[a.inside] @ a.covariance @ b.slopes[b.inside]) > _SAME_INDEX
 
 
-def _distinct(solutions: list[IndexSolution]) -> list[IndexSolution]:
+def _grid_slopes(fit: IndexFit, rows: Block) -> list[Floats]:
+    """The slopes cut down to their largest, where those belong to columns with few values.
+
+    The index then takes few values too, and the link can fit each. No descent finds such a
+    minimum from outside, since the other columns blur it.
+    """
+    size = np.abs(fit.slopes[fit.inside])
+    order, discrete = np.argsort(-size), 0
+    while discrete < min(_MOST_GRID_COLUMNS, len(order) - 1):
+        if len(np.unique(rows.x[:1000, order[discrete]])) > _MOST_GRID_VALUES:
+            break
+        discrete += 1
+    cuts = [k for k in range(2, discrete + 1) if size[order[k - 1]] > 2 * size[order[k]] > 1e-2 * size.max()]
+    return [fit.slopes * ~np.isin(np.arange(len(fit.slopes)), order[k:]) for k in cuts[:2]]
+
+
+def _distinct(solutions: list[IndexSolution], keep_first: bool = False) -> list[IndexSolution]:
     """The best, and the different minima that come close to it."""
-    best, *others = sorted(solutions, key=lambda solution: solution.objective)
+    best, *others = solutions if keep_first else sorted(solutions, key=lambda s: s.objective)
     chosen = [best]
     for other in others:
         is_new = not any(_same_index(other.fit, earlier.fit) for earlier in chosen)

@@ -12,6 +12,9 @@ from streamsim.threads import map_in_order
 
 # Relative to the λ at which data and penalty weigh the same on a typical B-spline.
 _PENALTIES = np.logspace(-9, 9, 109)
+_TENSIONS = np.array([0, 1e-4, 1e-2, 0.1, 1, 10])  # in rows
+_LEAST_SPACING = 0.015  # standard deviations of the index
+_TOLERATED_NOISE = 0.005
 _QUANTILE_SHARE = {"equal": 0.0, "mixed": 0.5, "quantile": 1.0}
 _MOST_QUANTILE_ROWS = 20_000
 
@@ -31,7 +34,13 @@ class Scatter(NamedTuple):
 class Smooth(NamedTuple):
     spline: Spline
     penalty: float
-    gcv: float
+    tension: float
+    error: float
+    """The weighted mean squared residual."""
+    freedom: float
+    """The effective number of parameters."""
+    leverage: float
+    """The weighted mean leverage: freedom over the number of rows, if weights are equal."""
 
 
 def weighted_quantiles(values: Floats, weight: Floats, shares: Floats) -> Floats:
@@ -54,8 +63,11 @@ def place_knots(points: Scatter, layouts: list[Layout]) -> list[Knots]:
         share = _QUANTILE_SHARE[spacing]
         blend = share * shares + (1 - share) * (quantiles - low) / (high - low)
         at = np.interp(np.linspace(0, 1, count + 2), blend, quantiles)
-        apart = (np.diff(at)[:-1] > 1e-3) & (high - at[1:-1] > 1e-3)  # ties make knots coincide
-        placed.append(Knots(np.concatenate([[low], at[1:-1][apart], [high]])))
+        spaced = [low]
+        for knot in at[1:-1].tolist():  # ties in the index pile quantiles up
+            if min(knot - spaced[-1], high - knot) > _LEAST_SPACING:
+                spaced.append(knot)
+        placed.append(Knots(np.array([*spaced, high])))
     return placed
 
 
@@ -70,20 +82,21 @@ class Smoother:
         self._level = points.weight @ points.y / total
         self._gram = self._design.gram(points.weight / total)
         self._right = self._design.total(points.weight * (points.y - self._level)) / total
-        root = knots.roughness(basis)
-        self._roughness = root.T @ root
+        self._basis = basis
 
-    def spline(self, penalty: float) -> Spline:
-        coefficients = solve(self._gram + penalty * self._roughness, self._right)
-        return Spline(self._knots, coefficients + self._level)
+    def spline(self, penalty: float, tension: float) -> Spline:
+        root = self._knots.penalty_root(self._basis, penalty, tension)
+        return Spline(self._knots, solve(self._gram + root.T @ root, self._right) + self._level)
 
     def best(self, penalty: float | None) -> Smooth:
         """By GCV over the distinct rows, from one eigendecomposition."""
-        data, rough = np.diagonal(self._gram), np.diagonal(self._roughness)
+        root = self._knots.roughness(self._basis)
+        roughness = root.T @ root
+        data, rough = np.diagonal(self._gram), np.diagonal(roughness)
         both = (data > 0) & (rough > 0)
         unit = float(np.median(data[both] / rough[both])) if both.any() else 1.0
         relative = _PENALTIES if penalty is None else np.array([max(penalty / unit, 1e-12)])
-        root = inverse_root(self._gram + unit * self._roughness)
+        root = inverse_root(self._gram + unit * roughness)
         values, axes = np.linalg.eigh(root @ self._gram @ root.T)
         values, axes = np.clip(values, 0, 1)[:, None], root.T @ axes
         stiffness = values + relative * (1 - values)
@@ -96,15 +109,37 @@ class Smoother:
         slope = relative[0] * (1 - values) * along[:, :1]
         error = loosest + (values * change**2 + 2 * slope * change).sum(axis=0)
 
-        used = (values / stiffness).sum(axis=0) / len(residual)
+        share = self._points.weight / self._points.weight.sum()
+        used = ((self._design.gram(share**2) @ axes) * axes).sum(axis=0) @ (1 / stiffness)
         gcv = error / np.maximum(1 - used, 1e-6) ** 2
         best = int(np.argmin(np.where(used <= max(0.5, used[-1]), gcv, np.inf)))
         chosen = unit * relative[best] if penalty is None else penalty
-        return Smooth(self.spline(chosen), float(chosen), float(gcv[best]))
+        freedom = (values / stiffness)[:, best].sum()
+        return self._tamed(float(chosen), float(freedom), float(used[best]))
+
+    def _tamed(self, penalty: float, freedom: float, leverage: float) -> Smooth:
+        """GCV sees only the rows, so it does not mind a link that soars across a gap in them."""
+        for tension in _TENSIONS / len(self._points.u):
+            spline = self.spline(penalty, tension)
+            fitted = self._design.times(spline.coefficients)
+            if not spline.swings_past(fitted):
+                break
+        error = np.average((self._points.y - fitted) ** 2, weights=self._points.weight)
+        return Smooth(spline, penalty, float(tension), float(error), freedom, leverage)
 
 
-def best_smooth(points: Scatter, layouts: list[Layout], basis: str, penalty: float | None) -> Smooth:
+def best_smooth(
+    points: Scatter, table_rows: int, layouts: list[Layout], basis: str, penalty: float | None
+) -> Smooth:
+    """The layout with the least GCV on the table for which the points stand."""
+
     def fit(knots: Knots) -> Smooth:
         return Smoother(points, knots, basis).best(penalty)
 
-    return min(map_in_order(fit, place_knots(points, layouts)), key=lambda smooth: smooth.gcv)
+    def gcv(smooth: Smooth) -> float:
+        # One factor undoes the fit's optimism on the points. The other is its error on new rows:
+        # the table's own, unless the points are too few to come close to that.
+        on_new_rows = max(smooth.freedom / table_rows, smooth.leverage - _TOLERATED_NOISE)
+        return smooth.error / max(1 - smooth.leverage, 1e-6) / max(1 - on_new_rows, 1e-6)
+
+    return min(map_in_order(fit, place_knots(points, layouts)), key=gcv)

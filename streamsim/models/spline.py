@@ -10,6 +10,7 @@ from streamsim.models import kernels
 from streamsim.rowmatrix import Band
 
 _LOOKUP_CELLS = 2048
+_SWING = 0.1
 _DERIVATIVE = np.diag([1.0, 2.0, 3.0], -1)
 
 
@@ -93,13 +94,23 @@ class Knots:
         wide[np.arange(len(per_piece))[:, None], self.first[:, None] + np.arange(4)] = per_piece
         return wide
 
+    @cached_property
+    def _inner_pieces(self) -> Floats:
+        return self.spread(self.pieces)[1:-1]
+
+    def penalty_root(self, basis: str, penalty: float, tension: float) -> Floats:
+        root = np.sqrt(penalty) * self.roughness(basis)
+        if not tension:
+            return root
+        return np.vstack([root, np.sqrt(tension) * np.diff(np.eye(self.size), axis=0)])
+
     def roughness(self, basis: str) -> Floats:
         """D such that ‖D·coefficients‖² is the basis's penalty.
 
         Truncated powers span the same splines, and their knot coefficients are the jumps of the
         cubic term. So both bases are fitted as B-splines, which are far better conditioned.
         """
-        inner = self.spread(self.pieces)[1:-1]
+        inner = self._inner_pieces
         if basis == "truncated":
             return np.diff(inner[:, :, 3], axis=0)
         # m'' is linear on a piece: ∫m''² = width·(its middle)² + width·(its rise)²/12.
@@ -129,6 +140,13 @@ class Spline:
         for _ in range(derivatives):
             stack.append(differentiate(stack[-1]))
         return self.knots.evaluate(u, np.stack(stack, axis=1))[1]
+
+    def swings_past(self, values: Floats) -> bool:
+        """Whether somewhere between its knots it goes well outside the range of `values`."""
+        low, high = values.min(), values.max()
+        at = self.knots.at
+        between = self(np.interp(np.arange(4 * len(at) - 3) / 4, np.arange(len(at)), at))[0]
+        return bool(max(low - between.min(), between.max() - high) > _SWING * (high - low) > 0)
 
     def mirrored(self) -> "Spline":
         """u ↦ m(−u)."""

@@ -58,6 +58,11 @@ class Estimate:
         root = self.solution.whitener
         return Variance(*(root.T @ part @ root for part in self.variance))
 
+    def coefficient_variances(self) -> Variance:
+        """In the user's units."""
+        to_user = self.solution.fit.coefficients().jacobian @ self.solution.whitener.T
+        return Variance(*(np.maximum(((to_user @ v) * to_user).sum(axis=1), 0) for v in self.variance))
+
     @property
     def distance(self) -> float:
         """The variance that subsampling adds to the coefficients, over the full fit's own."""

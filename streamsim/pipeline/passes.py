@@ -39,6 +39,10 @@ class Tally(NamedTuple):
     missing: Any = Counter()
     """Missing values by column."""
 
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Tally":
+        return Tally(**state | {"missing": Counter(state["missing"])})
+
 
 def tally(source: Source, rows: slice, block: Block, used: int) -> Tally:
     """May read `rows` again, so `block` is not valid afterwards."""

@@ -21,7 +21,8 @@ from streamsim.sampling.sample import Sample, priority_sample
 _MOST_ROUNDS = 5
 # A guide is far off if its deviance on the sample exceeds the fit's by this share, beyond chance.
 _FAR = 0.25
-_NOISY_DISTANCE = 0.4
+# After the first round that is no worry if the coefficients agree within so many standard errors.
+_AGREEMENT = 4.0
 
 
 def fit_by_rounds(job: Job, model: Model) -> Estimate:
@@ -29,19 +30,20 @@ def fit_by_rounds(job: Job, model: Model) -> Estimate:
     if whole:
         return fit_whole(job, model, sample, whole)
 
-    pilot_rows, fit = len(sample), None
+    pilot_rows, guide = len(sample), None
     for number in range(1, _MOST_ROUNDS + 1):
         with job.timed("fit"):
-            guide = model.guide(sample.weighted(), fit)
+            if guide is None or guide.problem:
+                guide = model.guide(sample.weighted(), guide and guide.fit)
             scorer = make_scorer(guide, sample.weighted(), job.method.criterion, job.method.calibrate)
         sample = result = evidence = None  # type: ignore[assignment]  # free them before the draw
         sample, scores = score_and_draw(job, scorer, number)
         with job.timed("fit"):
             evidence = _evidence(sample, scorer, scores, job.method.calibrate)
             result = estimate(model, evidence)
-            sample, fit = evidence.sample, result.solution.fit
-            doubt = _doubt(model, result, guide)
-        noisy = number == 1 and result.distance > _usual_distance(job, result, pilot_rows)
+            doubt = _doubt(model, result, guide, number == 1)
+            sample, guide = evidence.sample, result.solution
+        noisy = number == 1 and result.distance > _tolerable_distance(job, model, result, pilot_rows)
         if not job.method.calibrate or not (doubt or noisy):
             break
         if result.solution.problem and number > 1:
@@ -59,16 +61,23 @@ def fit_whole(job: Job, model: Model, every_row: Sample, tally: Tally) -> Estima
 def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Scores]:
     """Passes two and three of round `number`."""
     size, take_all = job.plan.size, job.method.calibrate
-    if job.method.draw == "priority":
-        return draw_by_priority(job, scorer, size, number)
-    scores = job.run(ScorePass(scorer, size // 2 * take_all, tile_rows(len(job.rows))))
-    with job.timed("draw"):
-        tile_mass = np.concatenate(scores.tile_mass)
-        scores.tile_mass.clear()
-        largest = scores.top.rows() if take_all else None
-        plan = plan_draw((job.seed, "draw", number), job.rows, tile_mass, largest, size)
-        del tile_mass
-    return Sample.concatenate(job.run(DrawPass(scorer, plan))), scores
+    while True:
+        if job.method.draw == "priority":
+            sample, scores = draw_by_priority(job, scorer, size, number)
+            mass = scores.top.cutoff * np.count_nonzero(sample.noise)
+        else:
+            scores = job.run(ScorePass(scorer, size // 2 * take_all, tile_rows(len(job.rows))))
+            with job.timed("draw"):
+                largest = scores.top.rows() if take_all else None
+                plan = plan_draw((job.seed, "draw", number), job.rows, scores.tile_mass, largest, size)
+            mass = plan.mass
+        raised = scorer.with_floor_for(mass, scores.sums) if take_all else None
+        if raised is None:
+            break
+        scorer = raised
+    if job.method.draw == "multinomial":
+        sample = Sample.concatenate(job.run(DrawPass(scorer, plan)))
+    return sample, scores
 
 
 def draw_by_priority(
@@ -90,7 +99,7 @@ def _evidence(sample: Sample, scorer: Scorer, scores: Scores, calibrated: bool) 
     return replace(evidence, sample=tilted, whitener=calibration.whitener)
 
 
-def _doubt(model: Model, result: Estimate, guide: Point[Fit]) -> str | None:
+def _doubt(model: Model, result: Estimate, guide: Point[Fit], is_first: bool) -> str | None:
     """A reason why the standard errors of this round cannot be trusted."""
     solution, evidence = result.solution, result.evidence
     if solution.problem:
@@ -103,12 +112,14 @@ def _doubt(model: Model, result: Estimate, guide: Point[Fit]) -> str | None:
         return None
     chance = 3 * len(guide.whitener) / guide.terms.rows
     allowed = (1 + _FAR + chance) * solution.terms.deviance + 1e14 * ROUNDING * solution.terms.rounding
-    if guide.fit.deviance(rows) > allowed:
+    moved = np.abs(solution.fit.coefficients().values) - np.abs(guide.fit.coefficients().values)
+    se = np.sqrt(sum(result.coefficient_variances()))
+    if guide.fit.deviance(rows) > allowed and (is_first or (np.abs(moved) > _AGREEMENT * se).any()):
         return "each new sample still gave a different fit; raise --size"
     return None
 
 
-def _usual_distance(job: Job, result: Estimate, pilot_rows: int) -> float:
+def _tolerable_distance(job: Job, model: Model, result: Estimate, pilot_rows: int) -> float:
     """Twice what these sizes give with a good pilot, but enough not to bother below."""
     rows, columns = result.evidence.table.rows, len(result.solution.fit.slopes)
-    return max(_NOISY_DISTANCE, 3 * rows * columns / (pilot_rows * job.plan.size))
+    return max(model.tolerable_distance, 3 * rows * columns / (pilot_rows * job.plan.size))

@@ -10,7 +10,8 @@ from streamsim.arrays import Floats
 from streamsim.errors import StreamsimError, import_extra, printable
 from streamsim.files.atomic import check_output, whole_file
 from streamsim.models.families import Gaussian
-from streamsim.results.result import LEVEL, Result, normal_quantile
+from streamsim.options import LEVEL
+from streamsim.results.result import Result, normal_quantile
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

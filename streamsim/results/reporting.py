@@ -23,10 +23,8 @@ def report(estimate: Estimate, schema: Schema, selection: Selection, method: Met
     """`facts` are the fields that only the caller knows: the source's name, and the times."""
     fit, terms, evidence = estimate.solution.fit, estimate.solution.terms, estimate.evidence
     columns, tally = schema.columns, evidence.tally
-    values, jacobian = fit.coefficients()
-    # Through the whitened variance, whose products cannot come out negative by rounding.
-    to_user = jacobian @ estimate.solution.whitener.T
-    full, subsampling = (np.maximum(((to_user @ v) * to_user).sum(axis=1), 0) for v in estimate.variance)
+    values = fit.coefficients().values
+    full, subsampling = estimate.coefficient_variances()
     se = np.sqrt(full + subsampling)
     unfitted = np.where(fit.kept, 0.0, np.nan)
     left_out = facts.pop("left_out", {}) | {
@@ -54,7 +52,7 @@ def report(estimate: Estimate, schema: Schema, selection: Selection, method: Met
         knots=len(fit.spline.knots.at) - 2 if isinstance(fit, IndexFit) else None,
         event=_event(fit, schema),
         deviance=float(terms.deviance / terms.weight * tally.used),
-        dispersion=float(terms.pearson / terms.weight * rows / max(rows - len(to_user.T), 1)),
+        dispersion=float(terms.pearson / terms.weight * rows / max(rows - len(estimate.variance.full), 1)),
         distance=estimate.distance,
         seed=method.seed or 0,
         converged=estimate.solution.problem is None,

@@ -13,6 +13,7 @@ from streamsim.arrays import Floats
 from streamsim.errors import StreamsimError
 from streamsim.models.fit import Fit
 from streamsim.models.index_fit import IndexFit
+from streamsim.options import LEVEL
 from streamsim.rowmatrix import RowMatrix
 from streamsim.sources.schema import Schema
 
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from streamsim.results.summary import Summary
-
-LEVEL = 0.95
 
 
 def normal_quantile(level: float) -> float:

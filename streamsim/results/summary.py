@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from streamsim.errors import printable
-from streamsim.results.result import LEVEL, Result, normal_quantile
+from streamsim.options import LEVEL
+from streamsim.results.result import Result, normal_quantile
 
 _TITLES = {
     "sim": "Single-index model",

@@ -50,6 +50,8 @@ class DrawPlan:
     certain: Ints
     """Take-all rows, sorted. They are kept with weight 1 and are out of the draw."""
     draws: int
+    mass: float
+    """The total score of the rows that are drawn from."""
     distinct: bool
     """Weigh by inclusion probability, or as Hansen and Hurwitz do, by count / (r·π)."""
 
@@ -84,16 +86,17 @@ class DrawPlan:
 def plan_draw(
     purpose: tuple[int | str, ...],
     span: range,
-    tile_mass: Floats,
+    tile_masses: list[Floats],
     largest: dict[str, np.ndarray] | None,
     size: int,
 ) -> DrawPlan:
     """Set the take-all rows aside, from the `largest` scores, and split the rest among tiles.
 
-    Without `largest` it is the plain draw. `tile_mass` is overwritten.
+    Without `largest` it is the plain draw. `tile_masses` is emptied, to free its memory.
     """
     tile = tile_rows(len(span))
-    certain = np.empty(0, np.int64)
+    tile_mass, certain = np.concatenate(tile_masses), np.empty(0, np.int64)
+    tile_masses.clear()
     if largest is not None:
         order = np.argsort(-largest["key"], kind="stable")
         order = order[: count_certain(largest["key"][order], tile_mass.sum(), size)]
@@ -114,5 +117,6 @@ def plan_draw(
         tile_chance=tile_mass[needed] / max(tile_mass.sum(), np.finfo(float).tiny),
         certain=np.sort(certain),
         draws=draws,
+        mass=float(tile_mass.sum()),
         distinct=largest is not None,
     )

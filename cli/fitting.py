@@ -1,0 +1,182 @@
+"""The commands that draw samples and fit models."""
+
+import contextlib
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streamsim.errors import StreamsimError, import_extra, printable
+
+from .parameters import Files, Json, takes_options, typed
+from .terminal import progress_bars
+
+if TYPE_CHECKING:
+    from streamsim.pipeline.job import Setting
+    from streamsim.results.result import Result
+
+NOT_CONVERGED = 3
+# The interpreter, Numba with cached kernels, SciPy and h5py; --memory covers them too.
+_PROCESS_BYTES = 180 * 2**20
+_DEMO_ROWS, _DEMO_DESIGN = 1_000_000, "d4"
+
+Labels = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="CSV", help="A list from select, with y filled in. May be repeated."),
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the passes on this Dask cluster.")]
+
+
+@takes_options(without=["keep"])
+def fit(
+    files: Files,
+    labels: Labels = None,
+    scheduler: Scheduler = None,
+    out: Annotated[Path | None, typer.Option(metavar="MODEL.json", help="Save the model.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FIT.png", help="Plot the fit.")] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Fit a model. With - as the file, read CSV from standard input in one pass.
+
+    Example: streamsim fit data.h5 -y price --model ridge --out model.json
+    """
+    from streamsim.api import run_fit
+
+    inputs = (*map(Path, files), *(labels or ()))
+    if out:
+        from streamsim.results.model_file import check_model_path
+
+        check_model_path(out, inputs)
+    if plot:
+        from streamsim.results.plots import check_plot_path
+
+        check_plot_path(plot, (*inputs, *([out] if out else [])))
+    with _setting(scheduler) as setting:
+        if files == ["-"] and not (labels or scheduler):
+            result = _read_pipe(options, setting).result()
+        else:
+            result = run_fit(files, typed(options), setting, labels)
+    if out:
+        result.save(out)
+    if plot:
+        result.plot(plot)
+    print(json.dumps(result.to_dict()) if as_json else result.summary())
+    _exit_unless_converged(result)
+
+
+@takes_options(without=["exact", "estimator"])
+def sample(
+    files: Files,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="An .h5, .csv or .parquet file.")],
+    scheduler: Scheduler = None,
+    **options: Any,
+) -> None:
+    """Write the drawn rows with their weights. With - as the file, read CSV from standard input.
+
+    Example: streamsim sample data.h5 --model logistic --keep id --out sample.csv
+    """
+    from streamsim.api import run_sample
+    from streamsim.files.writers import check_table_output
+
+    check_table_output(out, map(Path, files))
+    with _setting(scheduler) as setting:
+        if files == ["-"] and not scheduler:
+            drawn = _read_pipe(options, setting).sample()
+        else:
+            drawn = run_sample(files, typed(options), setting)
+    drawn.save(out)
+    print(printable(f"Wrote {len(drawn):,} of {drawn.evidence.tally.used:,} rows to {out} (seed {drawn.method.seed})."))
+
+
+@takes_options(without=["pilot", "criterion", "draw", "calibrate", "estimator", "exact", "folds", "size"])
+def select(
+    files: Files,
+    size: Annotated[int, typer.Option(metavar="N", help="The number of labels to buy.")],
+    out: Annotated[Path, typer.Option(metavar="CSV", help="The list, with an empty y column.")],
+    labels: Labels = None,
+    **options: Any,
+) -> None:
+    """Choose rows to label. Uniform ones at first; with --labels, the most informative.
+
+    Example: streamsim select data.h5 --model logistic --labels pilot.csv --size 2000 --out picks.csv
+    """
+    from streamsim.api import run_select
+    from streamsim.files.labels import check_sheet_output
+
+    check_sheet_output(out, [*map(Path, files), *(labels or ())])
+    with _setting() as setting:
+        picks = run_select(files, typed(options) | {"size": size}, setting, labels)
+    picks.save(out)
+    print(printable(f"Wrote {len(picks):,} rows to {out} (seed {picks.seed}). Fill in its y column."))
+
+
+@takes_options(only=["seed", "threads"])
+def demo(**options: Any) -> None:
+    """Fit a simulated table and compare with the truth.
+
+    Example: streamsim demo --seed 1
+    """
+    from streamsim.api import run_fit
+    from streamsim.results.summary import aligned
+    from streamsim.simulation import simulate
+
+    print(f"Simulating {_DEMO_ROWS:,} rows of y = u^3 + 5 sin u + noise, where u = coef . x\n", flush=True)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), _setting() as setting:
+        truth = simulate("demo.h5", _DEMO_DESIGN, _DEMO_ROWS, progress=setting.progress)
+        result = run_fit("demo.h5", typed(options), setting)
+    rows = zip(result.columns, truth, result.coef, result.se, strict=True)
+    cells = [[name, f"{true:.5f}", f"{coef:.5f}", f"{(coef - true) / se:+.1f}"] for name, true, coef, se in rows]
+    print(result.summary(), "", *aligned([["column", "truth", "estimate", "error / se"], *cells]), sep="\n")
+    _exit_unless_converged(result)
+
+
+def warmup() -> None:
+    """Compile every kernel now, so that no job has to.
+
+    Example, when building an image: streamsim warmup
+    """
+    from streamsim.warmup import compile_everything
+
+    with progress_bars():
+        count, folders = compile_everything()
+    if not folders:
+        raise StreamsimError("no folder can hold the cache; set NUMBA_CACHE_DIR to a writable one")
+    print(f"{count} kernels are cached under {folders}.")
+
+
+@contextlib.contextmanager
+def _setting(scheduler: str | None = None) -> Iterator["Setting"]:
+    from streamsim.pipeline.job import Setting
+
+    with contextlib.ExitStack() as stack:
+        client = None
+        if scheduler:
+            distributed = import_extra("distributed", "dask")
+            try:
+                client = stack.enter_context(distributed.Client(scheduler, timeout=10))
+            except (OSError, ValueError) as error:
+                raise StreamsimError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
+        yield Setting(stack.enter_context(progress_bars()), _PROCESS_BYTES, client)
+
+
+def _read_pipe(options: dict[str, Any], setting: "Setting") -> Any:
+    from streamsim.sources.text.batches import read_batches
+    from streamsim.stream.sampler import StreamSampler
+
+    given = typed(options)
+    sampler = StreamSampler(**given)
+    for batch in read_batches("-", exact=given.get("keep", "").split(",")):
+        sampler.update(batch)
+        setting.progress("read", sampler.rows_seen, None)
+    return sampler
+
+
+def _exit_unless_converged(result: "Result") -> None:
+    if not result.converged:
+        print(printable(f"streamsim: {result.source}: not converged: {result.problem}"), file=sys.stderr)
+        raise typer.Exit(NOT_CONVERGED)

@@ -1,0 +1,73 @@
+"""The commands that make tables and look into them."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamsim.errors import printable
+from streamsim.options import Selection
+
+from .parameters import takes_options, typed
+from .terminal import progress_bars
+
+
+@takes_options(only=["table", "rows_axis"])
+def inspect(
+    file: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)],
+    count_missing: Annotated[
+        bool, typer.Option("--count-missing", "--missing", help="Count each column's missing values.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """Show a file's tables and columns, and a fit command for it.
+
+    Example: streamsim inspect data.h5 --count-missing
+    """
+    from streamsim.sources.overview import describe, render
+
+    print(render(describe(file, Selection(**typed(options)), count_missing)))
+
+
+def import_(
+    files: Annotated[list[Path], typer.Argument(metavar="IN...", help="CSV, TSV or Parquet files.", show_default=False)],
+    out: Annotated[Path, typer.Argument(metavar="OUT.h5", show_default=False)],
+    delimiter: Annotated[str | None, typer.Option(metavar="CHAR", help="What separates the fields.")] = None,
+    decimal: Annotated[str | None, typer.Option(metavar="CHAR", help="The decimal mark.")] = None,
+    skip_rows: Annotated[int | None, typer.Option(metavar="N", min=0, help="Lines above the header.")] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="If the text is not UTF-8.")] = None,
+    missing: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="A value that stands for missing. May be repeated.")
+    ] = None,
+) -> None:
+    """Convert CSV or Parquet to the HDF5 layout that fit reads fastest.
+
+    Example: streamsim import flights.csv.zip flights.h5
+    """
+    from streamsim.sources.text.importing import import_tables
+
+    dialect = {"delimiter": delimiter, "decimal": decimal, "skip_rows": skip_rows, "encoding": encoding}
+    with progress_bars(compiles=False) as progress:
+        imported = import_tables(files, out, **typed(dialect), missing=missing or (), progress=progress)
+    print(printable(f"Wrote {imported.rows:,} rows and {len(imported.columns)} columns to {out}."))
+
+
+def simulate(
+    out: Annotated[Path, typer.Argument(metavar="OUT.h5", show_default=False)],
+    rows: Annotated[int, typer.Option(metavar="N", help="The number of rows.")],
+    design: Annotated[
+        str | None, typer.Option(metavar="NAME", help="d1 (the default), d2, d3, d4, sine, ridge, logistic or poisson.")
+    ] = None,
+    columns: Annotated[int | None, typer.Option(metavar="P", help="The number of predictors. Default: 12.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="S", help="Default: 0.")] = None,
+) -> None:
+    """Write a simulated table, with its true coefficients in the attribute coef.
+
+    Example: streamsim simulate data.h5 --design d1 --rows 1000000
+    """
+    from streamsim import simulation
+
+    given = typed({"design": design, "columns": columns, "seed": seed})
+    with progress_bars(compiles=False) as progress:
+        simulation.simulate(out, rows=rows, **given, progress=progress)
+    print(printable(f"Wrote {rows:,} rows to {out}."))

@@ -1,0 +1,75 @@
+"""The commands that use a saved model."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamsim.errors import printable
+from streamsim.options import LEVEL, split_options
+
+from .parameters import Files, Json, takes_options, typed
+from .terminal import progress_bars
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL.json", help="A model from fit --out.", show_default=False)]
+
+_MEASURES = {
+    "r_squared": "R^2 {:.4f}",
+    "rmse": "RMSE {:.5g}",
+    "log_loss": "log-loss {:.5g}",
+    "mean_deviance": "mean deviance {:.5g}",
+    "deviance": "deviance {:,.1f}",
+}
+
+
+@takes_options(only=["keep", "table", "rows_axis", "rows", "threads"])
+def predict(
+    model: Model,
+    files: Files,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="An .h5, .csv or .parquet file.")],
+    index: Annotated[bool, typer.Option("--index", help="Add the index or linear predictor.")] = False,
+    interval: Annotated[bool, typer.Option("--interval", help="Add confidence limits for the mean.")] = False,
+    level: Annotated[float, typer.Option(help="The interval's confidence level.")] = LEVEL,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Write a prediction for every row.
+
+    Example: streamsim predict model.json new.h5 --out pred.csv --interval
+    """
+    from streamsim.results.model_file import load
+    from streamsim.results.prediction import predict_to_file
+    from streamsim.results.result import plain
+
+    result, (selection, _, resources) = load(model), split_options(typed(options))
+    wanted = level if interval or level != LEVEL else None
+    with progress_bars() as progress:
+        outcome = predict_to_file(result, files, out, selection, resources, index, wanted, progress)
+    for note in outcome.unseen_notes():
+        print(printable(f"streamsim: {note}"), file=sys.stderr)
+    quality = outcome.quality(result)
+    if as_json:
+        counts = {"rows": outcome.rows, "rows_unpredicted": outcome.unpredicted, "unseen": outcome.unseen}
+        print(json.dumps(plain(counts | quality)))
+        return
+    missing = f"; {outcome.unpredicted:,} have no prediction" if outcome.unpredicted else ""
+    print(printable(f"Wrote {outcome.rows:,} rows to {out}{missing}."))
+    if quality:
+        measures = ", ".join(_MEASURES[name].format(value) for name, value in quality.items())
+        print(printable(f"On the {outcome.errors.rows:,} rows with {result.response}: {measures}."))
+
+
+def plot(
+    model: Model,
+    out: Annotated[Path, typer.Option(metavar="FIT.png", help="A .png, .svg, .pdf or .jpg file.")],
+) -> None:
+    """Plot a model's link, coefficients and residuals.
+
+    Example: streamsim plot model.json --out fit.png
+    """
+    from streamsim.results.model_file import load
+
+    load(model).plot(out)
+    print(printable(f"Wrote {out}."))

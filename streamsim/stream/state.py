@@ -1,0 +1,154 @@
+"""What a stream's blocks leave behind: two samples, the stretches, and sums."""
+
+import copy
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamsim.arrays import Floats
+from streamsim.block import Block
+from streamsim.models.fit import Fit
+from streamsim.models.least_squares import Linear
+from streamsim.models.model import Model
+from streamsim.models.moments import Moments
+from streamsim.models.newton import Point
+from streamsim.models.scan_kernels import Metric
+from streamsim.models.scoring import Scorer, scoring_metric
+from streamsim.sampling.randomness import priorities, stream_key
+from streamsim.sampling.sample import Sample, block_from, priority_sample
+from streamsim.sampling.top import Top
+from streamsim.sources.schema import Schema
+from streamsim.stream.recoding import recode, recode_moments
+from streamsim.stream.stretches import Stretch
+
+KEPT = "kept/"
+_DRIFT = 1.4
+_MOST_DRIFT_REFITS = 40
+
+
+@dataclass
+class Scoring:
+    """The current stretch's scorer, and how things stood when it began."""
+
+    stretch: int
+    scorer: Scorer
+    schema: Schema
+    responses: int
+    rows: int
+    mean_score: float
+
+
+@dataclass
+class StreamState:
+    schema: Schema
+    sample: Top
+    reservoir: Top
+    salt: int
+    """Stirred by every block, so samplers with one seed but different rows are independent."""
+    origins: list[int] = field(default_factory=list)
+    """The salt after the first block, of this sampler and of each that was merged in."""
+    used: int = 0
+    weight: float = 0.0
+    level_counts: Counter[str] = field(default_factory=Counter)
+    stretches: list[Stretch] = field(default_factory=list)
+    scoring: Scoring | None = None
+    drift_refits: int = 0
+    moments: list[Moments] | None = None
+
+    def absorb(self, model: Model, block: Block, kept: dict[str, np.ndarray], prior: tuple[Fit, Schema] | None) -> None:
+        """One block of complete rows."""
+        digest = zlib.crc32(block.y, zlib.crc32(np.append(block.x[::64], block.x[-1])))
+        self.salt = int(stream_key(self.salt, digest, len(block)))
+        self.origins = self.origins or [self.salt]
+        score = self._score(model, block, prior)
+        member = -1 if self.scoring is None else self.scoring.stretch
+        if isinstance(model, Linear):
+            folds = model.fold_moments(block)
+            self.moments = list(map(Moments.merge, self.moments, folds)) if self.moments else folds
+        elif self.scoring:
+            stretch = self.stretches[member]
+            stretch.add(recode(block, self.schema, stretch.schema))
+
+        more = {"score": score, "stretch": np.broadcast_to(member, len(block))}
+        more |= {KEPT + name: column for name, column in kept.items()}
+        self.sample.add(priorities(stream_key(self.salt, "sample"), block.row, score), block.arrays() | more)
+        self.reservoir.add(priorities(stream_key(self.salt, "reservoir"), block.row), block.arrays())
+        self.used += len(block)
+        if self.scoring:
+            self.weight += len(block) if block.weight is None else float(block.weight.sum())
+        if any(term.levels for term in self.schema.terms):
+            self.level_counts.update(dict(zip(self.schema.columns, block.x.sum(axis=0).tolist(), strict=True)))
+
+    def _score(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Floats:
+        """Influence plus distance from the centre, each over the block's mean."""
+        if self.used + len(block) < 2 * len(model.columns) + model.spare_rows:
+            return np.ones(len(block))
+        now = self.scoring
+        if now and (now.schema, now.responses) == (self.schema, len(model.responses)) and self.used < 2 * now.rows:
+            scanned = self._scan(now, block)
+            drifted = scanned[0].mean() > _DRIFT * now.mean_score
+            if not drifted or prior or self.drift_refits >= _MOST_DRIFT_REFITS:
+                return _blend(scanned, block)
+            self.drift_refits += 1
+        now = self.scoring = self._new_stretch(model, block, prior)
+        scanned = self._scan(now, block)
+        now.mean_score = float(scanned[0].mean())
+        return _blend(scanned, block)
+
+    def _scan(self, now: Scoring, block: Block) -> Floats:
+        rows = recode(replace(block, weight=None), self.schema, self.stretches[now.stretch].schema)
+        return now.scorer.scan(rows, leverage=True)[0]
+
+    def _new_stretch(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Scoring:
+        """The block joins the pilot whole, so that the pilot has seen what has just changed."""
+        samples = [priority_sample(self.reservoir)] if self.used else []
+        pilot = Sample.concatenate([*samples, Sample.included_with(block, np.ones(len(block)))]).weighted()
+        if prior:
+            fit, schema = prior
+            guide = Point(fit, fit.terms(recode(pilot, self.schema, schema)))
+        else:
+            last = self.scoring and self.stretches[self.scoring.stretch]
+            schema = self.schema
+            guide = model.guide(pilot, last.guide if last and last.schema == schema else None)
+        self.stretches.append(Stretch(guide.fit, schema))
+        metric: Metric = scoring_metric(guide, "d-optimal")._replace(a=1.0)
+        rows = self.used + len(block)
+        return Scoring(len(self.stretches) - 1, Scorer(guide.fit, metric), self.schema, len(model.responses), rows, 0.0)
+
+    def conform(self, schema: Schema, first_row: int = 0, first_stretch: int = 0) -> None:
+        """Recode to a schema with more levels, and renumber the rows and stretches."""
+        for top in (self.sample, self.reservoir):
+            columns = top.rows()
+            top.clear()
+            if len(columns["key"]):
+                columns |= recode(block_from(columns), self.schema, schema).arrays()
+                columns["row"] += first_row
+                if "stretch" in columns:
+                    columns["stretch"] += first_stretch * (columns["stretch"] >= 0)
+                top.add(columns["key"], columns)
+        self.moments = self.moments and [recode_moments(m, self.schema, schema) for m in self.moments]
+        self.schema = schema
+
+    def merge(self, other: "StreamState", first_row: int) -> None:
+        """`other`'s rows are numbered on from `first_row`. Our schema must have all its levels."""
+        other = copy.deepcopy(other)
+        other.conform(self.schema, first_row, len(self.stretches))
+        self.sample.merge(other.sample)
+        self.reservoir.merge(other.reservoir)
+        self.salt = int(stream_key(self.salt, other.salt))
+        self.origins += other.origins
+        self.used += other.used
+        self.weight += other.weight
+        self.level_counts.update(other.level_counts)
+        self.stretches += other.stretches
+        if self.moments and other.moments:
+            self.moments = list(map(Moments.merge, self.moments, other.moments))
+        self.moments = self.moments or other.moments
+
+
+def _blend(scanned: Floats, block: Block) -> Floats:
+    influence, distance = scanned[0], np.sqrt(scanned[1], out=scanned[1])
+    score = influence / (influence.mean() or 1.0) + distance / (distance.mean() or 1.0) + 0.1
+    return score if block.weight is None else score * block.weight
