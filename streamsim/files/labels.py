@@ -1,0 +1,201 @@
+"""Label sheets: CSV files of rows to label, which people fill in with a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from streamsim.arrays import Floats, Ints
+from streamsim.errors import DataError, StreamsimError, naming, printable
+from streamsim.files.atomic import PathLike, check_output, whole_file
+from streamsim.files.writers import CsvTable, finishing
+
+_COLUMNS = ("row", "probability", "y")
+_HEADER_WITHIN = 2**18  # characters from the start
+_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null")  # as R, pandas and Excel save an empty cell
+_TRUTH = {"true": 1.0, "false": 0.0}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([,'\s]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([.'\s]\d{3})+(,\d*)?"),
+}
+
+Label = str | float | None
+
+
+class LabelSheet(NamedTuple):
+    """One entry for each distinct row, in the order of the rows."""
+
+    name: str
+    row: Ints
+    probability: Floats
+    label: list[Label]
+    line: Ints
+
+
+class _Line(NamedTuple):
+    number: int
+    row: str
+    probability: str
+    y: str
+
+
+class _Entry(NamedTuple):
+    probability: float
+    label: Label
+    line: int
+
+
+def check_sheet_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Labels cost money, so only a sheet that nobody has filled in may be replaced."""
+    check_output(path, inputs)
+    if not Path(path).is_file() or Path(path).stat().st_size == 0:
+        return
+    try:
+        filled = any(line.y.casefold() not in _BLANKS for line in _read_lines(path))
+        obstacle = "it holds labels" if filled else None
+    except DataError:
+        obstacle = "it is not an unfilled label sheet"
+    if obstacle:
+        raise StreamsimError(f"{path}: not overwritten, because {obstacle}. Choose another output.")
+
+
+def write_label_sheet(
+    path: PathLike,
+    row: Ints,
+    probability: Floats,
+    kept: Mapping[str, np.ndarray],
+    inputs: Iterable[PathLike] = (),
+) -> None:
+    """A kept column with the name of one of the sheet's own gets underscores appended."""
+    check_sheet_output(path, inputs)
+    columns = dict(zip(_COLUMNS, (row, probability, np.full(len(row), np.nan)), strict=True))
+    for name, values in kept.items():
+        while name.strip().casefold() in _COLUMNS or name in columns:
+            name += "_"
+        columns[name] = values
+    with whole_file(path) as draft, finishing(CsvTable(draft)) as table:
+        table.append(columns)
+
+
+def read_label_sheet(path: PathLike, table_rows: range) -> LabelSheet:
+    with naming(str(path)):
+        lines = _read_lines(path)
+        if not lines:
+            raise DataError("it lists no rows")
+    decimal = "," if any("," in line.probability for line in lines) else "."
+    entries: dict[int, _Entry] = {}
+    for line in lines:
+        with naming(f"{path}, line {line.number}"):
+            row = _row(line.row, decimal, table_rows)
+            entry = _Entry(_probability(line.probability), _label(line.y, decimal), line.number)
+            entries[row] = _agreed(row, entries.get(row, entry), entry)
+    rows = sorted(entries)
+    probability, label, number = zip(*(entries[row] for row in rows), strict=True)
+    return LabelSheet(
+        str(path),
+        np.array(rows, dtype=np.int64),
+        np.array(probability),
+        list(label),
+        np.array(number, dtype=np.int64),
+    )
+
+
+def _read_lines(path: PathLike) -> list[_Line]:
+    try:
+        # The kept columns are not read, so their encoding does not matter.
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            head = file.read(_HEADER_WITHIN)
+            delimiter, header_line, names = _find_header(head)
+            text = head + file.read()
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        records = [(reader.line_num, cells) for cells in reader if reader.line_num > header_line]
+    except OSError as error:
+        raise DataError(f"cannot read it: {error.strerror}") from None
+    except csv.Error as error:
+        raise DataError(f"cannot read it as CSV: {error}") from None
+    positions = [names.index(name) for name in _COLUMNS]
+    lines = []
+    for number, cells in records:
+        if delimiter == "," and len(cells) > len(names) and cells[positions[-1] + 1].isdigit():
+            raise DataError(f"line {number} has more cells than the header. Write 1,5 as 1.5")
+        wanted = [cells[at].strip() if at < len(cells) else "" for at in positions]
+        if any(wanted) and [cell.casefold() for cell in wanted] != list(_COLUMNS):
+            lines.append(_Line(number, *wanted))
+    return lines
+
+
+def _find_header(head: str) -> tuple[str, int, list[str]]:
+    """The delimiter, the header's line and its names."""
+    for number, text in enumerate(head.split("\n"), 1):
+        for delimiter in ",;\t|" if "probability" in text.casefold() else "":
+            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            names = [cell.strip().casefold() for cell in cells]
+            if set(_COLUMNS) <= set(names):
+                for name in _COLUMNS:
+                    if names.count(name) > 1:
+                        raise DataError(f'line {number} names two columns "{name}". Rename one')
+                return delimiter, number, names
+    raise DataError(
+        "no line names the columns row, probability and y. "
+        'Keep the header that select wrote, and save the sheet as "CSV UTF-8"'
+    )
+
+
+def _number(text: str) -> float | None:
+    text = text.replace("−", "-")
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def _ungrouped(text: str, decimal: str) -> str:
+    return re.sub(rf"[^-\d{decimal}]", "", text) if _GROUPED[decimal].fullmatch(text) else text
+
+
+def _row(text: str, decimal: str, table_rows: range) -> int:
+    value = _number(_ungrouped(text, decimal))
+    if value is None or not value.is_integer():
+        raise DataError(f'"{printable(text)}" is not a row number')
+    if int(value) not in table_rows:
+        raise DataError(
+            f"row {text} is outside the table, whose rows are "
+            f"{table_rows.start} to {table_rows.stop - 1}"
+        )
+    return int(value)
+
+
+def _probability(text: str) -> float:
+    value = (_number(text.removesuffix("%").strip()) or 0.0) / (100 if text.endswith("%") else 1)
+    if not 0 < value <= 1:
+        raise DataError(
+            f'the probability must be above 0 and at most 1, not "{printable(text)}". '
+            "Keep that column as select wrote it, with all its digits"
+        )
+    return value
+
+
+def _label(text: str, decimal: str) -> Label:
+    if text.casefold() in _BLANKS:
+        return None
+    if text.casefold() in _TRUTH:
+        return _TRUTH[text.casefold()]
+    if "\ufffd" in text:
+        raise DataError('the label is not UTF-8 text. Save the sheet as "CSV UTF-8"')
+    plain, value = _number(text), _number(_ungrouped(text, decimal))
+    if plain not in (None, value):
+        raise DataError(
+            f'the label "{text}" could be {plain:g} or {value:g}. Write it without a thousands '
+            f'separator, and with "{decimal}" as its decimal mark, like the probabilities'
+        )
+    return text if value is None else value
+
+
+def _agreed(row: int, first: _Entry, second: _Entry) -> _Entry:
+    if first.label is None or second.label is None:
+        return first if second.label is None else second
+    if str(first.label).casefold() != str(second.label).casefold():
+        raise DataError(f"row {row} has a different label on line {first.line}")
+    return first

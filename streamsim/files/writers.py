@@ -1,0 +1,143 @@
+"""Tables written batch by batch, in the format that the path's extension names."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from streamsim.errors import DataError, StreamsimError, import_extra
+from streamsim.files.atomic import PathLike, check_output, whole_file
+from streamsim.files.cells import MISSING_INTEGER, as_text
+from streamsim.files.hdf5_table import Hdf5Table
+
+HDF5_EXTENSIONS = (".h5", ".hdf5")
+_CSV_CELLS = 200_000  # spelled out at a time
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+
+
+class TableWriter(Protocol):
+    def append(self, columns: Mapping[str, np.ndarray]) -> None:
+        """Add rows. Each call has the same columns."""
+
+    def finish(self) -> None:
+        """Complete the file after the last row."""
+
+    def close(self) -> None:
+        """Let go of the file, complete or not."""
+
+
+Writer = TypeVar("Writer", bound=TableWriter)
+
+
+def check_table_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse, before a long job, what `table_writer` would refuse after it."""
+    check_output(path, inputs)
+    extension = Path(path).suffix.lower()
+    if extension not in (*HDF5_EXTENSIONS, ".csv", ".parquet"):
+        raise StreamsimError(f"{path}: the output's name must end in .h5, .csv or .parquet")
+    if extension == ".parquet":
+        import_extra("pyarrow.parquet", "arrow")
+
+
+@contextlib.contextmanager
+def table_writer(
+    path: PathLike,
+    inputs: Iterable[PathLike] = (),
+    *,
+    rows: int | None = None,
+    attributes: Mapping[str, Any] | None = None,
+) -> Iterator[TableWriter]:
+    """Only HDF5 uses `rows`, to store columns contiguously, and `attributes`."""
+    check_table_output(path, inputs)
+    extension = Path(path).suffix.lower()
+    with whole_file(path) as draft:
+        writer: TableWriter
+        if extension in HDF5_EXTENSIONS:
+            writer = Hdf5Table(draft, rows, attributes or {})
+        else:
+            writer = CsvTable(draft) if extension == ".csv" else ParquetTable(draft)
+        with finishing(writer):
+            yield writer
+
+
+@contextlib.contextmanager
+def finishing(writer: Writer) -> Iterator[Writer]:
+    try:
+        yield writer
+        writer.finish()
+    except BaseException:
+        with contextlib.suppress(OSError, RuntimeError):  # the first failure is the cause
+            writer.close()
+        raise
+    writer.close()
+
+
+class CsvTable:
+    def __init__(self, path: Path) -> None:
+        self._stream = path.open("w", encoding="utf-8", newline="")
+        self._names: list[str] = []
+
+    def append(self, columns: Mapping[str, np.ndarray]) -> None:
+        if not self._names:
+            self._names = list(columns)
+            self._stream.write(",".join(map(_inert, self._names)) + "\n")
+        step = max(1, _CSV_CELLS // len(self._names))
+        for start in range(0, len(columns[self._names[0]]), step):
+            cells = [_csv_cells(columns[name][start : start + step]) for name in self._names]
+            # A lone empty cell is quoted, because readers skip blank lines.
+            lines = [line or '""' for line in map(",".join, zip(*cells, strict=True))]
+            self._stream.write("\n".join(lines) + "\n")
+
+    def finish(self) -> None:
+        self._stream.flush()
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _csv_cells(values: np.ndarray) -> list[str]:
+    cells = as_text(values)
+    return cells if values.dtype.kind in "fiubM" else list(map(_inert, cells))
+
+
+def _inert(text: str) -> str:
+    """A cell that a spreadsheet shows as text and does not run as a formula."""
+    if text.startswith(_FORMULA_STARTS):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+class ParquetTable:
+    """Each append is one row group."""
+
+    def __init__(self, path: Path) -> None:
+        self._arrow = import_extra("pyarrow", "arrow")
+        self._parquet = import_extra("pyarrow.parquet", "arrow")
+        self._path = path
+        self._writer: Any = None
+
+    def append(self, columns: Mapping[str, np.ndarray]) -> None:
+        table = self._arrow.table({name: self._array(values) for name, values in columns.items()})
+        if self._writer is None:
+            self._writer = self._parquet.ParquetWriter(self._path, table.schema)
+        if table.schema != self._writer.schema:
+            raise DataError("the columns change their types from one batch to the next")
+        self._writer.write_table(table)
+
+    def finish(self) -> None:
+        if self._writer is None:
+            self.append({})
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+
+    def _array(self, values: np.ndarray) -> Any:
+        if values.dtype.kind not in "fiubM":
+            return self._arrow.array([cell or None for cell in as_text(values)], "string")
+        missing = values == MISSING_INTEGER if values.dtype == np.int64 else None
+        return self._arrow.array(values, mask=missing, from_pandas=True)  # NaN is null
