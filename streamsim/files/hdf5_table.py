@@ -13,7 +13,7 @@ from streamsim.files.cells import MISSING_INTEGER, as_text
 MARKER, VERSION = "streamsim_table", 1
 CHUNK_ROWS = 32_768
 MAX_LEVELS = 65_536
-_BUFFER_BYTES = 24 * 2**20
+_BUFFER_BYTES = 16 * 2**20
 _LEVEL_BYTES = 32 * 2**20  # for the dictionaries of all columns together
 _BYTES_PER_LEVEL = 120  # what Python needs for an entry, beside its characters
 _RESERVED = ("columns", "levels", "design", "", ".")

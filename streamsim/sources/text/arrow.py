@@ -4,6 +4,7 @@
 costs more time and memory than a small import. These functions go through the buffers.
 """
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,6 +23,8 @@ Array = Any
 Batch = Any
 Type = Any
 
+_cast_options = functools.cache(pc.CastOptions.safe)
+
 
 def strings(texts: Iterable[str]) -> Array:
     encoded = [text.encode() for text in texts]
@@ -39,10 +42,12 @@ def nulled(array: Array, where: Array) -> Array:
     return pc.if_else(where, pa.nulls(len(array), array.type), array)
 
 
-def try_cast(array: Array, type: Type) -> Array | None:
+def try_cast(array: Array, type: Type, likely: bool = False) -> Array | None:
+    options = _cast_options(type)
     try:
-        array[:32].cast(type)  # a cast that fails is slow, so fail on a few values if possible
-        return array.cast(type)
+        if not likely:  # a cast that fails is slow, so fail on a few values if possible
+            pc.call_function("cast", [array[:32]], options)
+        return pc.call_function("cast", [array], options)
     except pa.ArrowInvalid:
         return None
 

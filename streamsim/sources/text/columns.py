@@ -19,7 +19,7 @@ from streamsim.sources.text.arrow import (
     strings,
     try_cast,
 )
-from streamsim.sources.text.spellings import BOOLEAN, EMPTY, FLOAT, INTEGER, TEXT
+from streamsim.sources.text.spellings import BOOLEAN, EMPTY, FLOAT, INTEGER, MISSING_WORDS, TEXT
 from streamsim.sources.text.words import Words
 
 
@@ -27,11 +27,9 @@ class Column:
     def __init__(self, name: str, missing: Sequence[str], text: bool) -> None:
         self.name = name
         self.type: Type = TEXT if text else EMPTY
-        self.keeps_codes = True
-        """Whether numbers with leading zeros turn the column into text."""
         self.words = Words(self.name, counting=not text)
         self._own_missing = ("", *missing)
-        self._missing = (*spellings.MISSING_WORDS, *missing)
+        self._missing = (*MISSING_WORDS, *missing)
         self._sentinels = [float(word) for word in missing if re.match(spellings.NUMBER, word)]
         self._has_gaps = False
 
@@ -42,8 +40,6 @@ class Column:
             if wider in (INTEGER, FLOAT):
                 self.words.numbers += len(values) - values.null_count
             return self._as_type(values)
-        if self.type not in (EMPTY, TEXT, INTEGER, FLOAT):
-            self.words.counting = False
         self.type = TEXT
         cells = spellings.trimmed(cells, self._missing)
         self.words.count(cells, decimal, source, lines)
@@ -70,15 +66,15 @@ class Column:
             return pa.nulls(len(cells))
         if self.type in (EMPTY, INTEGER, FLOAT):
             digits = spellings.with_decimal_point(cells, decimal)
-            numbers = spellings.as_numbers(digits, whole=self.type != FLOAT)
+            numbers = spellings.as_numbers(digits, self.type)
             if numbers is None:
                 cells = spellings.trimmed(cells, self._missing)
                 if cells.null_count == len(cells):
                     return pa.nulls(len(cells))
                 digits = spellings.plain_numbers(cells, decimal)
-                numbers = spellings.as_numbers(digits, whole=self.type != FLOAT)
+                numbers = spellings.as_numbers(digits, self.type)
             if numbers is not None:
-                may_be_codes = self.keeps_codes and (self.type != FLOAT)
+                may_be_codes = self.type != FLOAT
                 return None if may_be_codes and spellings.are_codes(digits, numbers) else numbers
         values = self._truths_or_times(cells)
         if values is None:

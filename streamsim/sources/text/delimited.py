@@ -18,8 +18,8 @@ from streamsim.sources.text.arrow import Array, Batch, arrow_csv, booleans, is_v
 from streamsim.sources.text.dialect import Dialect, Header, read_header
 
 STANDARD_INPUT = "-"
-BATCH_BYTES = 12 * 2**20
-_BLOCK_BYTES = 2**20  # pyarrow reads up to 32 blocks ahead
+BATCH_BYTES = 10 * 2**20
+_BLOCK_BYTES = 2**19  # pyarrow reads up to 32 blocks ahead
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -66,7 +66,7 @@ def read_delimited(path: str, dialect: Dialect, missing: Sequence[str]) -> Itera
             if "invalid UTF8" in str(error):
                 raise UnicodeError from None
             if "straddl" in str(error):
-                raise DataError("a quote is never closed, or a line is over 1 MB long") from None
+                raise DataError("a quote is never closed, or a line is over 512 kB long") from None
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise DataError(misfits.problem or printable(str(error))) from None
 
@@ -157,8 +157,17 @@ def _filled_rows(batch: Batch, header: Header, lines: Ints) -> Iterator[Cells]:
         filled = np.logical_or.reduce([is_valid(column) for column in columns])
         columns, lines = batch.filter(booleans(filled)).columns, lines[filled]
     if len(lines):
+        _refuse_open_quote(columns[-1][-1].as_py() or "", header, lines[-1])
         _refuse_total(columns, lines)
         yield Cells(header.names, columns, lines, header.decimal)
+
+
+def _refuse_open_quote(last_cell: str, header: Header, line: int) -> None:
+    """pyarrow lets a quote that is never closed swallow the file's remaining rows."""
+    rest = last_cell.splitlines()[1:]
+    are_rows = all(text.count(header.delimiter) >= len(header.names) - 1 for text in rest if text)
+    if any(rest) and are_rows and last_cell.endswith("\n"):
+        raise DataError(f"line {line} opens a quote that is never closed")
 
 
 def _refuse_total(columns: list[Array], lines: Ints) -> None:

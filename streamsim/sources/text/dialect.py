@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamsim.errors import DataError, StreamsimError, printable
+from streamsim.sources.text.spellings import MISSING_WORDS
 
 _DELIMITERS = ",;\t|"
-_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 20_000
+_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 50_000
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FRACTION = {
@@ -67,7 +68,7 @@ class _Record(NamedTuple):
 
 def read_header(head: bytes, dialect: Dialect) -> Header:
     text = codecs.getincrementaldecoder(dialect.encoding)().decode(head).removeprefix("\ufeff")
-    if "\0" in text:
+    if "\0" in text[:4]:  # UTF-16 without a byte-order mark
         raise UnicodeError
     skip = dialect.skip_rows or 0
     readings = {mark: _records(text, mark, skip) for mark in dialect.delimiter or _DELIMITERS}
@@ -80,6 +81,7 @@ def read_header(head: bytes, dialect: Dialect) -> Header:
     header, *body = records
     width = max(_commonest([len(record.cells) for record in body or records]), header.reach)
     names = (header.cells + [""] * width)[:width]
+    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
     if width == 1 and not dialect.delimiter and body and _is_spaced(body[0].cells[0]):
         raise DataError("its fields seem to be separated by spaces. Give --delimiter ' '")
     if body and min(record.reach for record in body) > header.reach:
@@ -98,7 +100,7 @@ def _records(text: str, delimiter: str, skip: int) -> list[_Record]:
         for cells in reader:
             if any(cells := [cell.strip() for cell in cells]):
                 records.append(_Record(skip + reader.line_num, cells))
-            if len(records) >= _SAMPLE_ROWS or len(records) * len(cells) > 10 * _SAMPLE_CELLS:
+            if len(records) >= _SAMPLE_ROWS or len(records) * len(cells) > _SAMPLE_CELLS:
                 break
     except csv.Error:
         pass  # a huge field: the lines before it are the sample
@@ -131,7 +133,7 @@ def _is_spaced(cell: str) -> bool:
 def _from_header(records: list[_Record]) -> list[_Record]:
     """Without the titles and comments above the header, which are narrower than the table."""
     reach = _commonest([record.reach for record in records])
-    table = list(itertools.dropwhile(lambda r: r.reach < reach or r.cells[0][:2] == "# ", records))
+    table = list(itertools.dropwhile(lambda r: r.reach < reach, records))
     if not table or (len(table) > 1 and _is_data(table[0], table[1])):
         raise DataError(
             f"line {(table or records)[0].line} looks like data, not column names. Add a header "
@@ -142,13 +144,13 @@ def _from_header(records: list[_Record]) -> list[_Record]:
 
 def _is_data(first: _Record, second: _Record) -> bool:
     pairs = zip(first.cells, second.cells, strict=False)
-    above_numbers = [cell for cell, below in pairs if cell and _NUMBER.fullmatch(below)]
+    above_numbers = [a for a, below in pairs if a not in MISSING_WORDS and _NUMBER.fullmatch(below)]
     counted = [str(position) for position in range(len(above_numbers))]  # as pandas names them
     return above_numbers != counted and all(map(_NUMBER.fullmatch, above_numbers))
 
 
 def _decimal(body: list[_Record], delimiter: str) -> str | None:
-    cells = [(record.line, cell) for record in body for cell in record.cells][:_SAMPLE_CELLS]
+    cells = [(record.line, cell) for record in body for cell in record.cells]
     telling = [cell for _, cell in cells if not _EITHER_MARK.fullmatch(cell)]
     for mark in "." if delimiter == "," else ".,":
         if any(map(_FRACTION[mark].fullmatch, telling)):

@@ -29,7 +29,7 @@ class Imported:
     kinds: tuple[str, ...]
     """For each column: number, category, text or time."""
     notes: tuple[str, ...]
-    """Sentences for the user, on columns that hold numbers but are stored as text."""
+    """Sentences for the user, on columns that look like numbers or dates but are stored as text."""
 
 
 def import_tables(

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamsim.sources.text.arrow import Array, nulled, pa, pc, raw, strings, try_cast
+from streamsim.sources.text.arrow import Array, Type, nulled, pa, pc, raw, strings, try_cast
 
 MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
 OTHER_MARK = r"^[-+]?(\d*[.,]\d+|\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+,\d+)([eE][-+]?\d+)?$"
 """A number, had the decimal mark been another."""
+LOOKALIKE = r"^-?[$€£¥] ?-?[\d.,]+$|^-?[\d.,]+( ?[%$€£]| \pL{1,3})$|^\d+[-/. ](\d+|\pL+)[-/. ]\d\d"
+"""A number with a unit, or a date that `as_times` does not take."""
 INTEGER, FLOAT, BOOLEAN, TEXT, EMPTY = pa.int64(), pa.float64(), pa.bool_(), pa.string(), pa.null()
 _TIMES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
@@ -43,10 +45,10 @@ def plain_numbers(cells: Array, decimal: str | None) -> Array:
     return cells
 
 
-def as_numbers(cells: Array, whole: bool) -> Array | None:
-    """`whole` says that integers are still worth trying."""
-    numbers = try_cast(cells, INTEGER) if whole else None
-    return try_cast(cells, FLOAT) if numbers is None else numbers
+def as_numbers(cells: Array, so_far: Type) -> Array | None:
+    """Integers if possible, unless the column has had decimals."""
+    numbers = None if so_far == FLOAT else try_cast(cells, INTEGER, likely=so_far == INTEGER)
+    return try_cast(cells, FLOAT, likely=so_far == FLOAT) if numbers is None else numbers
 
 
 def are_codes(cells: Array, numbers: Array) -> bool:

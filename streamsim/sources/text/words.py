@@ -20,6 +20,7 @@ class Words:
         self._words = 0
         self._distinct: set[str] = set()
         self._first = self._place = ""
+        self._looks_numeric = False
 
     def count(self, cells: Array, decimal: str | None, source: str, lines: Ints) -> None:
         if not self.counting:
@@ -43,7 +44,8 @@ class Words:
             first = int(is_word.argmax())
             self._first = printable(cells[first].as_py()[:60])
             self._place = f'{source}, line {lines[first]}: column "{self._name}"'
-            if pc.match_substring_regex(distinct, spellings.OTHER_MARK).false_count == 0:
+            self._looks_numeric = _all_match(distinct, spellings.LOOKALIKE)
+            if _all_match(distinct, spellings.OTHER_MARK):
                 raise StreamsimError(
                     f'{self._place} has "{self._first}", whose decimal mark is in doubt. '
                     f"Give --decimal . or --decimal , or, if it is no number, {self._as_text}"
@@ -61,8 +63,8 @@ class Words:
             )
 
     def note(self) -> str | None:
-        """Why a column that looks numeric, and so might be missed in a fit, is text."""
-        if self._words and self._words < 10 * self.numbers:
+        """Why a column that looks like numbers or dates is text."""
+        if self._looks_numeric or 0 < self._words < 10 * self.numbers:
             return f'{self._place} is stored as text, because of values such as "{self._first}".'
         if self.numbers and not self._words:
             return f'Column "{self._name}" is stored as text, so that its codes keep every digit.'
@@ -71,3 +73,7 @@ class Words:
     @property
     def _as_text(self) -> str:
         return f"import it with --text '{self._name}'"
+
+
+def _all_match(cells: Array, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(cells, pattern).false_count == 0)
