@@ -18,7 +18,7 @@ from streamsim.sources.text.arrow import Array, Batch, arrow_csv, booleans, is_v
 from streamsim.sources.text.dialect import Dialect, Header, read_header
 
 STANDARD_INPUT = "-"
-BATCH_BYTES = 10 * 2**20
+BATCH_BYTES = 7 * 2**20
 _BLOCK_BYTES = 2**19  # pyarrow reads up to 32 blocks ahead
 _TOTALS = ("total", "totals", "grand total", "sum")
 

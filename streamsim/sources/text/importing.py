@@ -1,6 +1,7 @@
 """`streamsim import`: CSV, TSV and Parquet files into one HDF5 table."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Collection, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -65,10 +66,10 @@ def _copy(
     rows, schema, widened = 0, None, False
     with (
         finishing(Hdf5Table(draft, None, {})) as table,
-        contextlib.closing(_ahead(reader.cells(inputs))) as batches,
+        contextlib.closing(_ahead(reader.cells(inputs))) as parsed,
+        contextlib.closing(_ahead(itertools.starmap(reader.typed, parsed))) as batches,
     ):
-        for source, cells in batches:
-            batch = reader.typed(source, cells)
+        for batch in batches:
             if schema is None:
                 schema = batch.schema
             widened = widened or batch.schema != schema
@@ -80,7 +81,7 @@ def _copy(
 
 
 def _ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """Parse the next batch on another thread while this one is converted and written."""
+    """Make the next item on another thread, so that parsing, converting and writing overlap."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)
         while (item := coming.result()) is not None:
