@@ -28,7 +28,9 @@ Labels = Annotated[
     list[Path] | None,
     typer.Option(metavar="CSV", help="A list from select, with y filled in. May be repeated."),
 ]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the passes on this Dask cluster.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the passes on this Dask cluster.")
+]
 
 
 @takes_options(without=["keep"])
@@ -90,10 +92,16 @@ def sample(
         else:
             drawn = run_sample(files, typed(options), setting)
     drawn.save(out)
-    print(printable(f"Wrote {len(drawn):,} of {drawn.evidence.tally.used:,} rows to {out} (seed {drawn.method.seed})."))
+    print(
+        printable(
+            f"Wrote {len(drawn):,} of {drawn.evidence.tally.used:,} rows to {out} (seed {drawn.method.seed})."
+        )
+    )
 
 
-@takes_options(without=["pilot", "criterion", "draw", "calibrate", "estimator", "exact", "folds", "size"])
+@takes_options(
+    without=["pilot", "criterion", "draw", "calibrate", "estimator", "exact", "folds", "size"]
+)
 def select(
     files: Files,
     size: Annotated[int, typer.Option(metavar="N", help="The number of labels to buy.")],
@@ -112,7 +120,9 @@ def select(
     with _setting() as setting:
         picks = run_select(files, typed(options) | {"size": size}, setting, labels)
     picks.save(out)
-    print(printable(f"Wrote {len(picks):,} rows to {out} (seed {picks.seed}). Fill in its y column."))
+    print(
+        printable(f"Wrote {len(picks):,} rows to {out} (seed {picks.seed}). Fill in its y column.")
+    )
 
 
 @takes_options(only=["seed", "threads"])
@@ -125,13 +135,24 @@ def demo(**options: Any) -> None:
     from streamsim.results.summary import aligned
     from streamsim.simulation import simulate
 
-    print(f"Simulating {_DEMO_ROWS:,} rows of y = u^3 + 5 sin u + noise, where u = coef . x\n", flush=True)
+    print(
+        f"Simulating {_DEMO_ROWS:,} rows of y = u^3 + 5 sin u + noise, where u = coef . x\n",
+        flush=True,
+    )
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), _setting() as setting:
         truth = simulate("demo.h5", _DEMO_DESIGN, _DEMO_ROWS, progress=setting.progress)
         result = run_fit("demo.h5", typed(options), setting)
     rows = zip(result.columns, truth, result.coef, result.se, strict=True)
-    cells = [[name, f"{true:.5f}", f"{coef:.5f}", f"{(coef - true) / se:+.1f}"] for name, true, coef, se in rows]
-    print(result.summary(), "", *aligned([["column", "truth", "estimate", "error / se"], *cells]), sep="\n")
+    cells = [
+        [name, f"{true:.5f}", f"{coef:.5f}", f"{(coef - true) / se:+.1f}"]
+        for name, true, coef, se in rows
+    ]
+    print(
+        result.summary(),
+        "",
+        *aligned([["column", "truth", "estimate", "error / se"], *cells]),
+        sep="\n",
+    )
     _exit_unless_converged(result)
 
 
@@ -160,7 +181,9 @@ def _setting(scheduler: str | None = None) -> Iterator["Setting"]:
             try:
                 client = stack.enter_context(distributed.Client(scheduler, timeout=10))
             except (OSError, ValueError) as error:
-                raise StreamsimError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
+                raise StreamsimError(
+                    f"cannot reach the Dask scheduler at {scheduler}: {error}"
+                ) from None
         yield Setting(stack.enter_context(progress_bars()), _PROCESS_BYTES, client)
 
 
@@ -178,5 +201,8 @@ def _read_pipe(options: dict[str, Any], setting: "Setting") -> Any:
 
 def _exit_unless_converged(result: "Result") -> None:
     if not result.converged:
-        print(printable(f"streamsim: {result.source}: not converged: {result.problem}"), file=sys.stderr)
+        print(
+            printable(f"streamsim: {result.source}: not converged: {result.problem}"),
+            file=sys.stderr,
+        )
         raise typer.Exit(NOT_CONVERGED)

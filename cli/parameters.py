@@ -12,18 +12,27 @@ from streamsim.options import Method, Resources, Selection
 Command = TypeVar("Command", bound=Callable[..., None])
 
 Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="HDF5 files that together hold one table.", show_default=False)
+    list[str],
+    typer.Argument(
+        metavar="FILE...", help="HDF5 files that together hold one table.", show_default=False
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
 
-def takes_options(only: Collection[str] = (), without: Collection[str] = ()) -> Callable[[Command], Command]:
+def takes_options(
+    only: Collection[str] = (), without: Collection[str] = ()
+) -> Callable[[Command], Command]:
     """Give a command's `**options` the declared options. One that is not typed arrives as None."""
 
     def decorate(command: Command) -> Command:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
         declared = [f for group in (Selection, Method, Resources) for f in fields(group)]
-        added = [_parameter(f) for f in declared if f.name in (only or [f.name]) and f.name not in without]
+        added = [
+            _parameter(f)
+            for f in declared
+            if f.name in (only or [f.name]) and f.name not in without
+        ]
         own = [p.replace(kind=p.KEYWORD_ONLY) for p in own]
         command.__signature__ = inspect.Signature(own[:1] + added + own[1:])  # type: ignore[attr-defined]
         command.__annotations__ |= {parameter.name: parameter.annotation for parameter in added}
@@ -55,4 +64,6 @@ def _parameter(declared: Field[Any]) -> inspect.Parameter:
     metavar = rules["metavar"] or ("NAME" if "choices" in rules else None)
     option = typer.Option(*flags, help=help, metavar=metavar, show_default=False)
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
-    return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    return inspect.Parameter(
+        declared.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

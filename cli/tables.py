@@ -16,7 +16,8 @@ from .terminal import progress_bars
 def inspect(
     file: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)],
     count_missing: Annotated[
-        bool, typer.Option("--count-missing", "--missing", help="Count each column's missing values.")
+        bool,
+        typer.Option("--count-missing", "--missing", help="Count each column's missing values."),
     ] = False,
     **options: Any,
 ) -> None:
@@ -30,14 +31,28 @@ def inspect(
 
 
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="IN...", help="CSV, TSV or Parquet files.", show_default=False)],
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="IN...", help="CSV, TSV or Parquet files.", show_default=False),
+    ],
     out: Annotated[Path, typer.Argument(metavar="OUT.h5", show_default=False)],
-    delimiter: Annotated[str | None, typer.Option(metavar="CHAR", help="What separates the fields.")] = None,
+    delimiter: Annotated[
+        str | None, typer.Option(metavar="CHAR", help="What separates the fields.")
+    ] = None,
     decimal: Annotated[str | None, typer.Option(metavar="CHAR", help="The decimal mark.")] = None,
-    skip_rows: Annotated[int | None, typer.Option(metavar="N", min=0, help="Lines above the header.")] = None,
-    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="If the text is not UTF-8.")] = None,
+    skip_rows: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Lines above the header.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="If the text is not UTF-8.")
+    ] = None,
     missing: Annotated[
-        list[str] | None, typer.Option(metavar="VALUE", help="A value that stands for missing. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="A value that stands for missing. May be repeated."),
+    ] = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A column to keep as text. May be repeated."),
     ] = None,
 ) -> None:
     """Convert CSV or Parquet to the HDF5 layout that fit reads fastest.
@@ -46,19 +61,33 @@ def import_(
     """
     from streamsim.sources.text.importing import import_tables
 
-    dialect = {"delimiter": delimiter, "decimal": decimal, "skip_rows": skip_rows, "encoding": encoding}
+    dialect = {
+        "delimiter": delimiter,
+        "decimal": decimal,
+        "skip_rows": skip_rows,
+        "encoding": encoding,
+    }
     with progress_bars(compiles=False) as progress:
-        imported = import_tables(files, out, **typed(dialect), missing=missing or (), progress=progress)
+        imported = import_tables(
+            files, out, **typed(dialect), missing=missing or (), text=text or (), progress=progress
+        )
     print(printable(f"Wrote {imported.rows:,} rows and {len(imported.columns)} columns to {out}."))
+    for note in imported.notes:
+        print(printable(note))
 
 
 def simulate(
     out: Annotated[Path, typer.Argument(metavar="OUT.h5", show_default=False)],
     rows: Annotated[int, typer.Option(metavar="N", help="The number of rows.")],
     design: Annotated[
-        str | None, typer.Option(metavar="NAME", help="d1 (the default), d2, d3, d4, sine, ridge, logistic or poisson.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="d1 (the default), d2, d3, d4, sine, ridge, logistic or poisson."
+        ),
     ] = None,
-    columns: Annotated[int | None, typer.Option(metavar="P", help="The number of predictors. Default: 12.")] = None,
+    columns: Annotated[
+        int | None, typer.Option(metavar="P", help="The number of predictors. Default: 12.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(metavar="S", help="Default: 0.")] = None,
 ) -> None:
     """Write a simulated table, with its true coefficients in the attribute coef.

@@ -32,7 +32,10 @@ def progress_bars(compiles: bool = True) -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield silent
         return
-    with contextlib.closing(_Bars()) as bars, _compile_notice() if compiles else contextlib.nullcontext():
+    with (
+        contextlib.closing(_Bars()) as bars,
+        _compile_notice() if compiles else contextlib.nullcontext(),
+    ):
         yield bars
 
 
@@ -46,7 +49,9 @@ def _compile_notice() -> Any:
         def on_start(self, event: Any) -> None:
             if not self.shown:
                 self.shown = True
-                tqdm.write("Compiling kernels; later runs load them from the cache.", file=sys.stderr)
+                tqdm.write(
+                    "Compiling kernels; later runs load them from the cache.", file=sys.stderr
+                )
 
         def on_end(self, event: Any) -> None:
             pass

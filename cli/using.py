@@ -13,7 +13,9 @@ from streamsim.options import LEVEL, split_options
 from .parameters import Files, Json, takes_options, typed
 from .terminal import progress_bars
 
-Model = Annotated[Path, typer.Argument(metavar="MODEL.json", help="A model from fit --out.", show_default=False)]
+Model = Annotated[
+    Path, typer.Argument(metavar="MODEL.json", help="A model from fit --out.", show_default=False)
+]
 
 _MEASURES = {
     "r_squared": "R^2 {:.4f}",
@@ -29,8 +31,12 @@ def predict(
     model: Model,
     files: Files,
     out: Annotated[Path, typer.Option(metavar="FILE", help="An .h5, .csv or .parquet file.")],
-    index: Annotated[bool, typer.Option("--index", help="Add the index or linear predictor.")] = False,
-    interval: Annotated[bool, typer.Option("--interval", help="Add confidence limits for the mean.")] = False,
+    index: Annotated[
+        bool, typer.Option("--index", help="Add the index or linear predictor.")
+    ] = False,
+    interval: Annotated[
+        bool, typer.Option("--interval", help="Add confidence limits for the mean.")
+    ] = False,
     level: Annotated[float, typer.Option(help="The interval's confidence level.")] = LEVEL,
     as_json: Json = False,
     **options: Any,
@@ -51,7 +57,11 @@ def predict(
         print(printable(f"streamsim: {note}"), file=sys.stderr)
     quality = outcome.quality(result)
     if as_json:
-        counts = {"rows": outcome.rows, "rows_unpredicted": outcome.unpredicted, "unseen": outcome.unseen}
+        counts = {
+            "rows": outcome.rows,
+            "rows_unpredicted": outcome.unpredicted,
+            "unseen": outcome.unseen,
+        }
         print(json.dumps(plain(counts | quality)))
         return
     missing = f"; {outcome.unpredicted:,} have no prediction" if outcome.unpredicted else ""

@@ -79,7 +79,9 @@ def select(
     return picks
 
 
-def run_fit(data: Any, options: dict[str, Any], setting: Setting, labels: Labels | Measure | None = None) -> Result:
+def run_fit(
+    data: Any, options: dict[str, Any], setting: Setting, labels: Labels | Measure | None = None
+) -> Result:
     data = _single(data)
     if labels is None and is_sample_file(data):
         drawn = load_sample(data)
@@ -87,7 +89,11 @@ def run_fit(data: Any, options: dict[str, Any], setting: Setting, labels: Labels
             return _refit(drawn, str(data))
         roles = drawn.roles() | ({"linear": None} if options.get("x") else {})
         options = roles | {"model": drawn.method.model} | _given(options)
-    with _job(data, options, setting, "absent" if labels else "required") as (job, model, selection):
+    with _job(data, options, setting, "absent" if labels else "required") as (
+        job,
+        model,
+        selection,
+    ):
         schema, inputs = job.source.schema, job.source.paths
         if labels:
             lists = _measured(job, model, labels) if callable(labels) else _listed(labels)
@@ -108,10 +114,20 @@ def run_sample(data: Any, options: dict[str, Any], setting: Setting) -> Drawn:
             raise StreamsimError("sample takes neither exact nor response-free; see fit and select")
         found = fit_by_rounds(job, model)
         kept = job.source.kept(found.evidence.sample.rows.row)
-        return Drawn(found.evidence, job.source.schema, selection, job.method, kept, found.facts, job.source.paths)
+        return Drawn(
+            found.evidence,
+            job.source.schema,
+            selection,
+            job.method,
+            kept,
+            found.facts,
+            job.source.paths,
+        )
 
 
-def run_select(data: Any, options: dict[str, Any], setting: Setting, labels: Labels | None) -> Picks:
+def run_select(
+    data: Any, options: dict[str, Any], setting: Setting, labels: Labels | None
+) -> Picks:
     if options.get("size") is None:
         raise StreamsimError("select needs a size: the number of labels to buy")
     with _job(_single(data), options, setting, "absent") as (job, model, _):
@@ -120,7 +136,9 @@ def run_select(data: Any, options: dict[str, Any], setting: Setting, labels: Lab
 
 
 @contextlib.contextmanager
-def _job(data: Any, options: dict[str, Any], setting: Setting, response: Any) -> Iterator[tuple[Job, Model, Selection]]:
+def _job(
+    data: Any, options: dict[str, Any], setting: Setting, response: Any
+) -> Iterator[tuple[Job, Model, Selection]]:
     arrays, options = split_arrays(options)
     if response == "absent":
         options["criterion"] = "response-free"
@@ -131,7 +149,9 @@ def _job(data: Any, options: dict[str, Any], setting: Setting, response: Any) ->
 
             source, setting = open_collection(data, selection, arrays, setting)
         else:
-            source = open_source(data, selection, arrays=arrays, response=response, progress=setting.progress)
+            source = open_source(
+                data, selection, arrays=arrays, response=response, progress=setting.progress
+            )
     with source, start_job(source, method, resources, setting) as job:
         model = make_model(job.method, source.schema)
         if response == "required":
@@ -154,8 +174,14 @@ def _measured(job: Job, model: Model, measure: Measure) -> list[Picks]:
 def _refit(drawn: Drawn, name: str) -> Result:
     start = time.perf_counter()
     with naming(name), use_threads(core_count()):
-        found = replace(estimate(make_model(drawn.method, drawn.schema), drawn.evidence), facts=drawn.facts)
-        facts = {"source": name, "seconds": {"fit": time.perf_counter() - start}, "inputs": drawn.inputs}
+        found = replace(
+            estimate(make_model(drawn.method, drawn.schema), drawn.evidence), facts=drawn.facts
+        )
+        facts = {
+            "source": name,
+            "seconds": {"fit": time.perf_counter() - start},
+            "inputs": drawn.inputs,
+        }
         return report(found, drawn.schema, drawn.selection, drawn.method, **facts)
 
 
@@ -165,7 +191,9 @@ def _asks_nothing_new(drawn: Drawn, options: dict[str, Any]) -> bool:
     selection, method, _ = split_options(given)
     recorded, asked = vars(drawn.selection) | vars(drawn.method), vars(selection) | vars(method)
     roles = drawn.roles()
-    return all(asked[name] in (recorded[name], roles.get(name)) for name in given.keys() & asked.keys())
+    return all(
+        asked[name] in (recorded[name], roles.get(name)) for name in given.keys() & asked.keys()
+    )
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -173,7 +201,11 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _single(data: Any) -> Any:
-    return data[0] if isinstance(data, list) and len(data) == 1 and isinstance(data[0], str | os.PathLike) else data
+    return (
+        data[0]
+        if isinstance(data, list) and len(data) == 1 and isinstance(data[0], str | os.PathLike)
+        else data
+    )
 
 
 def _listed(labels: Any) -> list[Any]:

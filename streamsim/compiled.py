@@ -31,7 +31,13 @@ def writes(dtype: Any, dimensions: int = 1) -> Any:
 
 def step(function: Function) -> Function:
     """A part of a kernel, compiled into the kernels of its folder that call it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_FLAGS}
+    options = {
+        "_nrt": False,
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        **_FLAGS,
+    }
     return cast(Function, numba.njit(**options)(function))
 
 

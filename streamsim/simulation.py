@@ -75,11 +75,15 @@ DESIGNS = {
     "logistic": Design(
         "logistic", _normal, lambda random, u: 1.0 * (random.logistic(size=len(u)) < u), 1.5, -0.5
     ),
-    "poisson": Design("poisson", _normal, lambda random, u: 1.0 * random.poisson(np.exp(u)), 0.5, 0.5),
+    "poisson": Design(
+        "poisson", _normal, lambda random, u: 1.0 * random.poisson(np.exp(u)), 0.5, 0.5
+    ),
 }
 
 
-def blocks(design: Design, rows: int, seed: int, columns: int = DEFAULT_COLUMNS) -> Iterator[tuple[Floats, Floats]]:
+def blocks(
+    design: Design, rows: int, seed: int, columns: int = DEFAULT_COLUMNS
+) -> Iterator[tuple[Floats, Floats]]:
     """X and y, a block at a time; each block has random numbers of its own."""
     length, beta = _BLOCK_VALUES // columns, design.coefficients(columns)
 
@@ -106,13 +110,18 @@ def simulate(
             f"The designs are {', '.join(DESIGNS)}"
         )
     if rows < 1 or seed < 0 or not 1 <= columns <= _MOST_COLUMNS:
-        raise StreamsimError(f"rows must be at least 1, the seed at least 0, and columns 1 to {_MOST_COLUMNS}")
+        raise StreamsimError(
+            f"rows must be at least 1, the seed at least 0, and columns 1 to {_MOST_COLUMNS}"
+        )
     chosen, done = DESIGNS[design], 0
     _check_target(Path(out), 8 * rows * (columns + 1))
     with whole_file(out) as path, h5py.File(path, "w") as file, use_threads(core_count()):
         file.attrs.update(design=design, seed=seed, task=chosen.model, intercept=chosen.intercept)
         file.attrs.update(format=_FORMAT, coef=chosen.coefficients(columns))
-        x_out, y_out = file.create_dataset("X", (rows, columns), "f8"), file.create_dataset("y", (rows,), "f8")
+        x_out, y_out = (
+            file.create_dataset("X", (rows, columns), "f8"),
+            file.create_dataset("y", (rows,), "f8"),
+        )
         x_out.attrs["columns"] = [f"x{j}" for j in range(columns)]
         for x, y in blocks(chosen, rows, seed, columns):
             x_out[done : done + len(y)], y_out[done : done + len(y)] = x, y

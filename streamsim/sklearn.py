@@ -48,7 +48,9 @@ class _Estimator(BaseEstimator):
         X, y = validate_data(self, X, y, y_numeric=numeric, ensure_min_samples=2)
         options = self.get_params()
         seed = options.pop("random_state")
-        options["seed"] = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31 - 1))
+        options["seed"] = (
+            seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31 - 1))
+        )
         options["lambda_"] = options.pop("penalty")
         self.result_ = streamsim.fit(X, self._response(y), model=self._model, **options)
         if not self.result_.converged:
@@ -87,7 +89,14 @@ class SingleIndexRegressor(_Regressor):
         threads: int | None = None,
         random_state: Any = None,
     ) -> None:
-        super().__init__(penalty=penalty, pilot=pilot, size=size, exact=exact, threads=threads, random_state=random_state)
+        super().__init__(
+            penalty=penalty,
+            pilot=pilot,
+            size=size,
+            exact=exact,
+            threads=threads,
+            random_state=random_state,
+        )
         self.knots = knots
         self.basis = basis
 

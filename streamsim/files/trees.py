@@ -55,9 +55,20 @@ def reading_stored(path: object, what: str) -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise StreamsimError(f"{path}: no such file") from None
-    except (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError, RuntimeError) as error:
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        RecursionError,
+        RuntimeError,
+    ) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise StreamsimError(f"{path}: is damaged, or is not a streamsim {what} ({detail})") from None
+        raise StreamsimError(
+            f"{path}: is damaged, or is not a streamsim {what} ({detail})"
+        ) from None
 
 
 def check_format(path: object, state: Mapping[str, Any], name: str, newest: int) -> None:

@@ -33,7 +33,9 @@ def make_model(method: Method, schema: Schema) -> Model:
     if len(columns) == linear_columns:
         raise DataError("there is no predictor" + " left for the index" * bool(linear_columns))
     if schema.response_levels and not kind.takes_text:
-        raise DataError(f'column "{schema.response}" is not numeric; only --model logistic takes text')
+        raise DataError(
+            f'column "{schema.response}" is not numeric; only --model logistic takes text'
+        )
     if schema.exposure and kind is not PoissonRegression:
         raise DataError("--exposure belongs to --model poisson; other models take --offset")
     return kind(method, columns, linear_columns)

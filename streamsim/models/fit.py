@@ -136,7 +136,9 @@ class Fit(ABC):
 
     def deviance(self, rows: Block) -> float:
         predictor = self.predictor(rows.x) + (0.0 if rows.offset is None else rows.offset)
-        each = self.family.deviance(self.family.encode(rows.y), predictor, self.family.mean(predictor))
+        each = self.family.deviance(
+            self.family.encode(rows.y), predictor, self.family.mean(predictor)
+        )
         return float(each.sum() if rows.weight is None else rows.weight @ each)
 
     def terms(self, rows: Block, curved: bool = False) -> Terms:

@@ -61,7 +61,9 @@ class IndexFit(Fit):
         inside, outside = columns[self.inside], columns[self.outside]
         normal = (self.covariance @ self.slopes[self.inside])[inside]
         tangent = np.linalg.qr(normal[:, None], mode="complete").Q[:, 1:]
-        return np.hstack([axes[:, self.inside][:, inside] @ tangent, axes[:, self.outside][:, outside]])
+        return np.hstack(
+            [axes[:, self.inside][:, inside] @ tangent, axes[:, self.outside][:, outside]]
+        )
 
     def nuisance(self) -> Floats:
         return np.eye(len(self.parameters))[:, len(self.slopes) :]
@@ -102,9 +104,11 @@ class IndexFit(Fit):
         return curvature
 
     def control_features(self, rows: Block) -> RowMatrix:
-        """The jacobian and the residual."""
-        at = self.linearise(rows)
-        return at.jacobian.with_dense(at.residual)
+        """The jacobian and the residual; then z, u² and u³, for rows that lie beyond the knots."""
+        at, z = self.linearise(rows), self.scaling.apply(rows.x, spare=4)
+        u = self.slopes[self.inside] @ z[self.inside]
+        z[-4:] = at.residual, at.mean + at.residual, u * u, u * u * u
+        return at.jacobian.with_dense(z)
 
     @property
     def index_unit(self) -> float:
@@ -160,4 +164,10 @@ class IndexFit(Fit):
         if covariance.shape != (min(len(covariance), len(shared["slopes"])),) * 2:
             raise ValueError("index_covariance has the wrong shape")
         spline = Spline(knots, coefficients)
-        return cls(**shared, covariance=covariance, spline=spline, basis=own["basis"], tension=own["tension"])
+        return cls(
+            **shared,
+            covariance=covariance,
+            spline=spline,
+            basis=own["basis"],
+            tension=own["tension"],
+        )

@@ -16,11 +16,18 @@ def load_rows(
     x: Floats, start: int, count: int, centre: Floats, factor: Floats, out: Floats, at: int
 ) -> None:
     """out[j, at + i] = (x[start + i, j] − centre[j])·factor[j]."""
-    for j in range(x.shape[1]):
-        shift, scale = centre[j], factor[j]
-        source, target = x[start : start + count, j], out[j, at : at + count]
+    columns, rows = x.shape[1], x[start : start + count]
+    for j in range(0, columns - 3, 4):  # four at a time, so that a row's cache line is used up
+        a, b, c, d = out[j, at:], out[j + 1, at:], out[j + 2, at:], out[j + 3, at:]
+        four = rows[:, j:]
         for i in range(count):
-            target[i] = (source[i] - shift) * scale
+            a[i], b[i], c[i], d[i] = four[i, 0], four[i, 1], four[i, 2], four[i, 3]
+    for j in range(columns):
+        shift, scale, target = centre[j], factor[j], out[j, at:]
+        for i in range(count if j >= columns - columns % 4 else 0):
+            target[i] = rows[i, j]
+        for i in range(count):
+            target[i] = (target[i] - shift) * scale
 
 
 @kernel(ROWS, reads(float64), reads(float64), writes(float64, 2))

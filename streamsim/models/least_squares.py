@@ -41,7 +41,9 @@ class Linear(Model):
         covariance = _covariance(moments, scaling, kept)
         penalty = self.penalty(folds, covariance, kept, table)
         slopes = np.zeros(len(kept))
-        slopes[kept] = solve(covariance[:-1, :-1] + penalty * np.eye(kept.sum()), covariance[:-1, -1])
+        slopes[kept] = solve(
+            covariance[:-1, :-1] + penalty * np.eye(kept.sum()), covariance[:-1, -1]
+        )
         intercept = moments.mean[-1] - scaling.project(moments.mean[None, :-1], slopes)[0]
         fit = GlmFit(Gaussian(), scaling, slopes, kept, penalty, intercept)
         return Solution(fit, _terms(fit, moments))

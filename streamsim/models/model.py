@@ -49,7 +49,9 @@ class Model(ABC):
         least = len(self.columns) + self.spare_rows
         for name, size in (("pilot", self.method.pilot), ("size", self.method.size)):
             if size is not None and size < least:
-                raise DataError(f"--{name} {size} is too small: {len(self.columns)} predictors need {least} rows")
+                raise DataError(
+                    f"--{name} {size} is too small: {len(self.columns)} predictors need {least} rows"
+                )
 
     def having_seen(self, y: Floats) -> Self:
         """Refuses responses that the model cannot take, and notes what later rows must agree with."""

@@ -37,7 +37,9 @@ class Point(Generic[AnyFit]):
 
     @cached_property
     def objective(self) -> float:
-        return float(self.terms.deviance + np.square(self._penalty_root @ self.fit.parameters).sum())
+        return float(
+            self.terms.deviance + np.square(self._penalty_root @ self.fit.parameters).sum()
+        )
 
     @cached_property
     def whitener(self) -> Floats:

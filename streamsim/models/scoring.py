@@ -69,7 +69,9 @@ class Scorer:
             return None
         floor = float(3 * _FLOOR_SHARE * mean)
         reach = self.metric.reach * floor / self.metric.floor
-        return Scorer(self.fit, self.metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor, reach=reach))
+        return Scorer(
+            self.fit, self.metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor, reach=reach)
+        )
 
     def totals(self, sums: ScanSums) -> Floats:
         """Of `auxiliaries`, over the whole table."""
@@ -138,10 +140,13 @@ def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
         weights = np.repeat(np.eye(2), half, axis=1)
 
     unit = 1 / np.sqrt(typical)
-    dense = np.zeros((len(rotation), columns + 1), np.float32)
-    dense_parameters = len(directions) - fit.nuisance().shape[1]
-    dense[:, :dense_parameters] = rotation[:, :dense_parameters]
-    metric = Metric(dense, *weights.astype(np.float32), feature_unit=float(unit))
+    axes = len(rotation)
+    dense = np.zeros((axes + axes % 2, -(-columns // 4) * 4 + 1), np.float32)
+    dense[:axes, :columns] = rotation[:, :columns]
+    if not isinstance(fit, IndexFit):
+        dense[:axes, -1] = unit * rotation[:, columns]
+    weights = np.pad(weights, ((0, 0), (0, axes % 2))).astype(np.float32)
+    metric = Metric(dense, *weights, feature_unit=float(unit))
     if not (profile and isinstance(fit, IndexFit)):
         return metric
     pieces = fit.spline.knots.spread(fit.spline.knots.pieces)

@@ -59,7 +59,9 @@ class SingleIndex(Model):
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution[Fit]:
         moments = self.moments(rows)
-        return self._best(rows, moments, Population(len(rows), moments.scaling()), previous, PILOT_SLACK)
+        return self._best(
+            rows, moments, Population(len(rows), moments.scaling()), previous, PILOT_SLACK
+        )
 
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution[Fit]:
         moments = self.moments(rows)
@@ -147,10 +149,18 @@ class SingleIndex(Model):
         squares = weight * np.square(y - middle)
         if squares.max() <= _DOMINANT_SHARE * squares.sum() or low == high:
             return []
-        inside = replace(start, slopes=start.slopes * (np.arange(len(start.slopes)) < len(start.covariance)))
-        logged = replace(rows, y=np.arcsinh((y - low) / (middle - low or high - low)), offset=None, weight=None)
-        found = self._settle(logged, inside, _Effort([Layout("mixed", 20)], len(y), 1.0, _SEARCH_STEPS, 3)).fit
-        return [start.with_slopes(np.append(found.slopes[start.inside], start.slopes[start.outside]))]
+        inside = replace(
+            start, slopes=start.slopes * (np.arange(len(start.slopes)) < len(start.covariance))
+        )
+        logged = replace(
+            rows, y=np.arcsinh((y - low) / (middle - low or high - low)), offset=None, weight=None
+        )
+        found = self._settle(
+            logged, inside, _Effort([Layout("mixed", 20)], len(y), 1.0, _SEARCH_STEPS, 3)
+        ).fit
+        return [
+            start.with_slopes(np.append(found.slopes[start.inside], start.slopes[start.outside]))
+        ]
 
     def _settle(self, rows: Block, fit: IndexFit, effort: _Effort) -> IndexSolution:
         """Alternate between choosing the knots and λ, and moving β."""
@@ -164,8 +174,16 @@ class SingleIndex(Model):
 
         tolerance, most_steps = effort.slack / effort.table_rows, effort.most_steps
         for remaining in reversed(range(effort.most_alternations)):
-            smooth = best_smooth(_scatter(fit, rows), effort.table_rows, effort.layouts, fit.basis, self.method.lambda_)
-            start = replace(fit, spline=smooth.spline, penalty=smooth.penalty, tension=smooth.tension)
+            smooth = best_smooth(
+                _scatter(fit, rows),
+                effort.table_rows,
+                effort.layouts,
+                fit.basis,
+                self.method.lambda_,
+            )
+            start = replace(
+                fit, spline=smooth.spline, penalty=smooth.penalty, tension=smooth.tension
+            )
             visited: list[Point[IndexFit]] = []
             # Knots that are about to be placed again are not worth a long descent.
             steps = _SEARCH_STEPS if remaining else most_steps
@@ -174,7 +192,9 @@ class SingleIndex(Model):
             if settled and solution.problem and steps < most_steps:
                 solution = descend(solution.fit, evaluate, tolerance, True, most_steps)
             fit = solution.fit
-            if len(visited) == 1 or (settled and not fit.spline.swings_past(fit.spline(fit.index(rows.x))[0])):
+            if len(visited) == 1 or (
+                settled and not fit.spline.swings_past(fit.spline(fit.index(rows.x))[0])
+            ):
                 break
         return solution
 
@@ -201,7 +221,11 @@ def _grid_slopes(fit: IndexFit, rows: Block) -> list[Floats]:
         if len(np.unique(rows.x[:1000, order[discrete]])) > _MOST_GRID_VALUES:
             break
         discrete += 1
-    cuts = [k for k in range(2, discrete + 1) if size[order[k - 1]] > 2 * size[order[k]] > 1e-2 * size.max()]
+    cuts = [
+        k
+        for k in range(2, discrete + 1)
+        if size[order[k - 1]] > 2 * size[order[k]] > 1e-2 * size.max()
+    ]
     return [fit.slopes * ~np.isin(np.arange(len(fit.slopes)), order[k:]) for k in cuts[:2]]
 
 

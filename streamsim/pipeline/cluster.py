@@ -30,10 +30,17 @@ def run_on_cluster(
     states = []
     for at in range(0, len(spans), length):
         group = spans[at : at + length]
-        part = whole if whole is not None else source.part(range(group[0].rows.start, group[-1].rows.stop))
+        part = (
+            whole
+            if whole is not None
+            else source.part(range(group[0].rows.start, group[-1].rows.stop))
+        )
         states.append(dask.delayed(_run)(shared, part, _Opaque(group)))
     while len(states) > 1:
-        states = [dask.delayed(_merge)(shared, *states[at : at + _FAN_IN]) for at in range(0, len(states), _FAN_IN)]
+        states = [
+            dask.delayed(_merge)(shared, *states[at : at + _FAN_IN])
+            for at in range(0, len(states), _FAN_IN)
+        ]
     state: State = client.compute(states[0]).result().value
     report(len(rows), len(rows))
     return state
@@ -50,7 +57,10 @@ def _run(work: _Opaque, source: Any, spans: _Opaque) -> _Opaque:
     # Copies, since tasks on one worker share their arguments, and a pass remembers its cutoff.
     own: Pass[Any] = copy.copy(work.value)
     group: list[Span] = spans.value
-    with copy.deepcopy(source.value) if isinstance(source, _Opaque) else source as opened, use_threads(1):
+    with (
+        copy.deepcopy(source.value) if isinstance(source, _Opaque) else source as opened,
+        use_threads(1),
+    ):
         return _Opaque(reduce(own.merge, (own.run(opened, span) for span in group)))
 
 

@@ -61,7 +61,9 @@ class Estimate:
     def coefficient_variances(self) -> Variance:
         """In the user's units."""
         to_user = self.solution.fit.coefficients().jacobian @ self.solution.whitener.T
-        return Variance(*(np.maximum(((to_user @ v) * to_user).sum(axis=1), 0) for v in self.variance))
+        return Variance(
+            *(np.maximum(((to_user @ v) * to_user).sum(axis=1), 0) for v in self.variance)
+        )
 
     @property
     def distance(self) -> float:

@@ -105,9 +105,13 @@ class SandwichPass:
             block = source.read(rows).complete()
             pieces = parts(len(block), len(self.solution.whitener))
             matrix = sum(influence(self.solution, block[part]).sandwich() for part in pieces)
-            return np.asarray(matrix), block[np.arange(-rows.start % self.stride, len(block), self.stride)]
+            return np.asarray(matrix), block[
+                np.arange(-rows.start % self.stride, len(block), self.stride)
+            ]
 
         return reduce(self.merge, map(of_block, span.blocks()))
 
-    def merge(self, earlier: tuple[Floats, Block], later: tuple[Floats, Block]) -> tuple[Floats, Block]:
+    def merge(
+        self, earlier: tuple[Floats, Block], later: tuple[Floats, Block]
+    ) -> tuple[Floats, Block]:
         return earlier[0] + later[0], Block.concatenate([earlier[1], later[1]])

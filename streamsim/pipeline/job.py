@@ -34,7 +34,9 @@ class Job:
     method: Method
     plan: Plan
     setting: Setting
-    seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(("pilot", "score", "draw", "fit"), 0.0))
+    seconds: dict[str, float] = field(
+        default_factory=lambda: dict.fromkeys(("pilot", "score", "draw", "fit"), 0.0)
+    )
 
     @property
     def rows(self) -> range:
@@ -76,7 +78,9 @@ class Job:
 
 
 @contextlib.contextmanager
-def start_job(source: Source, method: Method, resources: Resources, setting: Setting) -> Iterator[Job]:
+def start_job(
+    source: Source, method: Method, resources: Resources, setting: Setting
+) -> Iterator[Job]:
     method = replace(method, seed=pick_seed()) if method.seed is None else method
     with naming(source.name):
         plan = make_plan(source, method, resources, setting.process_bytes)

@@ -69,9 +69,18 @@ def pick_rows(job: Job, model: Model, labels: Sequence[Any], size: int) -> Picks
     else:
         sample = uniform_sample(job, size)
     if len(sample) < size:
-        raise DataError(f"{size:,} rows were asked for, but only {len(sample):,} complete ones are left")
+        raise DataError(
+            f"{size:,} rows were asked for, but only {len(sample):,} complete ones are left"
+        )
     row = sample.rows.row
-    return Picks(row, 1 / sample.weight, np.full(size, np.nan), job.source.kept(row), job.seed, job.source.paths)
+    return Picks(
+        row,
+        1 / sample.weight,
+        np.full(size, np.nan),
+        job.source.kept(row),
+        job.seed,
+        job.source.paths,
+    )
 
 
 def fit_labels(job: Job, model: Model, labels: Sequence[Any]) -> tuple[Estimate, Labelled]:
@@ -79,14 +88,22 @@ def fit_labels(job: Job, model: Model, labels: Sequence[Any]) -> tuple[Estimate,
     tally = job.run(ReservoirPass(np.uint64(0), 0)).tally
     with job.timed("fit"):
         found = estimate_labelled(model, _enough(known, model), tally)
-    facts = {"pilot_rows": len(known.lists[0]), "rows_unlabelled": known.unlabelled, "rounds": len(known.lists) - 1}
+    facts = {
+        "pilot_rows": len(known.lists[0]),
+        "rows_unlabelled": known.unlabelled,
+        "rounds": len(known.lists) - 1,
+    }
     return replace(found, facts=found.facts | facts), known
 
 
 def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:
     sheets = [_sheet(item, number, job.rows) for number, item in enumerate(labels, 1)]
-    sheets.sort(key=lambda sheet: np.ptp(sheet.probability) > 0 if len(sheet.row) else True)  # the pilot first
-    text = {label.casefold(): label for s in sheets[::-1] for label in s.label if isinstance(label, str)}
+    sheets.sort(
+        key=lambda sheet: np.ptp(sheet.probability) > 0 if len(sheet.row) else True
+    )  # the pilot first
+    text = {
+        label.casefold(): label for s in sheets[::-1] for label in s.label if isinstance(label, str)
+    }
     numbers = any(isinstance(label, float) for sheet in sheets for label in sheet.label)
     levels = tuple(text[key] for key in sorted(text)) if text and not numbers else None
     given: dict[int, tuple[float, str]] = {}
@@ -94,7 +111,11 @@ def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:
     for sheet in sheets:
         y = np.full(len(sheet.row), np.nan)
         for i in np.argsort(sheet.line):
-            row, label, place = int(sheet.row[i]), sheet.label[i], f"{sheet.name}, line {sheet.line[i]}"
+            row, label, place = (
+                int(sheet.row[i]),
+                sheet.label[i],
+                f"{sheet.name}, line {sheet.line[i]}",
+            )
             if label is None:
                 continue
             value, model = _value(label, levels, model, place)
@@ -113,7 +134,9 @@ def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:
     return Labelled([one for one in lists if len(one)], asked, levels)
 
 
-def _value(label: str | float, levels: tuple[str, ...] | None, model: Model, place: str) -> tuple[float, Model]:
+def _value(
+    label: str | float, levels: tuple[str, ...] | None, model: Model, place: str
+) -> tuple[float, Model]:
     if isinstance(label, str):
         if levels is None or not model.takes_text:
             raise StreamsimError(f'{place}: the label "{label}" is not a number')
@@ -125,7 +148,11 @@ def _value(label: str | float, levels: tuple[str, ...] | None, model: Model, pla
             raise DataError(f"the label {value} is not finite")
         return value, model.having_seen(np.array([value]))
     except DataError as error:
-        cause = f"a logistic response has two values, but this has {', '.join(levels)}" if levels else error
+        cause = (
+            f"a logistic response has two values, but this has {', '.join(levels)}"
+            if levels
+            else error
+        )
         raise StreamsimError(f"{place}: {cause}") from None
 
 
@@ -145,5 +172,8 @@ def _sheet(item: Any, number: int, rows: range) -> LabelSheet:
     name = f"list {number} of the labels"
     for row in item.row[(item.row < rows.start) | (item.row >= rows.stop)][:1]:
         raise StreamsimError(f"{name}: row {row} is outside the table")
-    label = [v if v is None or isinstance(v, str) else None if v != v else float(v) for v in item.y.tolist()]
+    label = [
+        v if v is None or isinstance(v, str) else None if v != v else float(v)
+        for v in item.y.tolist()
+    ]
     return LabelSheet(name, item.row, item.probability, label, np.arange(1, len(item) + 1))

@@ -148,7 +148,9 @@ class ScorePass:
     def merge(self, earlier: Scores, later: Scores) -> Scores:
         earlier.tile_mass.extend(later.tile_mass)
         self._cutoff = earlier.top.merge(later.top).cutoff
-        return earlier._replace(sums=add(earlier.sums, later.sums), tally=add(earlier.tally, later.tally))
+        return earlier._replace(
+            sums=add(earlier.sums, later.sums), tally=add(earlier.tally, later.tally)
+        )
 
 
 @dataclass

@@ -26,7 +26,9 @@ def draw_pilot(job: Job, model: Model) -> Pilot:
     if len(job.rows) > job.plan.whole:
         sample = uniform_sample(job, job.plan.pilot)
         if sample.weight.sum() > job.plan.whole:
-            return Pilot(sample if job.method.response_free else _with_rare_rows(job, model, sample))
+            return Pilot(
+                sample if job.method.response_free else _with_rare_rows(job, model, sample)
+            )
     everything = job.run(ReservoirPass(_key(job), 2 * job.plan.whole))
     sample = priority_sample(everything.tops[0])
     if len(sample) < everything.tally.used:  # the estimate of their number was far too low
@@ -80,7 +82,9 @@ def _with_rare_rows(job: Job, model: Model, uniform: Sample) -> Sample:
     found = job.run(ReservoirPass(_key(job), size, common=common))
     rare_size = min(int(found.counts[1]), size // 2)
     strata = []
-    for top, count, wanted in zip(found.tops, found.counts, (size - rare_size, rare_size), strict=True):
+    for top, count, wanted in zip(
+        found.tops, found.counts, (size - rare_size, rare_size), strict=True
+    ):
         top.size = wanted
         rows = block_from(top.rows())
         strata.append(Sample.included_with(rows, np.full(len(rows), len(rows) / max(count, 1))))

@@ -18,6 +18,8 @@ MB = 2**20
 BLOCK_BYTES = 4 * MB
 _LEAST_BLOCK_ROWS = 256
 _LEAST_PILOT, _LEAST_SIZE = 5_000, 20_000
+# Below about this many samples' worth of rows, fitting them all is as fast as drawing some.
+_WHOLE_SAMPLES = 3
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -71,7 +73,7 @@ def make_plan(source: Source, method: Method, resources: Resources, process_byte
     pilot, size = method.pilot or default_pilot, method.size or default_size
     if method.size and not method.pilot:
         pilot = min(pilot, max(size, min(_LEAST_PILOT, rows // 4)))
-    whole = max(pilot, size) if method.pilot or method.size else pilot + size
+    whole = max(pilot, size) if method.pilot or method.size else pilot + _WHOLE_SAMPLES * size
     threads = resources.threads or core_count()
     plan = Plan(pilot, size, whole, block_rows(rows, columns), threads, size)
 
@@ -87,7 +89,9 @@ def make_plan(source: Source, method: Method, resources: Resources, process_byte
     while need(plan) > budget and plan.block_rows > least_block:
         plan = replace(plan, block_rows=plan.block_rows // 2)
     least_size = method.size or max(2_000, 20 * columns)
-    while need(plan) > budget and (plan.size > least_size or plan.whole > max(plan.size, plan.pilot)):
+    while need(plan) > budget and (
+        plan.size > least_size or plan.whole > max(plan.size, plan.pilot)
+    ):
         size = max(int(0.9 * plan.size), least_size)
         # The pilot is freed before the draw, so it can grow toward the sample to make up for it.
         pilot = method.pilot or min(size, default_pilot * default_size // size)
@@ -117,5 +121,7 @@ def _available_bytes() -> int:
     available = int(psutil.virtual_memory().available)
     for path in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):  # no container, or "max"
-            available = min(available, int(Path(path).read_text()) - psutil.Process().memory_info().rss)
+            available = min(
+                available, int(Path(path).read_text()) - psutil.Process().memory_info().rss
+            )
     return available

@@ -67,10 +67,15 @@ def estimate_labelled(model: Model, sample: Sample, tally: Tally) -> Estimate:
         return replace(weighted, facts={"estimator": "weighted"})
 
     plain = model.fit(sample.rows, replace(table, rows=len(sample)), weighted.solution.fit)
-    own, full = _influences(plain, sample, 1.0), _influences(weighted.solution, sample, sample.weight)
+    own, full = (
+        _influences(plain, sample, 1.0),
+        _influences(weighted.solution, sample, sample.weight),
+    )
     facts: dict[str, object] = {"estimator": "unweighted"}
     if model.method.estimator == "auto":
-        facts["hausman_p"] = p = _hausman(plain.fit, weighted.solution.fit, own - full * sample.weight)
+        facts["hausman_p"] = p = _hausman(
+            plain.fit, weighted.solution.fit, own - full * sample.weight
+        )
         if p < _HAUSMAN_LEVEL:
             return replace(weighted, facts=facts | {"estimator": "weighted"})
 
@@ -99,4 +104,8 @@ def _hausman(plain: Fit, weighted: Fit, influence_gap: Floats) -> float:
     unit = influence_gap[varies] / scale[varies, None]
     values, axes = np.linalg.eigh(unit @ unit.T)
     real = values > 1e-9
-    return float(chdtrc(real.sum(), (np.square(gap @ axes)[real] / values[real]).sum())) if real.any() else 1.0
+    return (
+        float(chdtrc(real.sum(), (np.square(gap @ axes)[real] / values[real]).sum()))
+        if real.any()
+        else 1.0
+    )

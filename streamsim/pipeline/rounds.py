@@ -35,7 +35,9 @@ def fit_by_rounds(job: Job, model: Model) -> Estimate:
         with job.timed("fit"):
             if guide is None or guide.problem:
                 guide = model.guide(sample.weighted(), guide and guide.fit)
-            scorer = make_scorer(guide, sample.weighted(), job.method.criterion, job.method.calibrate)
+            scorer = make_scorer(
+                guide, sample.weighted(), job.method.criterion, job.method.calibrate
+            )
         sample = result = evidence = None  # type: ignore[assignment]  # free them before the draw
         sample, scores = score_and_draw(job, scorer, number)
         with job.timed("fit"):
@@ -43,7 +45,9 @@ def fit_by_rounds(job: Job, model: Model) -> Estimate:
             result = estimate(model, evidence)
             doubt = _doubt(model, result, guide, number == 1)
             sample, guide = evidence.sample, result.solution
-        noisy = number == 1 and result.distance > _tolerable_distance(job, model, result, pilot_rows)
+        noisy = number == 1 and result.distance > _tolerable_distance(
+            job, model, result, pilot_rows
+        )
         if not job.method.calibrate or not (doubt or noisy):
             break
         if result.solution.problem and number > 1:
@@ -69,7 +73,9 @@ def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Score
             scores = job.run(ScorePass(scorer, size // 2 * take_all, tile_rows(len(job.rows))))
             with job.timed("draw"):
                 largest = scores.top.rows() if take_all else None
-                plan = plan_draw((job.seed, "draw", number), job.rows, scores.tile_mass, largest, size)
+                plan = plan_draw(
+                    (job.seed, "draw", number), job.rows, scores.tile_mass, largest, size
+                )
             mass = plan.mass
         raised = scorer.with_floor_for(mass, scores.sums) if take_all else None
         if raised is None:
@@ -111,7 +117,9 @@ def _doubt(model: Model, result: Estimate, guide: Point[Fit], is_first: bool) ->
     if evidence.whitener is None:
         return None
     chance = 3 * len(guide.whitener) / guide.terms.rows
-    allowed = (1 + _FAR + chance) * solution.terms.deviance + 1e14 * ROUNDING * solution.terms.rounding
+    allowed = (
+        1 + _FAR + chance
+    ) * solution.terms.deviance + 1e14 * ROUNDING * solution.terms.rounding
     moved = np.abs(solution.fit.coefficients().values) - np.abs(guide.fit.coefficients().values)
     se = np.sqrt(sum(result.coefficient_variances()))
     if guide.fit.deviance(rows) > allowed and (is_first or (np.abs(moved) > _AGREEMENT * se).any()):

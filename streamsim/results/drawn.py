@@ -75,7 +75,9 @@ class Drawn:
         """Columns for a data frame: row, weight, the predictors, the response, offset and kept."""
         table: dict[str, np.ndarray] = {"row": self.row, "weight": self.weight}
         roles = self.roles()
-        table |= dict(zip(roles["x"] + roles["linear"], self.X.T, strict=True)) | {roles["y"]: self.y}
+        table |= dict(zip(roles["x"] + roles["linear"], self.X.T, strict=True)) | {
+            roles["y"]: self.y
+        }
         if self.offset is not None:
             table[roles["offset"]] = self.offset
         for name, column in self.kept.items():

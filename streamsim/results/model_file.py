@@ -56,7 +56,9 @@ def load(path: str | os.PathLike[str]) -> Result:
             raise ValueError("its contents do not match its checksum")
         parameters, points = state.pop("parameters"), np.array(state.pop("points"), float).T
         covariance = np.array(parameters["covariance"], float)
-        fitted = Fitted(fit_from_state(parameters), covariance, Schema.from_state(state.pop("schema")), points)
+        fitted = Fitted(
+            fit_from_state(parameters), covariance, Schema.from_state(state.pop("schema")), points
+        )
         del state["format"], state["format_version"]
         state |= {name: np.array(state[name], float) for name in _ARRAYS}
         return Result(lambda_=state.pop("lambda"), **state, fitted=fitted, inputs=(Path(path),))

@@ -38,13 +38,17 @@ def plot(result: Result, path: str | os.PathLike[str] | None) -> "Figure":
     height = max(4.2, 1.2 + 0.17 * min(len(result.coef), _MOST_COEFFICIENTS))
     # Column names are text, so a dollar sign must not start a formula.
     with import_extra("matplotlib", "plot").rc_context({"text.parse_math": False, "font.size": 9}):
-        figure: Figure = import_extra("matplotlib.figure", "plot").Figure((13, height), layout="constrained")
+        figure: Figure = import_extra("matplotlib.figure", "plot").Figure(
+            (13, height), layout="constrained"
+        )
         panels = figure.subplots(1, 3)
         for draw, axes in zip((_link, _coefficients, _residuals), panels, strict=True):
             draw(axes, result)
             axes.spines[["top", "right"]].set_visible(False)
         warning = "" if result.converged else " (not converged)"
-        figure.suptitle(f"{result.model} model of {_short(result.response)}, {result.rows:,} rows{warning}")
+        figure.suptitle(
+            f"{result.model} model of {_short(result.response)}, {result.rows:,} rows{warning}"
+        )
         if path is not None:
             with whole_file(path, result.inputs) as temporary:
                 figure.savefig(temporary, format=kind, dpi=110)
@@ -57,11 +61,23 @@ def _link(axes: "Axes", result: Result) -> None:
     axes.scatter(index, shown, s=6, color=_POINTS, alpha=0.4, linewidths=0, label="rows, by weight")
     if result.model == "sim":
         curve = result.link(grid)
-        axes.fill_between(grid, curve.lower, curve.upper, color=_LINE, alpha=0.3, linewidth=0, label=f"{LEVEL:.0%} band")
-    axes.plot(grid, curve.value if result.model == "sim" else family.mean(grid), color=_LINE, label="fit")
+        axes.fill_between(
+            grid,
+            curve.lower,
+            curve.upper,
+            color=_LINE,
+            alpha=0.3,
+            linewidth=0,
+            label=f"{LEVEL:.0%} band",
+        )
+    axes.plot(
+        grid, curve.value if result.model == "sim" else family.mean(grid), color=_LINE, label="fit"
+    )
     if not isinstance(family, Gaussian):
         _binned_means(axes, index, shown)
-    less = " less linear terms" * (result.model == "sim" and result.fitted.schema.linear_columns > 0)
+    less = " less linear terms" * (
+        result.model == "sim" and result.fitted.schema.linear_columns > 0
+    )
     label = "index" if result.model == "sim" else "linear predictor"
     axes.set(title="Link", xlabel=label, ylabel=_short(result.response) + less)
     axes.legend(frameon=False)
@@ -74,10 +90,17 @@ def _coefficients(axes: "Axes", result: Result) -> None:
     shown = np.sort(np.argsort(-np.abs(effect))[:_MOST_COEFFICIENTS])
     position = -np.arange(len(shown))
     axes.axvline(0, color=_POINTS, linewidth=0.8)
-    axes.errorbar(effect[shown], position, xerr=margin[shown], fmt="o", markersize=3, capsize=2, color=_LINE)
+    axes.errorbar(
+        effect[shown], position, xerr=margin[shown], fmt="o", markersize=3, capsize=2, color=_LINE
+    )
     axes.set_yticks(position, [_short(result.columns[j]) for j in shown])
-    which = "Coefficients" if len(shown) == len(effect) else f"The {len(shown)} largest coefficients"
-    axes.set(title=f"{which}, with {LEVEL:.0%} intervals", xlabel="coefficient × column's standard deviation")
+    which = (
+        "Coefficients" if len(shown) == len(effect) else f"The {len(shown)} largest coefficients"
+    )
+    axes.set(
+        title=f"{which}, with {LEVEL:.0%} intervals",
+        xlabel="coefficient × column's standard deviation",
+    )
 
 
 def _residuals(axes: "Axes", result: Result) -> None:

@@ -54,7 +54,10 @@ class Outcome:
             return {}
         if isinstance(family, Gaussian):
             spread = squares - shifted**2 / rows
-            return {"r_squared": 1 - deviance / spread if spread > 0 else np.nan, "rmse": np.sqrt(deviance / rows)}
+            return {
+                "r_squared": 1 - deviance / spread if spread > 0 else np.nan,
+                "rmse": np.sqrt(deviance / rows),
+            }
         if isinstance(family, Binomial):
             return {"log_loss": deviance / rows / 2, "deviance": deviance}
         return {"mean_deviance": deviance / rows, "deviance": deviance}
@@ -78,7 +81,9 @@ class Predictor:
 
     def blocks(self) -> Iterator[tuple[dict[str, np.ndarray], Outcome]]:
         rows = range(self.source.start, self.source.stop)
-        return map_in_order(self._block, Span(rows, block_rows(0, len(self.result.columns))).blocks())
+        return map_in_order(
+            self._block, Span(rows, block_rows(0, len(self.result.columns))).blocks()
+        )
 
     def _block(self, rows: slice) -> tuple[dict[str, np.ndarray], Outcome]:
         fit, block = self.result.fitted.fit, self.source.read(rows)
@@ -92,23 +97,33 @@ class Predictor:
             predictor[~known] = np.nan
         columns: dict[str, np.ndarray] = {"prediction": fit.family.mean(predictor)}
         if self.index:
-            index = fit.reported_index(fit.index(block.x)) if isinstance(fit, IndexFit) else predictor
+            index = (
+                fit.reported_index(fit.index(block.x)) if isinstance(fit, IndexFit) else predictor
+            )
             columns["index"] = np.where(known, index, np.nan)
         if self.level is not None:
             margin = np.full(len(block), np.nan)
             margin[known] = normal_quantile(self.level) * self._standard_errors(block.x[known])
-            columns |= {"lower": fit.family.mean(predictor - margin), "upper": fit.family.mean(predictor + margin)}
+            columns |= {
+                "lower": fit.family.mean(predictor - margin),
+                "upper": fit.family.mean(predictor + margin),
+            }
         if self.source.has_response:
             outcome.errors = self._errors(block, predictor, columns["prediction"])
         if outcome.unpredicted:
             outcome.unseen = self.source.unseen_levels(rows)
-        kept = {name + "_" * (name in columns): column for name, column in self.source.kept(rows).items()}
+        kept = {
+            name + "_" * (name in columns): column
+            for name, column in self.source.kept(rows).items()
+        }
         return kept | columns, outcome
 
     def _standard_errors(self, x: Floats) -> Floats:
         fit, covariance = self.result.fitted.fit, self.result.fitted.covariance
         pieces = parts(len(x), len(covariance))
-        return np.concatenate([standard_errors(fit.jacobian(x[part])[0], covariance) for part in pieces])
+        return np.concatenate(
+            [standard_errors(fit.jacobian(x[part])[0], covariance) for part in pieces]
+        )
 
     def _errors(self, block: Block, predictor: Floats, mean: Floats) -> Errors:
         family = self.result.fitted.fit.family
@@ -118,7 +133,9 @@ class Predictor:
                 both = np.isfinite(y) & np.isfinite(mean)
                 y, predictor, mean = y[both], predictor[both], mean[both]
         shifted = y - self.result.fitted.points[0, 2]  # any typical value keeps the digits
-        return Errors(len(y), family.deviance(y, predictor, mean).sum(), shifted.sum(), shifted @ shifted)
+        return Errors(
+            len(y), family.deviance(y, predictor, mean).sum(), shifted.sum(), shifted @ shifted
+        )
 
 
 def predict_in_memory(
@@ -128,11 +145,18 @@ def predict_in_memory(
     selection, _, resources = split_options(options)
     if isinstance(data, list | tuple) and not isinstance(data[0], str | os.PathLike):
         data = np.asarray(data)
-    if isinstance(data, np.ndarray) and data.ndim == 1 and not data.dtype.names and len(result.columns) > 1:
+    if (
+        isinstance(data, np.ndarray)
+        and data.ndim == 1
+        and not data.dtype.names
+        and len(result.columns) > 1
+    ):
         data = data[None]
     outcome, blocks = Outcome(), []
     with (
-        open_source(data, selection, arrays=arrays, response="absent", schema=_schema(result)) as source,
+        open_source(
+            data, selection, arrays=arrays, response="absent", schema=_schema(result)
+        ) as source,
         naming(source.name),
         use_threads(resources.threads or core_count()),
     ):

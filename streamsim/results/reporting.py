@@ -19,7 +19,9 @@ from streamsim.sources.schema import Schema
 _PLOTTED_POINTS = 1000
 
 
-def report(estimate: Estimate, schema: Schema, selection: Selection, method: Method, **facts: Any) -> Result:
+def report(
+    estimate: Estimate, schema: Schema, selection: Selection, method: Method, **facts: Any
+) -> Result:
     """`facts` are the fields that only the caller knows: the source's name, and the times."""
     fit, terms, evidence = estimate.solution.fit, estimate.solution.terms, estimate.evidence
     columns, tally = schema.columns, evidence.tally
@@ -52,20 +54,28 @@ def report(estimate: Estimate, schema: Schema, selection: Selection, method: Met
         knots=len(fit.spline.knots.at) - 2 if isinstance(fit, IndexFit) else None,
         event=_event(fit, schema),
         deviance=float(terms.deviance / terms.weight * tally.used),
-        dispersion=float(terms.pearson / terms.weight * rows / max(rows - len(estimate.variance.full), 1)),
+        dispersion=float(
+            terms.pearson / terms.weight * rows / max(rows - len(estimate.variance.full), 1)
+        ),
         distance=estimate.distance,
         seed=method.seed or 0,
         converged=estimate.solution.problem is None,
         problem=estimate.solution.problem,
         options=plain(_given(selection) | _given(method)),
         version=__version__,
-        fitted=Fitted(fit, sum(estimate.covariance(), np.zeros(())), schema, _points(fit, evidence.sample)),
+        fitted=Fitted(
+            fit, sum(estimate.covariance(), np.zeros(())), schema, _points(fit, evidence.sample)
+        ),
         **defaults | estimate.facts | facts,
     )
 
 
 def _given(options: Selection | Method) -> dict[str, Any]:
-    return {name.rstrip("_"): value for name, value in asdict(options).items() if value not in (None, ())}
+    return {
+        name.rstrip("_"): value
+        for name, value in asdict(options).items()
+        if value not in (None, ())
+    }
 
 
 def _event(fit: Fit, schema: Schema) -> float | str | None:
@@ -86,5 +96,7 @@ def _points(fit: Fit, sample: Sample) -> Floats:
         index = fit.reported_index(fit.index(rows.x))
         at_zero = fit.linear_part(np.zeros((1, len(fit.slopes))))
         shown = fit.spline(fit.index(rows.x))[0] + at_zero + at.residual
-    points = np.column_stack([index, shown, at.mean, at.residual / np.sqrt(np.maximum(at.variance, 1e-12))])
+    points = np.column_stack(
+        [index, shown, at.mean, at.residual / np.sqrt(np.maximum(at.variance, 1e-12))]
+    )
     return points[np.argsort(index)]

@@ -128,7 +128,9 @@ class Result:
         margin = normal_quantile(level) * standard_errors(jacobian, self.fitted.covariance)
         return Curve(index, value, value - margin, value + margin)
 
-    def predict(self, X: Any, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None) -> Floats:
+    def predict(
+        self, X: Any, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None
+    ) -> Floats:
         """The mean response for each row of an array, frame or file; NaN where a value is missing."""
         return self.predict_columns(X, offset=offset, exposure=exposure)["prediction"]
 
@@ -159,7 +161,9 @@ class Result:
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", not converged"
-        return f"<streamsim.Result: {self.model}, {self.rows:,} rows, {len(self.coef)} columns{state}>"
+        return (
+            f"<streamsim.Result: {self.model}, {self.rows:,} rows, {len(self.coef)} columns{state}>"
+        )
 
 
 def standard_errors(jacobian: RowMatrix, covariance: Floats) -> Floats:

@@ -31,7 +31,9 @@ class Summary(str):
     def __new__(cls, result: Result) -> Self:
         head, cells, notes = _heading(result), _cells(result), _notes(result)
         plot = _text_plot(result) if result.model == "sim" else []
-        wrapped = [line for note in notes for line in textwrap.wrap(note, _WIDTH, subsequent_indent="  ")]
+        wrapped = [
+            line for note in notes for line in textwrap.wrap(note, _WIDTH, subsequent_indent="  ")
+        ]
         sections = [head, aligned(cells), plot, wrapped]
         summary = super().__new__(cls, "\n\n".join("\n".join(lines) for lines in sections if lines))
         rows = (
@@ -65,7 +67,10 @@ def _heading(result: Result) -> list[str]:
     if result.exact:
         how = "every row fitted"
     else:
-        how = f"pilot {result.pilot_rows:,}, " * bool(result.pilot_rows) + f"sample {result.sample_rows:,}"
+        how = (
+            f"pilot {result.pilot_rows:,}, " * bool(result.pilot_rows)
+            + f"sample {result.sample_rows:,}"
+        )
         how += f", {result.rounds} rounds" * (result.rounds > 1)
     return [
         printable(f"{_TITLES[result.model]} of {result.response} in {result.source}"),
@@ -112,9 +117,13 @@ def _notes(result: Result) -> list[str]:
         if result.event is not None:
             event = result.event if isinstance(result.event, str) else f"{result.event:g}"
             notes.append(f"The event is {result.response} = {event}.")
-        notes.append(f"Deviance {result.deviance:,.0f}, dispersion {result.dispersion:.3g}{estimated}.")
+        notes.append(
+            f"Deviance {result.deviance:,.0f}, dispersion {result.dispersion:.3g}{estimated}."
+        )
     else:
-        notes.append(f"Root mean squared error {np.sqrt(result.deviance / result.rows):.4g}{estimated}.")
+        notes.append(
+            f"Root mean squared error {np.sqrt(result.deviance / result.rows):.4g}{estimated}."
+        )
     if result.lambda_ or result.knots is not None:
         knots = "" if result.knots is None else f", {result.knots} interior knots"
         notes.append(f"Penalty lambda {result.lambda_:.3g}{knots}.")
@@ -149,7 +158,9 @@ def _estimator(result: Result) -> list[str]:
         if result.estimator == "weighted"
         else "it is more precise, and agrees with the weighted fit"
     )
-    return [f"The estimator is {result.estimator}: {why} (Hausman test, p = {result.hausman_p:.2g})."]
+    return [
+        f"The estimator is {result.estimator}: {why} (Hausman test, p = {result.hausman_p:.2g})."
+    ]
 
 
 def _rows(result: Result) -> list[str]:
@@ -174,7 +185,11 @@ def _text_plot(result: Result) -> list[str]:
     labels = {_PLOT_HEIGHT - 1: f"{value.max():.4g}", 0: f"{value.min():.4g}"}
     margin = max(map(len, labels.values()))
     lines = [
-        (labels.get(level, "").rjust(margin) + " |" + "".join(np.where(height == level, "*", " "))).rstrip()
+        (
+            labels.get(level, "").rjust(margin)
+            + " |"
+            + "".join(np.where(height == level, "*", " "))
+        ).rstrip()
         for level in reversed(range(_PLOT_HEIGHT))
     ]
     axis = f"{low:<12.4g}{'index':^{_PLOT_WIDTH - 24}}{high:>12.4g}"

@@ -42,7 +42,9 @@ class _Dual(NamedTuple):
     hessian: Floats
 
 
-def calibrate(sample: Sample, auxiliaries: Auxiliaries, totals: Floats) -> tuple[Sample, Calibration]:
+def calibrate(
+    sample: Sample, auxiliaries: Auxiliaries, totals: Floats
+) -> tuple[Sample, Calibration]:
     """w' = w·(1 + 0.9·tanh(z/0.9)) with z = w(1 − q)·aᵀη, so weights stay positive and bounded.
 
     An auxiliary that rests on few rows is matched loosely, and not at all below ten.

@@ -53,7 +53,9 @@ def _binomial(trials: int, chance: float, key: np.uint64, number: int) -> int:
     rare = min(chance, 1.0 - chance)
     hits, left = 0, trials
     while left > 0 and rare > 0.0:
-        batch = left if left * rare <= _LARGEST_INVERTED_MEAN else int(_LARGEST_INVERTED_MEAN / rare)
+        batch = (
+            left if left * rare <= _LARGEST_INVERTED_MEAN else int(_LARGEST_INVERTED_MEAN / rare)
+        )
         u = _uniform(key, number)
         if u > 1.0 - batch * rare:  # otherwise u is surely below P(0)
             mass, count = math.exp(batch * math.log1p(-rare)), 0

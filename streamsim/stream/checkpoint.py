@@ -8,7 +8,13 @@ from typing import Any, TypeVar
 import h5py
 
 from streamsim.files.atomic import whole_file
-from streamsim.files.trees import check_format, check_replaceable, read_tree, reading_stored, write_tree
+from streamsim.files.trees import (
+    check_format,
+    check_replaceable,
+    read_tree,
+    reading_stored,
+    write_tree,
+)
 from streamsim.models.catalogue import fit_from_state, fit_state, make_model
 from streamsim.models.moments import Moments
 from streamsim.models.scan_kernels import Metric
@@ -67,13 +73,22 @@ def _state_tree(state: StreamState) -> dict[str, Any]:
         return {"rows": top.rows(), "size": top.size, "cutoff": top.cutoff}
 
     now = state.scoring
-    scoring = now and vars(now) | {"scorer": now.scorer.metric._asdict(), "schema": asdict(now.schema)}
+    scoring = now and vars(now) | {
+        "scorer": now.scorer.metric._asdict(),
+        "schema": asdict(now.schema),
+    }
     return vars(state) | {
         "schema": asdict(state.schema),
         "sample": top(state.sample),
         "reservoir": top(state.reservoir),
         "stretches": [
-            {"guide": fit_state(s.guide), "schema": asdict(s.schema), "gram": s.gram} for s in state.stretches
+            {
+                "guide": fit_state(s.guide),
+                "schema": asdict(s.schema),
+                "gram": s.gram,
+                "weight": s.weight,
+            }
+            for s in state.stretches
         ],
         "scoring": scoring,
         "moments": state.moments and list(map(asdict, state.moments)),
@@ -88,7 +103,8 @@ def _state_from(tree: dict[str, Any]) -> StreamState:
         return restored
 
     stretches = [
-        Stretch(fit_from_state(s["guide"]), Schema.from_state(s["schema"]), s["gram"]) for s in tree["stretches"]
+        Stretch(fit_from_state(s["guide"]), Schema.from_state(s["schema"]), s["gram"], s["weight"])
+        for s in tree["stretches"]
     ]
     if now := tree["scoring"]:
         scorer = Scorer(stretches[now["stretch"]].guide, Metric(**now["scorer"]))

@@ -50,8 +50,14 @@ def gather_evidence(state: StreamState, model: Model, schema: Schema, tally: Tal
     for _ in range(_CALIBRATIONS):
         fit = model.guide(evidence.sample.weighted(), fit).fit
         evidence = Evidence(drawn, table, tally, fit)  # frees the earlier auxiliaries
-        values, totals = stretch_auxiliaries(drawn, member, state.stretches, as_seen.rows, state.schema, fit)
+        values, totals = stretch_auxiliaries(
+            drawn, member, state.stretches, as_seen.rows, state.schema, fit
+        )
         evidence = replace(evidence, auxiliaries=np.vstack([values, counted]))
-        tilted, calibration = calibrate(drawn, evidence.auxiliary_rows, np.append(totals, state.weight))
+        tilted, calibration = calibrate(
+            drawn,
+            evidence.auxiliary_rows,
+            np.append(totals, sum(s.weight for s in state.stretches)),
+        )
         evidence = replace(evidence, sample=tilted, whitener=calibration.whitener)
     return evidence

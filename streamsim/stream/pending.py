@@ -17,7 +17,9 @@ class Pending:
         for name, column in columns.items():
             held = self._columns.get(name)
             if held is None:
-                held = self._columns[name] = np.empty((self.capacity, *column.shape[1:]), column.dtype)
+                held = self._columns[name] = np.empty(
+                    (self.capacity, *column.shape[1:]), column.dtype
+                )
             held[self.count : end] = column[start:stop]
         self.count = end
 

@@ -22,7 +22,11 @@ def _pick(values: Floats, old: list[str], new: list[str]) -> Floats:
 def recode(block: Block, old: Schema, new: Schema) -> Block:
     if old.terms != new.terms:
         block = replace(block, x=_pick(block.x, old.columns, new.columns))
-    if old.response_levels and new.response_levels and old.response_levels[0] != new.response_levels[0]:
+    if (
+        old.response_levels
+        and new.response_levels
+        and old.response_levels[0] != new.response_levels[0]
+    ):
         block = replace(block, y=1 - block.y)
     return block
 
@@ -37,15 +41,23 @@ def union(ours: Schema, theirs: Schema) -> Schema:
     """Our terms, with every level that either has seen."""
     by_name = {term.name: term for term in theirs.terms}
     for name in by_name.keys() ^ {term.name for term in ours.terms}:
-        raise DataError(f'only one of them has the column "{name}".{suggestion(name, by_name.keys() - {name})}')
-    if replace(ours, terms=(), response_levels=None) != replace(theirs, terms=(), response_levels=None):
-        raise DataError("they differ in their response, offset, exposure, weights or missing values")
+        raise DataError(
+            f'only one of them has the column "{name}".{suggestion(name, by_name.keys() - {name})}'
+        )
+    if replace(ours, terms=(), response_levels=None) != replace(
+        theirs, terms=(), response_levels=None
+    ):
+        raise DataError(
+            "they differ in their response, offset, exposure, weights or missing values"
+        )
     terms = []
     for term in ours.terms:
         other = by_name[term.name]
         if (term.levels is None, term.linear) != (other.levels is None, other.linear):
             raise DataError(f'"{term.name}" is a different kind of column in each')
-        levels = term.levels and tuple(sorted({*term.levels, *(other.levels or ())})) or other.levels
+        levels = (
+            term.levels and tuple(sorted({*term.levels, *(other.levels or ())})) or other.levels
+        )
         terms.append(replace(term, levels=levels))
     labels = tuple(dict.fromkeys((ours.response_levels or ()) + (theirs.response_levels or ())))
     if len(labels) > 2:
@@ -67,7 +79,9 @@ def with_references(schema: Schema, counts: dict[str, float], chosen: tuple[str,
         frequent = term.levels[int(np.argmax([counts.get(column, 0) for column in term.columns]))]
         reference = wanted.get(term.name, frequent)
         if reference not in term.levels:
-            raise DataError(f'"{term.name}" has had no level "{reference}".{suggestion(reference, term.levels)}')
+            raise DataError(
+                f'"{term.name}" has had no level "{reference}".{suggestion(reference, term.levels)}'
+            )
         return replace(term, reference=reference)
 
     labels = schema.response_levels and tuple(sorted(schema.response_levels))

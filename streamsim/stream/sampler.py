@@ -46,15 +46,26 @@ class StreamSampler:
     are fitted, or an earlier result to use in their place.
     """
 
-    def __init__(self, model: str | None = None, *, pilot: int | Result | None = None, **options: Any) -> None:
+    def __init__(
+        self, model: str | None = None, *, pilot: int | Result | None = None, **options: Any
+    ) -> None:
         self._prior: tuple[Fit, Schema] | None = None
         if isinstance(pilot, Result):
             if (model or pilot.model).lower() != pilot.model:
                 raise StreamsimError(f"the pilot is a {pilot.model} model, not a {model} model")
             model, self._prior, pilot = pilot.model, (pilot.fitted.fit, pilot.fitted.schema), None
-        self._selection, method, resources = split_options(options | {"model": model, "pilot": pilot})
-        if method.exact or method.criterion != Method.criterion or resources.memory or self._selection.rows:
-            raise StreamsimError("exact, criterion, rows and memory do not apply to a stream; size sets its memory")
+        self._selection, method, resources = split_options(
+            options | {"model": model, "pilot": pilot}
+        )
+        if (
+            method.exact
+            or method.criterion != Method.criterion
+            or resources.memory
+            or self._selection.rows
+        ):
+            raise StreamsimError(
+                "exact, criterion, rows and memory do not apply to a stream; size sets its memory"
+            )
         self._threads = resources.threads or core_count()
         self._method = replace(
             method,
@@ -75,7 +86,9 @@ class StreamSampler:
     def rows_seen(self) -> int:
         return self._seen
 
-    def update(self, X: Any, y: Any = None, *, batch_id: Hashable | None = None, **columns: Any) -> Self:
+    def update(
+        self, X: Any, y: Any = None, *, batch_id: Hashable | None = None, **columns: Any
+    ) -> Self:
         """Take a batch. `columns` may give `offset`, `exposure` or `weights` as arrays.
 
         A batch whose `batch_id` was seen before is skipped. A bad one raises and changes nothing.
@@ -85,11 +98,15 @@ class StreamSampler:
         try:
             rows, model, schema, tally = self._plain(X, y, columns) or self._encoded(X, y, columns)
         except DataError as error:
-            raise StreamsimError(f"{_NAME}, in the batch from row {self._seen:,}: {error}") from None
+            raise StreamsimError(
+                f"{_NAME}, in the batch from row {self._seen:,}: {error}"
+            ) from None
         self._adopt(schema, model)
         self._tally = tally
         if batch_id is not None:
-            self._batches[str(batch_id)] = f"{len(rows['y'])}/{np.nansum(rows['y'])}/{np.nansum(rows['x'][:1])}"
+            self._batches[str(batch_id)] = (
+                f"{len(rows['y'])}/{np.nansum(rows['y'])}/{np.nansum(rows['x'][:1])}"
+            )
         self._take(rows)
         self._seen += len(rows["y"])
         return self
@@ -102,7 +119,15 @@ class StreamSampler:
                 return self
             theirs = other._state.schema
             schema = union(self._state.schema, theirs) if self._state else theirs
-            seen = recode(Block(np.empty(0, np.int64), np.empty((0, len(theirs.columns))), np.array(other._model.responses)), theirs, schema).y
+            seen = recode(
+                Block(
+                    np.empty(0, np.int64),
+                    np.empty((0, len(theirs.columns))),
+                    np.array(other._model.responses),
+                ),
+                theirs,
+                schema,
+            ).y
             model = self._model_for(schema).having_seen(seen)
         self._adopt(schema, model)
         assert self._state
@@ -131,7 +156,9 @@ class StreamSampler:
             evidence, model, schema, _ = self._evidence()
             found = replace(estimate(model, evidence), facts=self._facts(evidence))
             seconds = {"score": self._seconds, "fit": time.perf_counter() - start}
-            return report(found, schema, self._selection, self._method, source=_NAME, seconds=seconds)
+            return report(
+                found, schema, self._selection, self._method, source=_NAME, seconds=seconds
+            )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state to an HDF5 file, atomically."""
@@ -145,9 +172,17 @@ class StreamSampler:
 
         return restore(cls, path)
 
-    def _plain(self, X: Any, y: Any, columns: dict[str, Any]) -> tuple[dict[str, Any], Model, Schema, Tally] | None:
+    def _plain(
+        self, X: Any, y: Any, columns: dict[str, Any]
+    ) -> tuple[dict[str, Any], Model, Schema, Tally] | None:
         """A float array like the last one needs no encoding, which is what makes one row cheap."""
-        if type(X) is not np.ndarray or X.dtype != np.float64 or columns or y is None or not self._state:
+        if (
+            type(X) is not np.ndarray
+            or X.dtype != np.float64
+            or columns
+            or y is None
+            or not self._state
+        ):
             return None
         x, y = X[None] if X.ndim == 1 else X, np.asarray(y).ravel()
         if x.shape != (len(y), self._plain_width) or y.dtype.kind not in "fiub":
@@ -156,11 +191,22 @@ class StreamSampler:
         rows = {"row": np.arange(self._seen, self._seen + len(y)), "x": x, "y": y}
         return rows, self._model.having_seen(y), self._state.schema, self._tally
 
-    def _encoded(self, X: Any, y: Any, columns: dict[str, Any]) -> tuple[dict[str, Any], Model, Schema, Tally]:
-        known = self._state.schema if self._state else self._prior and without_references(self._prior[1])
+    def _encoded(
+        self, X: Any, y: Any, columns: dict[str, Any]
+    ) -> tuple[dict[str, Any], Model, Schema, Tally]:
+        known = (
+            self._state.schema
+            if self._state
+            else self._prior and without_references(self._prior[1])
+        )
         if isinstance(X, list | tuple):
             X = np.asarray(X)
-        if y is not None and np.ndim(X) == 1 and np.size(y) == 1 and not getattr(X.dtype, "names", None):
+        if (
+            y is not None
+            and np.ndim(X) == 1
+            and np.size(y) == 1
+            and not getattr(X.dtype, "names", None)
+        ):
             X, y = np.asarray(X)[None], np.ravel(y)
         block, schema, kept = encode_batch(X, {"y": y, **columns}, self._selection, known)
         model = self._model_for(schema).having_seen(block.y)
@@ -179,7 +225,9 @@ class StreamSampler:
             raise DataError(f"only some batches have {name.removeprefix(KEPT)}")
         for name, column in earlier.items():
             if not np.can_cast(rows[name].dtype, column.dtype, "same_kind"):
-                raise DataError(f'"{name.removeprefix(KEPT)}" was {column.dtype} and is now {rows[name].dtype}')
+                raise DataError(
+                    f'"{name.removeprefix(KEPT)}" was {column.dtype} and is now {rows[name].dtype}'
+                )
 
     def _model_for(self, schema: Schema) -> Model:
         if self._state and schema == self._state.schema:
@@ -218,10 +266,17 @@ class StreamSampler:
         start, block = time.perf_counter(), block_from(rows)
         if block.complete() is not block:
             complete = block.is_complete()
-            self._tally = add(self._tally, Tally(0, int((~complete).sum()), 0, _missing(block, self._state.schema)))
+            self._tally = add(
+                self._tally,
+                Tally(0, int((~complete).sum()), 0, _missing(block, self._state.schema)),
+            )
             rows = {name: column[complete] for name, column in rows.items()}
         if len(rows["y"]):
-            kept = {name.removeprefix(KEPT): column for name, column in rows.items() if name.startswith(KEPT)}
+            kept = {
+                name.removeprefix(KEPT): column
+                for name, column in rows.items()
+                if name.startswith(KEPT)
+            }
             with naming(_NAME), use_threads(1):
                 self._state.absorb(self._model, block_from(rows), kept, self._prior)
         self._seconds += time.perf_counter() - start
@@ -236,20 +291,29 @@ class StreamSampler:
         schema = with_references(state.schema, state.level_counts, self._selection.reference)
         model = make_model(self._method, schema)
         evidence = gather_evidence(state, model, schema, ended._tally._replace(used=state.used))
-        kept = {n.removeprefix(KEPT): c for n, c in state.sample.rows().items() if n.startswith(KEPT)}
+        kept = {
+            n.removeprefix(KEPT): c for n, c in state.sample.rows().items() if n.startswith(KEPT)
+        }
         return evidence, model, schema, kept
 
     def _facts(self, evidence: Evidence) -> dict[str, Any]:
         exact = evidence.moments is not None or len(evidence.sample) == evidence.tally.used
-        return {"exact": exact, "pilot_rows": 0 if exact else min(self._method.pilot or 0, evidence.tally.used)}
+        return {
+            "exact": exact,
+            "pilot_rows": 0 if exact else min(self._method.pilot or 0, evidence.tally.used),
+        }
 
     def _check_mergeable(self, other: "StreamSampler") -> None:
         for name, ours in vars(self._method).items():
             if name != "seed" and ours != getattr(other._method, name):
-                raise DataError(f"one has {name}={ours!r} and the other {getattr(other._method, name)!r}")
+                raise DataError(
+                    f"one has {name}={ours!r} and the other {getattr(other._method, name)!r}"
+                )
         if self._selection.keep != other._selection.keep:
             raise DataError("they keep different columns")
-        shared = self._state and other._state and set(self._state.origins) & set(other._state.origins)
+        shared = (
+            self._state and other._state and set(self._state.origins) & set(other._state.origins)
+        )
         if other is self or shared:
             raise DataError(
                 "they began with the same rows and seed, so one is a copy of the other or was merged "
@@ -263,4 +327,6 @@ def _missing(block: Block, schema: Schema) -> Counter[str]:
     """Of the predictors; a response is also NaN where a condition left the row out."""
     counts = (~np.isfinite(block.x)).sum(axis=0).tolist()
     by_column = dict(zip(schema.columns, counts, strict=True))
-    return +Counter({term.name: by_column[term.columns[0]] for term in schema.terms if term.columns})
+    return +Counter(
+        {term.name: by_column[term.columns[0]] for term in schema.terms if term.columns}
+    )

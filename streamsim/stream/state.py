@@ -25,6 +25,7 @@ from streamsim.stream.stretches import Stretch
 
 KEPT = "kept/"
 _DRIFT = 1.4
+_MOST_NEWS = 30.0
 _MOST_DRIFT_REFITS = 40
 
 
@@ -37,7 +38,8 @@ class Scoring:
     schema: Schema
     responses: int
     rows: int
-    mean_score: float
+    least_score: float
+    """The lowest mean score of any of its blocks."""
 
 
 @dataclass
@@ -50,14 +52,19 @@ class StreamState:
     origins: list[int] = field(default_factory=list)
     """The salt after the first block, of this sampler and of each that was merged in."""
     used: int = 0
-    weight: float = 0.0
     level_counts: Counter[str] = field(default_factory=Counter)
     stretches: list[Stretch] = field(default_factory=list)
     scoring: Scoring | None = None
     drift_refits: int = 0
     moments: list[Moments] | None = None
 
-    def absorb(self, model: Model, block: Block, kept: dict[str, np.ndarray], prior: tuple[Fit, Schema] | None) -> None:
+    def absorb(
+        self,
+        model: Model,
+        block: Block,
+        kept: dict[str, np.ndarray],
+        prior: tuple[Fit, Schema] | None,
+    ) -> None:
         """One block of complete rows."""
         digest = zlib.crc32(block.y, zlib.crc32(np.append(block.x[::64], block.x[-1])))
         self.salt = int(stream_key(self.salt, digest, len(block)))
@@ -73,28 +80,40 @@ class StreamState:
 
         more = {"score": score, "stretch": np.broadcast_to(member, len(block))}
         more |= {KEPT + name: column for name, column in kept.items()}
-        self.sample.add(priorities(stream_key(self.salt, "sample"), block.row, score), block.arrays() | more)
-        self.reservoir.add(priorities(stream_key(self.salt, "reservoir"), block.row), block.arrays())
+        self.sample.add(
+            priorities(stream_key(self.salt, "sample"), block.row, score), block.arrays() | more
+        )
+        self.reservoir.add(
+            priorities(stream_key(self.salt, "reservoir"), block.row), block.arrays()
+        )
         self.used += len(block)
-        if self.scoring:
-            self.weight += len(block) if block.weight is None else float(block.weight.sum())
         if any(term.levels for term in self.schema.terms):
-            self.level_counts.update(dict(zip(self.schema.columns, block.x.sum(axis=0).tolist(), strict=True)))
+            self.level_counts.update(
+                dict(zip(self.schema.columns, block.x.sum(axis=0).tolist(), strict=True))
+            )
 
     def _score(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Floats:
         """Influence plus distance from the centre, each over the block's mean."""
         if self.used + len(block) < 2 * len(model.columns) + model.spare_rows:
             return np.ones(len(block))
         now = self.scoring
-        if now and (now.schema, now.responses) == (self.schema, len(model.responses)) and self.used < 2 * now.rows:
+        if (
+            now
+            and (now.schema, now.responses) == (self.schema, len(model.responses))
+            and self.used < 2 * now.rows
+        ):
             scanned = self._scan(now, block)
-            drifted = scanned[0].mean() > _DRIFT * now.mean_score
+            mean_score = float(scanned[0].mean())
+            drifted, now.least_score = (
+                mean_score > _DRIFT * now.least_score,
+                min(now.least_score, mean_score),
+            )
             if not drifted or prior or self.drift_refits >= _MOST_DRIFT_REFITS:
                 return _blend(scanned, block)
             self.drift_refits += 1
         now = self.scoring = self._new_stretch(model, block, prior)
         scanned = self._scan(now, block)
-        now.mean_score = float(scanned[0].mean())
+        now.least_score = float(scanned[0].mean())
         return _blend(scanned, block)
 
     def _scan(self, now: Scoring, block: Block) -> Floats:
@@ -104,7 +123,9 @@ class StreamState:
     def _new_stretch(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Scoring:
         """The block joins the pilot whole, so that the pilot has seen what has just changed."""
         samples = [priority_sample(self.reservoir)] if self.used else []
-        pilot = Sample.concatenate([*samples, Sample.included_with(block, np.ones(len(block)))]).weighted()
+        pilot = Sample.concatenate(
+            [*samples, Sample.included_with(block, np.ones(len(block)))]
+        ).weighted()
         if prior:
             fit, schema = prior
             guide = Point(fit, fit.terms(recode(pilot, self.schema, schema)))
@@ -115,7 +136,14 @@ class StreamState:
         self.stretches.append(Stretch(guide.fit, schema))
         metric: Metric = scoring_metric(guide, "d-optimal")._replace(a=1.0)
         rows = self.used + len(block)
-        return Scoring(len(self.stretches) - 1, Scorer(guide.fit, metric), self.schema, len(model.responses), rows, 0.0)
+        return Scoring(
+            len(self.stretches) - 1,
+            Scorer(guide.fit, metric),
+            self.schema,
+            len(model.responses),
+            rows,
+            0.0,
+        )
 
     def conform(self, schema: Schema, first_row: int = 0, first_stretch: int = 0) -> None:
         """Recode to a schema with more levels, and renumber the rows and stretches."""
@@ -128,7 +156,9 @@ class StreamState:
                 if "stretch" in columns:
                     columns["stretch"] += first_stretch * (columns["stretch"] >= 0)
                 top.add(columns["key"], columns)
-        self.moments = self.moments and [recode_moments(m, self.schema, schema) for m in self.moments]
+        self.moments = self.moments and [
+            recode_moments(m, self.schema, schema) for m in self.moments
+        ]
         self.schema = schema
 
     def merge(self, other: "StreamState", first_row: int) -> None:
@@ -140,7 +170,6 @@ class StreamState:
         self.salt = int(stream_key(self.salt, other.salt))
         self.origins += other.origins
         self.used += other.used
-        self.weight += other.weight
         self.level_counts.update(other.level_counts)
         self.stretches += other.stretches
         if self.moments and other.moments:
@@ -151,4 +180,6 @@ class StreamState:
 def _blend(scanned: Floats, block: Block) -> Floats:
     influence, distance = scanned[0], np.sqrt(scanned[1], out=scanned[1])
     score = influence / (influence.mean() or 1.0) + distance / (distance.mean() or 1.0) + 0.1
+    # Under the pilot, a row's distance is about √p. A block far beyond that holds news.
+    score *= np.clip(distance.mean() / np.sqrt(block.x.shape[1] + 1), 1, _MOST_NEWS)
     return score if block.weight is None else score * block.weight

@@ -18,10 +18,12 @@ from streamsim.sampling.sample import Sample
 from streamsim.sources.schema import Schema
 from streamsim.stream.recoding import recode
 
-# Other stretches' rows steady a stretch's regressions where it has few of its own, as for a rare level.
-_BORROWED_ROWS = 2_000
-_BORROWED_SHARE = 0.01
-_RIDGE = 1e-9
+# A row's auxiliaries come from regressions that did not see it. Otherwise each stretch adds a
+# little bias in the same direction, and the standard errors come out too small.
+_FOLDS = 5
+# Mixing in the stretch's own cross-products bounds the predictions on rows that were not drawn.
+_SHRINKAGE = 1e-3
+_RIDGE = 1e-12
 
 
 @dataclass
@@ -29,9 +31,11 @@ class Stretch:
     guide: Fit
     schema: Schema
     gram: Floats | float = 0.0
+    weight: float = 0.0
 
     def add(self, rows: Block) -> None:
         """`rows` are coded as `schema` says."""
+        self.weight += len(rows) if rows.weight is None else float(rows.weight.sum())
         for part in parts(len(rows), 2 * len(self.guide.slopes) + 4):
             some = rows[part]
             self.gram = self.gram + self.guide.control_features(some).gram(some.weight)
@@ -45,29 +49,46 @@ def stretch_auxiliaries(
     `member` is each row's stretch. `seen` is the rows again, coded as `schema` says.
     """
     own_weight = np.ones(len(sample)) if sample.rows.weight is None else sample.rows.weight
-    importance = sample.noise * own_weight**2
     values, totals = np.zeros((len(fit.parameters), len(sample))), np.zeros(len(fit.parameters))
-    borrowed = np.arange(0, len(sample), len(sample) // _BORROWED_ROWS + 1)
     for number, stretch in enumerate(stretches):
         own = np.flatnonzero(member == number)
+        if len(own) < _FOLDS:  # no regression: the count alone stands for it
+            continue
+        width = len(np.atleast_2d(stretch.gram))
+        groups = [
+            (fold, own[fold::_FOLDS][part])
+            for fold in range(_FOLDS)
+            for part in parts(len(own[fold::_FOLDS]), 2 * width)
+        ]
 
         def features(which: Ints, stretch: Stretch = stretch) -> Floats:
-            return stretch.guide.control_features(recode(seen[which], schema, stretch.schema)).full()
+            return stretch.guide.control_features(
+                recode(seen[which], schema, stretch.schema)
+            ).full()
 
-        width = len(np.atleast_2d(stretch.gram))
-        mass = importance[own].sum()
-        extra = max(_BORROWED_SHARE * mass, width * importance.mean())
-        groups = [(own[part], 1.0) for part in parts(len(own), 2 * width) if len(own)]
-        groups.append((borrowed, extra / max(importance[borrowed].sum(), 1e-100)))
-        gram, cross = np.zeros((width, width)), np.zeros((width, len(totals) + 1))
-        for which, share in groups:
+        grams, crosses = (
+            np.zeros((_FOLDS, width, width)),
+            np.zeros((_FOLDS, width, len(totals) + 1)),
+        )
+        for fold, which in groups:
             at, known = fit.linearise(sample.rows[which]), features(which)
-            weighted = known * (share * importance[which])
-            gram += weighted @ known.T
-            cross += weighted @ np.vstack([at.jacobian.full(), at.residual]).T
-        slopes = solve(gram + _RIDGE * np.diag(np.diagonal(gram)), cross).T
-        totals += slopes[:-1] @ stretch.gram @ slopes[-1]
-        for which, _ in groups[:-1]:
-            predicted = slopes @ features(which)
-            values[:, which] = predicted[:-1] * (predicted[-1] * own_weight[which])
+            weighted = known * (sample.noise[which] * own_weight[which] ** 2)
+            grams[fold] += weighted @ known.T
+            crosses[fold] += weighted @ np.vstack([at.jacobian.full(), at.residual]).T
+        prior = (
+            _SHRINKAGE * (sample.noise[own] @ own_weight[own] ** 2) / stretch.weight * stretch.gram
+        )
+        slopes = []
+        for gram, cross in zip(
+            grams.sum(axis=0) - grams + prior, crosses.sum(axis=0) - crosses, strict=True
+        ):
+            slopes.append(solve(gram + _RIDGE * np.diag(np.diagonal(gram)), cross).T)
+            totals += slopes[-1][:-1] @ stretch.gram @ slopes[-1][-1] / _FOLDS
+        for fold, which in groups:
+            # The totals average the folds, so a row that was sure to be drawn must average them too.
+            known, chance = features(which), 1 / sample.weight[which]
+            for k, fitted in enumerate(slopes):
+                predicted = fitted @ known
+                share = chance / _FOLDS + (1 - chance) * (k == fold)
+                values[:, which] += predicted[:-1] * (predicted[-1] * own_weight[which] * share)
     return values, totals

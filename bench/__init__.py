@@ -1,0 +1,1 @@
+"""Benchmarks. Each module writes its own section of the docs; see docs/benchmarks.md."""
