@@ -1,0 +1,51 @@
+"""HDF5's shuffle and Fletcher-32 filters, undone without the GIL."""
+
+import numba
+import numpy as np
+
+from streamsim.compiled import kernel, reads, writes
+
+MODULUS = 2**16 - 1
+# Items at a time: few enough to stay in the cache, and to keep the sums within 64 bits.
+_TILE = 2048
+
+
+@kernel(reads(numba.uint8), numba.int64, writes(numba.uint8))
+def unshuffle(shuffled: np.ndarray, item_bytes: int, out: np.ndarray) -> None:
+    """The filter stores every item's first byte, then every second byte, and so on."""
+    count = len(shuffled) // item_bytes
+    for start in range(0, count, _TILE):
+        stop = min(start + _TILE, count)
+        tile = out[start * item_bytes : stop * item_bytes]
+        for byte in range(item_bytes):
+            plane = shuffled[byte * count + start : byte * count + stop]
+            if item_bytes == 8:  # whole words, so that the loop is vectorised
+                words, shift = tile.view(np.uint64), np.uint64(8 * byte)
+                for i in range(len(plane)):
+                    earlier = words[i] if byte else np.uint64(0)
+                    words[i] = earlier | np.uint64(plane[i]) << shift
+            else:
+                spread = tile[byte::item_bytes]
+                for i in range(len(plane)):
+                    spread[i] = plane[i]
+    for i in range(count * item_bytes, len(shuffled)):
+        out[i] = shuffled[i]
+
+
+@kernel(reads(numba.uint8))
+def fletcher_sums(data: np.ndarray) -> tuple[int, int]:
+    """The sum of the big-endian 16-bit words, and the sum of its running values."""
+    plain, running = 0, 0
+    for start in range(0, len(data) - 1, 2 * _TILE):
+        tile = data[start : start + 2 * _TILE]
+        count = len(tile) // 2
+        running += count * plain
+        for i in range(count):
+            word = int(tile[2 * i]) * 256 + int(tile[2 * i + 1])
+            plain += word
+            running += (count - i) * word
+        plain, running = plain % MODULUS, running % MODULUS
+    if len(data) % 2:
+        plain += int(data[-1]) * 256
+        running += plain
+    return plain % MODULUS, running % MODULUS

@@ -1,0 +1,29 @@
+"""Reading scattered rows as few runs of consecutive ones."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from streamsim.arrays import Ints
+
+_BATCH_BYTES = 2**20
+
+ReadRuns = Callable[[Ints, Ints], np.ndarray]
+"""Takes the first rows and the lengths of runs, and returns their rows one after another."""
+
+
+def gather(rows: Ints, read_runs: ReadRuns, gap: int, row_bytes: int) -> np.ndarray:
+    """Rows at most `gap` apart share a run. What lies between them is read and thrown away."""
+    steps = np.diff(rows, prepend=rows[0] - gap - 1)
+    # Where each row would land if all runs were read into one buffer.
+    landing = np.cumsum(np.where(steps > gap, 1, steps)) - 1
+    batch = landing // max(_BATCH_BYTES // row_bytes, 1)
+    edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(rows)]
+    pieces = []
+    for start, stop in zip(edges, edges[1:], strict=False):
+        own = rows[start:stop]
+        breaks = np.flatnonzero(steps[start + 1 : stop] > gap)
+        firsts, lasts = own[np.append(0, breaks + 1)], own[np.append(breaks, -1)]
+        pieces.append(read_runs(firsts, lasts - firsts + 1)[landing[start:stop] - landing[start]])
+    # Naming the type keeps a record's padding and byte order.
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, dtype=pieces[0].dtype)

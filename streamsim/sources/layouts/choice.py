@@ -1,0 +1,107 @@
+"""Which of a file's tables is meant. Where several could be, they are listed."""
+
+from dataclasses import replace
+from typing import Any
+
+import h5py
+
+from streamsim.errors import DataError, suggestion
+from streamsim.options import Selection
+from streamsim.sources.hdf5.files import H5PY_ERRORS, FileHandle, find_file, one_line
+from streamsim.sources.layouts.catalogue import Catalogue, add_dataset, list_tables, other_datasets
+from streamsim.sources.layouts.datasets import matrix_table
+from streamsim.sources.lookup import Lookup, absolute
+from streamsim.sources.schema import Schema
+from streamsim.sources.table import Table, evident_response, listing
+from streamsim.sources.workspace import Workspace
+
+
+def hdf5_table(data: Any, selection: Selection, schema: Schema | None) -> Table:
+    """`data` is a path, or an open h5py file, group or dataset."""
+    if not isinstance(data, h5py.HLObject):
+        file = find_file(data)
+    elif not data:
+        raise DataError("its file is closed")
+    elif isinstance(data, h5py.Dataset):
+        return _lone_dataset(data, selection)
+    else:
+        file = FileHandle.borrow(data.file)
+        selection = replace(selection, table=selection.table or data.name.strip("/") or None)
+    with Workspace() as workspace:
+        return choose_table(read_catalogue(file, workspace, selection), selection, schema)
+
+
+def read_catalogue(file: FileHandle, workspace: Workspace, selection: Selection) -> Catalogue:
+    root = file.open(workspace)
+    try:
+        return list_tables(file, root, selection)
+    except H5PY_ERRORS as error:
+        raise DataError(f"the file is corrupt: {one_line(error)}") from None
+
+
+def _lone_dataset(dataset: h5py.Dataset, selection: Selection) -> Table:
+    found, path = Catalogue(FileHandle.borrow(dataset.file)), dataset.name
+    add_dataset(found, path, dataset)
+    if found.vectors:
+        return Table([replace(found.vectors[path], name="x0")], path, named=False)
+    if found.matrices:
+        found.tables.append(matrix_table(found.file, path, dataset, selection.rows_axis, None))
+    table = choose_table(found, Selection(table=path), None)
+    return replace(table, response=evident_response(table.columns))
+
+
+def choose_table(found: Catalogue, selection: Selection, schema: Schema | None) -> Table:
+    typed = [*selection.x, *filter(None, [selection.y])]
+    problems = {table.path: table.problem for table in found.tables if table.problem}
+    for path in map(absolute, [*typed, *filter(None, [selection.table])]):
+        if path in problems:
+            raise DataError(problems[path])
+    tables = _under(found.tables, selection.table) if selection.table else found.tables
+    names = typed if schema is None else [*(term.name for term in schema.terms), *typed]
+    table = _only(tables, selection, names)
+    return replace(table, elsewhere=other_datasets(found))
+
+
+def _under(tables: list[Table], typed: str) -> list[Table]:
+    """The table at this path, or else those inside it, or the one that it is a part of."""
+    path = absolute(typed)
+    chosen = (
+        [table for table in tables if table.path == path]
+        or [table for table in tables if table.path.startswith(path.rstrip("/") + "/")]
+        or [table for table in tables if path in (f"{table.path}/table", f"{table.path}/columns")]
+    )
+    if not chosen:
+        paths = [table.path for table in tables]
+        hint = suggestion(path, paths) or f" The tables are {listing(paths)}" * bool(paths)
+        raise DataError(f'no table "{typed}".{hint}')
+    return chosen
+
+
+def _only(tables: list[Table], selection: Selection, names: list[str]) -> Table:
+    readable = [table for table in tables if table.columns]
+    problems = [table.problem for table in tables if table.problem]
+    meant = [t for t in readable if t.path in map(absolute, selection.x[:1])]
+    # A lone vector is a table only if nothing else could be.
+    wide = list(filter(_is_wide, readable))
+    candidates = meant or wide or ([] if problems and not selection.x else readable)
+    if not candidates:
+        problems.sort(key=lambda problem: "table2array" not in problem)
+        raise DataError(problems[0] if problems else "the file holds no table")
+    for fits in (
+        lambda table: all(map(Lookup(table).matches, names)),
+        lambda table: (
+            not selection.x or any(c.path == absolute(selection.x[0]) for c in table.columns)
+        ),
+        lambda table: table.path.endswith("/X") and table.response in table.beside,
+    ):
+        if len(candidates) > 1:
+            candidates = list(filter(fits, candidates)) or candidates
+    if len(candidates) > 1:
+        paths = listing(table.path for table in candidates)
+        raise DataError(f"there are {len(candidates):,} tables: {paths}. Choose one with --table")
+    return candidates[0]
+
+
+def _is_wide(table: Table) -> bool:
+    readable = sum(column.kind != "unreadable" for column in table.columns + table.beside)
+    return readable > 1 or table.layout.startswith("matrix")

@@ -1,0 +1,6 @@
+"""Sizes past which a table is refused. All lie above real use; docs/input-files.md lists them."""
+
+MAX_MODEL_COLUMNS = 2_000
+MAX_LEVELS = 1_000
+MAX_TABLE_COLUMNS = 100_000
+MAX_CHUNK_BYTES = 2**30
