@@ -1,7 +1,9 @@
 """The tables that the accuracy benchmarks fit, in memory."""
 
 import argparse
-from collections.abc import Callable, Iterable
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -71,6 +73,15 @@ def simulated(design: str, rows: int, seed: int = 0) -> Table:
         x[done : done + len(more_y)], y[done : done + len(more_y)] = more_x, more_y
         done += len(more_y)
     return Table(x, y)
+
+
+@contextlib.contextmanager
+def simulated_file(folder: Path, design: str, rows: int, columns: int = 12) -> Iterator[Path]:
+    path = folder / "table.h5"
+    streamsim.simulate(path, design, rows, seed=7, columns=columns)
+    os.sync()  # or the disk would still be writing during the first run
+    yield path
+    path.unlink()
 
 
 def real(folder: Path, name: str) -> Table:

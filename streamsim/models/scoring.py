@@ -68,10 +68,7 @@ class Scorer:
         if self.metric.floor >= _LEAST_FLOOR_SHARE * mean:
             return None
         floor = float(3 * _FLOOR_SHARE * mean)
-        reach = self.metric.reach * floor / self.metric.floor
-        return Scorer(
-            self.fit, self.metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor, reach=reach)
-        )
+        return Scorer(self.fit, self.metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor))
 
     def totals(self, sums: ScanSums) -> Floats:
         """Of `auxiliaries`, over the whole table."""

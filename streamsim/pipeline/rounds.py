@@ -18,7 +18,7 @@ from streamsim.sampling.multinomial import plan_draw, tile_rows
 from streamsim.sampling.randomness import stream_key
 from streamsim.sampling.sample import Sample, priority_sample
 
-_MOST_ROUNDS = 5
+_MOST_ROUNDS, _MOST_FLOORS = 5, 3
 # A guide is far off if its deviance on the sample exceeds the fit's by this share, beyond chance.
 _FAR = 0.25
 # After the first round that is no worry if the coefficients agree within so many standard errors.
@@ -65,7 +65,7 @@ def fit_whole(job: Job, model: Model, every_row: Sample, tally: Tally) -> Estima
 def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Scores]:
     """Passes two and three of round `number`."""
     size, take_all = job.plan.size, job.method.calibrate
-    while True:
+    for attempt in range(1, _MOST_FLOORS + 1):
         if job.method.draw == "priority":
             sample, scores = draw_by_priority(job, scorer, size, number)
             mass = scores.top.cutoff * np.count_nonzero(sample.noise)
@@ -78,7 +78,7 @@ def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Score
                 )
             mass = plan.mass
         raised = scorer.with_floor_for(mass, scores.sums) if take_all else None
-        if raised is None:
+        if raised is None or attempt == _MOST_FLOORS:
             break
         scorer = raised
     if job.method.draw == "multinomial":

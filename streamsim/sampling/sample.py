@@ -32,7 +32,7 @@ class Sample:
     def included_with(rows: Block, probability: Floats, draws: int | None = None) -> "Sample":
         """Distinct rows, from their inclusion probabilities q."""
         weight = 1 / probability
-        return Sample(rows, weight, weight * (weight - 1), draws or len(rows))
+        return Sample(rows, weight, weight * np.maximum(weight - 1, 0), draws or len(rows))
 
     @staticmethod
     def concatenate(samples: Sequence["Sample"]) -> "Sample":

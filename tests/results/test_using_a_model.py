@@ -1,0 +1,115 @@
+import json
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose, assert_array_equal
+from statsmodels.api import families
+
+import streamsim
+from streamsim import StreamsimError
+
+JOBS = {
+    "sim": {"y": "spend", "x": "price,age", "linear": "town"},
+    "ridge": {"y": "spend", "x": "price,town", "offset": "age"},
+    "linear": {"y": "spend", "x": "price,town", "weights": "days"},
+    "logistic": {"y": "bought", "x": "price,town"},
+    "poisson": {"y": "visits", "x": "price,town", "exposure": "days"},
+}
+SIZES = {"pilot": 2000, "size": 5000, "seed": 0}
+
+
+@pytest.fixture(params=JOBS)
+def options(request):
+    return JOBS[request.param] | SIZES | {"model": request.param}
+
+
+def test_a_loaded_model_is_the_original(shop, options, tmp_path):
+    result = streamsim.fit(shop, **options)
+    result.save(tmp_path / "model.json")
+    loaded, reordered = streamsim.load(tmp_path / "model.json"), pd.DataFrame(shop).iloc[:, ::-1]
+    assert loaded.to_dict() == result.to_dict() and loaded.summary() == result.summary()
+    for name, column in result.predict_columns(shop, index=True, level=0.9).items():
+        assert_array_equal(loaded.predict_columns(reordered, index=True, level=0.9)[name], column)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_stored_sample_gives_the_same_fit_again(shop, options, streamed, tmp_path):
+    if streamed:
+        sampler = streamsim.StreamSampler(**options).update(shop)
+        drawn, result = sampler.sample(), sampler.result()
+    else:
+        drawn, result = streamsim.sample(shop, keep="id", **options), streamsim.fit(shop, **options)
+    drawn.save(tmp_path / "sample.h5")
+    again = streamsim.fit(tmp_path / "sample.h5")
+    assert again.columns == result.columns
+    assert_allclose([again.coef, again.se], [result.coef, result.se], rtol=1e-7)
+
+
+def test_a_samples_weights_work_in_another_library_and_for_another_model(shop, tmp_path):
+    options = JOBS["ridge"] | SIZES | {"model": "linear", "offset": None}
+    for name in ("sample.csv", "sample.h5"):
+        streamsim.sample(shop, out=tmp_path / name, keep="id", **options)
+    frame = pd.read_csv(tmp_path / "sample.csv")
+    assert_array_equal(frame["id"], shop["id"][frame["row"]])
+    formula = "spend ~ price + Q('town[Aach]') + Q('town[Lyon]') + Q('town[Oslo]')"
+    twin = smf.wls(formula, frame, weights=frame["weight"]).fit().params.to_numpy()[1:]
+    assert_allclose(streamsim.fit(shop, **options).coef, twin)
+    assert_allclose(streamsim.fit(tmp_path / "sample.h5", model="ridge", lambda_=0).coef, twin)
+
+
+def test_predictions_and_intervals_equal_statsmodels(shop):
+    frame = pd.DataFrame(shop)
+    twin = smf.glm("visits ~ price + town", frame, family=families.Poisson(), exposure=frame.days).fit(cov_type="HC0")
+    expected = twin.get_prediction(frame[-99:], exposure=frame.days[-99:]).summary_frame()
+    found = streamsim.fit(frame, model="poisson", **JOBS["poisson"]).predict_columns(frame[-99:], level=0.95)
+    assert_allclose(np.column_stack(list(found.values())), expected[["mean", "mean_ci_lower", "mean_ci_upper"]], rtol=1e-6)
+
+
+def test_a_single_index_prediction_is_its_link_plus_its_linear_terms(shop):
+    result = streamsim.fit(shop, **JOBS["sim"], **SIZES)
+    index = shop["price"] * result.coef[0] + shop["age"] * result.coef[1]
+    towns = sum(coef * (shop["town"] == town) for coef, town in zip(result.coef[2:], ["Aach", "Lyon", "Oslo"], strict=True))
+    assert_allclose(result.predict(shop), result.link(index).value + towns, atol=1e-10)
+
+
+def test_missing_values_and_unseen_levels_are_not_guessed(shop):
+    result = streamsim.fit(shop, model="logistic", **JOBS["logistic"])
+    with pytest.warns(UserWarning, match='"town": "Rome"'):
+        found = result.predict(pd.DataFrame({"price": [9, np.inf, 9.0], "town": ["Oslo", "Oslo", "Rome"]}))
+    assert list(np.isnan(found)) == [False, True, True]
+
+
+def test_damaged_and_newer_files_are_refused(shop, tmp_path):
+    path = tmp_path / "model.json"
+    streamsim.fit(shop, model="ridge", **JOBS["ridge"]).save(path)
+    text, state = path.read_text(), json.loads(path.read_text())
+    cases = {text[:900]: "damaged", "[]": "damaged", json.dumps(state | {"rows": 5}): "checksum", json.dumps(state | {"format_version": 2}): "Upgrade"}
+    for content, cause in cases.items():
+        path.write_text(content)
+        with pytest.raises(StreamsimError, match=f"model.json: .*{cause}"):
+            streamsim.load(path)
+    streamsim.StreamSampler().save(tmp_path / "state.h5")
+    with h5py.File(tmp_path / "state.h5", "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(StreamsimError, match="Upgrade"):
+        streamsim.StreamSampler.load(tmp_path / "state.h5")
+
+
+def test_column_names_stay_text(shop, tmp_path):
+    name = "<b>$\\frac{$\x1b[2J"
+    result = streamsim.fit({name: shop["price"], "y": shop["spend"]}, "y")
+    assert "\x1b" not in result.summary() and "\\x1b[2J" in result.summary()
+    assert "<b>" not in result.summary()._repr_html_() and "&lt;b&gt;" in result.summary()._repr_html_()
+    result.plot(tmp_path / "fit.png")
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_plot_shows_the_fit(shop, options):
+    result = streamsim.fit(shop, **options)
+    link, coefficients, residuals = result.plot().axes
+    assert [label.get_text() for label in coefficients.get_yticklabels()] == result.columns
+    assert abs(residuals.collections[0].get_offsets()[:, 1].mean()) < 0.1
+    assert np.ptp(link.lines[0].get_ydata()) > 0.3
