@@ -97,6 +97,11 @@ def label_of(value: Any) -> str:
     return str(value)
 
 
+def joined_levels(levels: Sequence[Any]) -> str:
+    """The name of a column under a pandas MultiIndex."""
+    return ".".join(filter(None, map(label_of, levels)))
+
+
 def is_absent(value: Any) -> bool:
     """Whether a Python object is None, NaN, or pandas' NA or NaT."""
     return value is None or type(value).__name__ == "NAType" or value != value

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.sources.cells import Cells, Coding, label_of, text_cells
+from streamsim.sources.cells import Cells, Coding, joined_levels, label_of, text_cells
 from streamsim.sources.ndarrays import array_column
 from streamsim.sources.stores import ArrayStore, Rows, Store, Wanted
 from streamsim.sources.table import Column, Kind, matrix_columns, typed_column
@@ -41,7 +41,7 @@ def frame_columns(frame: Any) -> list[Column]:
         frame = frame.collect() if hasattr(frame, "collect") else frame
         return [_polars_column(series.name, series) for series in frame.get_columns()]
     names = [
-        ".".join(map(str, name)) if isinstance(name, tuple) else str(name)
+        joined_levels(name) if isinstance(name, tuple) else str(name)
         for name in frame.columns.tolist()
     ]
     if frame.size <= _SMALL_FRAME_CELLS and set(frame.dtypes.tolist()) == {np.dtype(float)}:

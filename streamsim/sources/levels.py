@@ -35,7 +35,7 @@ def count_labels(reading: Reading, column: Column, roles: Roles) -> Counter[str]
     codes = codes[codes >= 0 if passing is None else (codes >= 0) & passing]
     counts: Counter[str] = Counter({labels[codes[0]]: 0} if len(codes) else {})
     tally = np.bincount(codes)
-    for code in np.flatnonzero(tally):
+    for code in np.flatnonzero(tally).tolist():
         counts[labels[code]] += int(tally[code])
     return counts
 

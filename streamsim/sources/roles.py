@@ -120,7 +120,7 @@ def _predictors(
             chosen += [] if columns[0] in taken - {*roles.single.values()} else columns
     if not selection.x:
         spare = (c for c in lookup.table.beside if c not in taken and c not in roles.keep)
-        roles.left_out |= {c.name: "a dataset beside the matrix" for c in spare}
+        roles.left_out |= {c.name: c.note or "a dataset beside the matrix" for c in spare}
     return chosen
 
 

@@ -73,17 +73,17 @@ class DerivedStore(Store):
     """A store that reads through others."""
 
     def __init__(self, rows: int, *inner: Store) -> None:
-        self.rows, self._inner = rows, inner
+        self.rows, self.inner = rows, inner
         self.row_bytes = sum(store.row_bytes for store in inner)
 
     def check(self, workspace: Workspace, rows: range, is_missing: Callable[[Any], bool]) -> None:
-        for store in self._inner:
+        for store in self.inner:
             store.check(workspace, range(store.rows), lambda row: False)
-        self.chunk_rows = max(store.chunk_rows for store in self._inner)
-        self.paths = tuple(path for store in self._inner for path in store.paths)
+        self.chunk_rows = max(store.chunk_rows for store in self.inner)
+        self.paths = tuple(path for store in self.inner for path in store.paths)
 
     def chunk_bytes(self, wanted: Wanted) -> int:
-        return sum(store.chunk_bytes(None) for store in self._inner)
+        return sum(store.chunk_bytes(None) for store in self.inner)
 
 
 class WindowStore(DerivedStore):
@@ -94,4 +94,4 @@ class WindowStore(DerivedStore):
         self._start = window.start
 
     def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> Any:
-        return self._inner[0].read(workspace, shifted(rows, self._start), wanted)
+        return self.inner[0].read(workspace, shifted(rows, self._start), wanted)

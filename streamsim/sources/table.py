@@ -66,14 +66,15 @@ class Table:
 
 def typed_column(name: str, store: Store, dtype: np.dtype, **place: Any) -> Column:
     """A column of the kind that its stored type implies."""
-    enum = (dtype.metadata or {}).get("enum")
+    h5py_type: dict[str, Any] = dict(dtype.metadata or {})
+    enum = h5py_type.get("enum")
     if enum:
         return Column(name, "category", store, decode=Coding.of(enum), **place)
     if dtype.kind in "fiub":
         return Column(name, "number", store, **place)
     if dtype.kind in "mM":
         return Column(name, "time", store, **place)
-    if dtype.kind in "SUT" or (dtype.metadata or {}).get("vlen") in (str, bytes):
+    if dtype.kind in "SUT" or h5py_type.get("vlen") in (str, bytes):
         return Column(name, "text", store, decode=text_cells, **place)
     what = {"c": "complex numbers", "O": "objects"}.get(dtype.kind, f"values of type {dtype}")
     return Column(name, "unreadable", store, note=f"holds {what}", **place)

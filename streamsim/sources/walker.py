@@ -19,15 +19,16 @@ _PIECE_BYTES = 16 * 2**20
 
 
 class Walker:
-    """Reads some columns of the parts. A thread has one part open at a time, however many there are."""
+    """Reads some columns of the parts. A thread has one part open at a time, as there may be many."""
 
     def __init__(
         self,
         parts: Sequence[Part],
         columns: Callable[[Roles], list[Column]],
         sentinels: Sequence[str] = (),
+        compiled: bool = True,
     ) -> None:
-        self._parts, self._sentinels = parts, sentinels
+        self._parts, self._sentinels, self._compiled = parts, sentinels, compiled
         self._stops = [part.rows.stop for part in parts]
         self._needs = [needs_of(columns(part.roles)) for part in parts]
         self._row_bytes = max(sum(store.row_bytes for store in needs) for needs in self._needs)
@@ -65,7 +66,7 @@ class Walker:
 
     def _reading(self, at: int, rows: Rows) -> tuple[Part, Reading]:
         part, thread = self._parts[at], threading.get_ident()
-        last, workspace = self._open.get(thread) or (part, Workspace())
+        last, workspace = self._open.get(thread) or (part, Workspace(self._compiled))
         if last is not part:
             workspace.close()
         self._open[thread] = part, workspace

@@ -26,7 +26,7 @@ class Workspace:
     def buffer(
         self, key: Hashable, shape: tuple[int, ...], dtype: np.dtype, order: Literal["C", "F"] = "C"
     ) -> np.ndarray:
-        """An array over reused memory, since fresh pages cost as much as the read that fills them."""
+        """An array over reused memory, since fresh pages cost as much as filling them."""
         size = math.prod(shape) * dtype.itemsize
         memory = self._buffers.get(key)
         if memory is None or len(memory) < size:

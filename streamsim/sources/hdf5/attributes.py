@@ -11,7 +11,7 @@ from streamsim.sources.hdf5.files import H5PY_ERRORS
 
 def attribute(node: h5py.HLObject, name: str) -> Any:
     try:
-        value = node.attrs[name] if name in node.attrs else None
+        value = node.attrs.get(name)
     except H5PY_ERRORS:
         return None
     return None if isinstance(value, h5py.Empty) else value

@@ -17,7 +17,7 @@ from streamsim.sources.workspace import Workspace
 
 
 class Band:
-    """The chunks that lie side by side over the same rows, each decoded once by whoever is first."""
+    """The chunks side by side over the same rows, each decoded once by whoever is first."""
 
     def __init__(self, row: int) -> None:
         self.row = row

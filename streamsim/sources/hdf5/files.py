@@ -77,7 +77,8 @@ def one_line(error: Exception) -> str:
 
 
 def _import_command(path: Path) -> str:
-    out = path.with_name(_IMPORTABLE.sub("", path.name) + ".h5")
+    stem = _IMPORTABLE.sub("", path.name)
+    out = path.with_name(f"{path.stem}_imported.h5" if stem == path.name else f"{stem}.h5")
     return f"streamsim import {command_word(path)} {command_word(out)}"
 
 

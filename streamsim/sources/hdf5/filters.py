@@ -1,4 +1,4 @@
-"""A dataset's filters: their names, whether HDF5 has them, and undoing the common ones ourselves."""
+"""A dataset's filters: their names, whether HDF5 has them, and undoing the common ones."""
 
 import importlib
 from typing import Any, NamedTuple

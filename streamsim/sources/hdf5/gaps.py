@@ -23,7 +23,7 @@ def first_unwritten(dataset: h5py.Dataset, axis: int, rows: range) -> int | None
         return _first_unmapped(dataset, axis, rows)
     if dataset.chunks is None:
         return None if dataset.id.get_storage_size() else rows.start
-    grid = [range(*extent) for extent in zip(dataset.shape, dataset.chunks, strict=True)]
+    grid = [range(0, size, step) for size, step in zip(dataset.shape, dataset.chunks, strict=True)]
     if dataset.id.get_num_chunks() >= math.prod(map(len, grid)):
         return None
     step = dataset.chunks[axis]
@@ -68,7 +68,7 @@ def _is_unlimited(space: h5py.h5s.SpaceID) -> bool:
 
 
 def virtual_sources(dataset: h5py.Dataset, path: str, depth: int = 0) -> Iterator[h5py.Dataset]:
-    """The datasets behind a virtual one, each open until the next. One that is absent is refused."""
+    """The datasets behind a virtual one, each open until the next. An absent one is refused."""
     if depth > _DEEPEST_NESTING:
         raise DataError(f"the virtual dataset {path} is its own source")
     home = Path(dataset.file.filename).absolute()
@@ -99,7 +99,8 @@ def _locate(name: str, home: Path) -> Path | None:
     typed = Path(name)
     rest = Path(typed.name) if typed.is_absolute() else typed
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(home.parent))
-    folders = [*filter(None, prefixes.split(os.pathsep)), home.parent, ".", home.resolve().parent]
+    folders = [Path(prefix) for prefix in prefixes.split(os.pathsep) if prefix]
+    folders += [home.parent, Path(), home.resolve().parent]
     places = [typed] * typed.is_absolute() + [Path(folder, rest) for folder in folders]
     return next((place.absolute() for place in places if place.is_file()), None)
 

@@ -1,5 +1,6 @@
 """Unfiltered values, read from their place in the file: no HDF5 lock, no GIL, no second copy."""
 
+import io
 import os
 from dataclasses import dataclass
 from functools import partial
@@ -63,7 +64,7 @@ class RawReader:
 
     def __init__(self, workspace: Workspace, shape: Shape, extents: Extents) -> None:
         self._workspace, self._shape, self._extents = workspace, shape, extents
-        self._file = workspace.hold(extents.file, partial(open, extents.file, "rb", buffering=0))
+        self._file = workspace.hold(extents.file, lambda: io.FileIO(extents.file))
         # A transposed matrix is read a column at a time, each like a vector.
         self._row = () if shape.transposed else shape.row
         self._row_bytes = shape.dtype.itemsize if shape.transposed else shape.row_bytes

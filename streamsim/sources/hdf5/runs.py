@@ -1,6 +1,7 @@
 """Reading scattered rows as few runs of consecutive ones."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def gather(rows: Ints, read_runs: ReadRuns, gap: int, row_bytes: int) -> np.ndar
     batch = landing // max(_BATCH_BYTES // row_bytes, 1)
     edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(rows)]
     pieces = []
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         own = rows[start:stop]
         breaks = np.flatnonzero(steps[start + 1 : stop] > gap)
         firsts, lasts = own[np.append(0, breaks + 1)], own[np.append(breaks, -1)]

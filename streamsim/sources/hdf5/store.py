@@ -1,5 +1,6 @@
 """An HDF5 dataset as a store: checked once, then read the fastest way that its storage allows."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,11 @@ class DatasetStore(Store):
             extent, chunk = extent[::-1], chunk and chunk[::-1]
         self.file, self.path = file, path
         self.shape = Shape(
-            extent[0], extent[1:], dataset.dtype, transposed, chunk and (*chunk, 1)[:2]
+            extent[0],
+            extent[1:],
+            dataset.dtype,
+            transposed,
+            (chunk[0], math.prod(chunk[1:])) if chunk else None,
         )
         self.rows, self.row_bytes = self.shape.rows, self.shape.row_bytes
         self.growing, self.holds_objects = file.growing, self.shape.dtype.hasobject
@@ -154,4 +159,4 @@ class DatasetStore(Store):
 
 
 def _chunk_bytes(dataset: h5py.Dataset) -> int:
-    return int(np.prod(dataset.chunks or 0, dtype=float)) * int(dataset.dtype.itemsize)
+    return int(math.prod(dataset.chunks or [0]) * dataset.dtype.itemsize)

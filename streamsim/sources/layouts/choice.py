@@ -56,13 +56,13 @@ def choose_table(found: Catalogue, selection: Selection, schema: Schema | None) 
     for path in map(absolute, [*typed, *filter(None, [selection.table])]):
         if path in problems:
             raise DataError(problems[path])
-    tables = _under(found.tables, selection.table) if selection.table else found.tables
+    tables = tables_under(found.tables, selection.table) if selection.table else found.tables
     names = typed if schema is None else [*(term.name for term in schema.terms), *typed]
     table = _only(tables, selection, names)
     return replace(table, elsewhere=other_datasets(found))
 
 
-def _under(tables: list[Table], typed: str) -> list[Table]:
+def tables_under(tables: list[Table], typed: str) -> list[Table]:
     """The table at this path, or else those inside it, or the one that it is a part of."""
     path = absolute(typed)
     chosen = (

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from streamsim.errors import DataError
-from streamsim.sources.cells import label_of
+from streamsim.sources.cells import joined_levels, label_of
 from streamsim.sources.hdf5.attributes import numbers, text
 from streamsim.sources.hdf5.files import FileHandle
 from streamsim.sources.hdf5.filters import filters_of, require_filters
@@ -64,7 +64,7 @@ def _names(group: h5py.Group, key: str) -> list[str]:
         _values(group, f"{key}_level{level}")[_values(group, f"{key}_label{level}")]
         for level in range(int(numbers(group, f"{key}_nlevels")[0]))
     ]
-    return [".".join(map(label_of, parts)) for parts in zip(*levels, strict=True)]
+    return [joined_levels(parts) for parts in zip(*levels, strict=True)]
 
 
 def _values(group: h5py.Group, key: str) -> np.ndarray:

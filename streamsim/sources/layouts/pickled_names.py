@@ -3,7 +3,7 @@
 import pickletools
 from typing import Any
 
-from streamsim.sources.cells import label_of
+from streamsim.sources.cells import joined_levels, label_of
 
 _MARK = object()
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
@@ -55,7 +55,6 @@ def _text(argument: Any) -> str:
 
 
 def column_name(value: Any, fallback: str) -> str:
-    """The levels of a MultiIndex are joined by dots."""
     parts = value if isinstance(value, list) else [value]
     plain = all(isinstance(part, str | bytes | int | float) for part in parts)
-    return ".".join(map(label_of, parts)) if plain else fallback
+    return joined_levels(parts) if plain else fallback

@@ -28,7 +28,7 @@ class _Masked(DerivedStore):
 
     def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> Cells:
         missing = self._missing(workspace, rows)
-        cells = self._column.cells(self._inner[0].read(workspace, rows))
+        cells = self._column.cells(self.inner[0].read(workspace, rows))
         if cells.labels is not None:
             return cells._replace(values=np.where(missing, -1, cells.values))
         if cells.values.dtype.kind in "mM":
@@ -37,9 +37,9 @@ class _Masked(DerivedStore):
 
     def _missing(self, workspace: Workspace, rows: Rows) -> Bools:
         if not self._is_bitmap:
-            return np.asarray(self._inner[1].read(workspace, rows) != 0)
+            return np.asarray(self.inner[1].read(workspace, rows) != 0)
         byte, bit = np.divmod(_numbers(rows), 8)
-        return np.asarray(self._inner[1].read(workspace, byte) >> bit & 1 == 0)
+        return np.asarray(self.inner[1].read(workspace, byte) >> bit & 1 == 0)
 
 
 class _Strings(DerivedStore):
@@ -51,7 +51,7 @@ class _Strings(DerivedStore):
         super().__init__(starts.rows - 1, starts, characters)
 
     def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> np.ndarray:
-        starts, characters = self._inner
+        starts, characters = self.inner
         row = _numbers(rows)
         first = starts.read(workspace, row).astype(np.int64)
         lengths = starts.read(workspace, row + 1) - first

@@ -1,0 +1,63 @@
+"""Options with which `streamsim fit` would accept a file, tried before they are suggested."""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+
+from streamsim.errors import DataError
+from streamsim.options import Selection
+from streamsim.sources.conditions import parse_rows
+from streamsim.sources.layouts.catalogue import Catalogue
+from streamsim.sources.layouts.choice import choose_table
+from streamsim.sources.parts import check_stores, common_length
+from streamsim.sources.roles import choose_roles
+from streamsim.sources.table import Table
+from streamsim.sources.workspace import Workspace
+
+
+def fit_options(
+    found: Catalogue, tables: list[Table], selection: Selection, workspace: Workspace
+) -> tuple[list[str], str]:
+    """The options as words, and a remark on what was guessed. Raises if nothing would work."""
+    errors = []
+    for attempt in _attempts(found, tables, selection):
+        try:
+            table = choose_table(found, attempt, None)
+            roles, schema = choose_roles(table, attempt, {}, "required")
+            rows = parse_rows(attempt.rows, common_length(roles.columns))
+            check_stores(roles.columns, rows, attempt.missing, workspace)
+        except DataError as error:
+            errors.append(error)
+            continue
+        model = ["--model", "logistic"] * (schema.response_levels is not None)
+        guessed = f" (with {schema.response} as the response, for example)"
+        return _words(attempt) + model, guessed * (attempt.y != selection.y)
+    raise errors[-1]
+
+
+def _attempts(found: Catalogue, tables: list[Table], selection: Selection) -> Iterator[Selection]:
+    """What the user gave; then each table, longest first, with its last number as the response."""
+    yield selection
+    readable = [table for table in tables if table.columns]
+    for table in sorted(readable, key=lambda table: -table.columns[0].store.rows):
+        chosen = replace(selection, table=table.path) if len(found.tables) > 1 else selection
+        numbers = [c for c in table.columns + table.beside if c.kind == "number" and not c.note]
+        if selection.y is None and table.response is None and numbers:
+            chosen = replace(chosen, y=numbers[-1].name)
+        yield chosen
+
+
+def _words(selection: Selection) -> list[str]:
+    words = []
+    for declared in fields(selection):
+        value, rules = getattr(selection, declared.name), declared.metadata
+        if value == declared.default:
+            continue
+        flag = rules.get("flag", "--" + declared.name.replace("_", "-"))
+        values = (
+            {"commas": [",".join(value)], "repeated": value}[rules["many"]]
+            if "many" in rules
+            else [value]
+        )
+        for one in values:
+            words += [flag, str(one)]
+    return words
