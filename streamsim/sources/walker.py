@@ -19,7 +19,7 @@ _PIECE_BYTES = 16 * 2**20
 
 
 class Walker:
-    """Reads some columns of the parts. A thread has one part open at a time, as there may be many."""
+    """Reads some columns of the parts. A thread has one part open at a time."""
 
     def __init__(
         self,
