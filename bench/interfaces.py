@@ -39,21 +39,47 @@ def passes(folder: Path) -> None:
             commands = {"two": _fit(path, model), "one": _fit(path, model, "--threads", 1)}
             commands["read"] = peer("plain_read", "", path)
             if model == "ridge":
-                commands |= {"exact": _fit(path, model, "--exact"), "numpy": peer("numpy_cross_products", model, path)}
+                commands |= {
+                    "exact": _fit(path, model, "--exact"),
+                    "numpy": peer("numpy_cross_products", model, path),
+                }
             runs = race(commands)
             read, rounds = runs["read"].seconds(), runs["one"].output["rounds"]
             one, two = (runs[name].seconds("score") / rounds for name in ("one", "two"))
             rows += [
                 _row(f"{model}: pass two, one thread", one, "h5py read", read),
                 _row(f"{model}: pass two, one thread", one, "two threads", two),
-                _row(f"{model}: all passes ({rounds} round{'s' * (rounds > 1)})", runs["two"].seconds("pilot", "score", "draw"), "h5py read", read),
+                _row(
+                    f"{model}: all passes ({rounds} round{'s' * (rounds > 1)})",
+                    runs["two"].seconds("pilot", "score", "draw"),
+                    "h5py read",
+                    read,
+                ),
             ]
             if model == "ridge":
-                rows.append(_row("ridge: first pass of `--exact`", runs["exact"].seconds("exact"), "NumPy cross-products", runs["numpy"].seconds()))
+                rows.append(
+                    _row(
+                        "ridge: first pass of `--exact`",
+                        runs["exact"].seconds("exact"),
+                        "NumPy cross-products",
+                        runs["numpy"].seconds(),
+                    )
+                )
             if model == "logistic":
-                commands = {"default": _fit(path, model), "`--draw priority`": _fit(path, model, "--draw", "priority")}
+                commands = {
+                    "default": _fit(path, model),
+                    "`--draw priority`": _fit(path, model, "--draw", "priority"),
+                }
                 cold = race(commands | {"read": peer("plain_read", "", path)}, cold=path)
-                rows += [_row(f"logistic: cold cache, whole process, {name}", cold[name].wall, "cold h5py read", cold["read"].wall) for name in commands]
+                rows += [
+                    _row(
+                        f"logistic: cold cache, whole process, {name}",
+                        cold[name].wall,
+                        "cold h5py read",
+                        cold["read"].wall,
+                    )
+                    for name in commands
+                ]
     publish("passes", table(_HEADER, rows))
 
 
@@ -64,8 +90,16 @@ def memory(folder: Path) -> None:
             with simulated_file(folder, design, count) as path:
                 options = [[], ["--draw", "priority"], ["--memory", "220MB"]]
                 runs = [run(_fit(path, model, *more)) for more in options]
-            rows.append([model, f"{count:,}", *(f"{one.megabytes:.0f} MB, {one.wall:.2f} s" for one in runs)])
-    publish("memory", table(["model", "rows", "default", "`--draw priority`", "`--memory 220MB`"], rows))
+            rows.append(
+                [
+                    model,
+                    f"{count:,}",
+                    *(f"{one.megabytes:.0f} MB, {one.wall:.2f} s" for one in runs),
+                ]
+            )
+    publish(
+        "memory", table(["model", "rows", "default", "`--draw priority`", "`--memory 220MB`"], rows)
+    )
 
 
 def layouts(folder: Path) -> None:
@@ -84,16 +118,31 @@ def layouts(folder: Path) -> None:
     for name, datasets in cases.items():
         with h5py.File(path, "w") as file:
             for key, values in datasets().items():
-                packed = {"compression": "gzip", "compression_opts": 1, "chunks": (8192, *values.shape[1:])}
+                packed = {
+                    "compression": "gzip",
+                    "compression_opts": 1,
+                    "chunks": (8192, *values.shape[1:]),
+                }
                 file.create_dataset(key, data=values, **packed if name == "gzip" else {})
         os.sync()
         read = f"import h5py; f = h5py.File({str(path)!r}); all(len(d[i:i + 32768]) for d in f.values() for i in range(0, len(d), 32768))"
         category = ["--categorical", "site"] * ("category" in name)
         runs = race({"fit": _fit(path, "logistic", "-y", "y", *category), "read": script(read)})
         fit = runs["fit"]
-        rows.append([name, f"{fit.wall:.2f}", f"{fit.seconds('pilot', 'score', 'draw'):.2f}", f"{runs['read'].wall:.2f}", f"{fit.megabytes:.0f}"])
+        rows.append(
+            [
+                name,
+                f"{fit.wall:.2f}",
+                f"{fit.seconds('pilot', 'score', 'draw'):.2f}",
+                f"{runs['read'].wall:.2f}",
+                f"{fit.megabytes:.0f}",
+            ]
+        )
     path.unlink()
-    publish("layouts", table(["layout", "wall s", "of it, passes", "h5py read, wall s", "peak MB"], rows))
+    publish(
+        "layouts",
+        table(["layout", "wall s", "of it, passes", "h5py read, wall s", "peak MB"], rows),
+    )
 
 
 def start_up(folder: Path) -> None:
@@ -103,10 +152,21 @@ def start_up(folder: Path) -> None:
         light = {"`--help`": ours("--help"), "`inspect`": ours("inspect", path)}
         fits = {f"`{model}` on 10,000 rows": _fit(path, model) for model in ("sim", "ridge")}
         runs = race(light | fits | {"import": script("import h5py, typer"), "kernel": kernel})
-    rows = [_row(name, runs[name].wall, "`import h5py, typer`", runs["import"].wall) for name in light]
-    rows += [_row(name, runs[name].wall, "one cached Numba kernel", runs["kernel"].wall) for name in fits]
+    rows = [
+        _row(name, runs[name].wall, "`import h5py, typer`", runs["import"].wall) for name in light
+    ]
+    rows += [
+        _row(name, runs[name].wall, "one cached Numba kernel", runs["kernel"].wall) for name in fits
+    ]
     first = run(["/usr/bin/env", f"NUMBA_CACHE_DIR={folder / 'cache'}", *ours("demo")])
-    rows.append(_row(f"first `demo`, compiling ({first.megabytes:.0f} MB)", first.wall, "a later one", run(ours("demo")).wall))
+    rows.append(
+        _row(
+            f"first `demo`, compiling ({first.megabytes:.0f} MB)",
+            first.wall,
+            "a later one",
+            run(ours("demo")).wall,
+        )
+    )
     publish("start-up", table(_HEADER, rows))
 
 
@@ -122,23 +182,52 @@ def commands(folder: Path) -> None:
                 "predict": ours("predict", model, path, "--out", out),
                 "start": ours("predict", model, path, "--out", folder / "none.h5", "--rows", ":10"),
                 "copy": peer("plain_read", "write", path),
-                "`sample`": ours("sample", path, "--model", name, "--seed", 1, "--out", folder / "sample.h5"),
-                "`select`, uniform": ours("select", path, "--size", 2000, "--out", folder / "picks.csv"),
-                "Python `fit`": script(f"import streamsim; streamsim.fit({str(path)!r}, model={name!r}, seed=1)"),
+                "`sample`": ours(
+                    "sample", path, "--model", name, "--seed", 1, "--out", folder / "sample.h5"
+                ),
+                "`select`, uniform": ours(
+                    "select", path, "--size", 2000, "--out", folder / "picks.csv"
+                ),
+                "Python `fit`": script(
+                    f"import streamsim; streamsim.fit({str(path)!r}, model={name!r}, seed=1)"
+                ),
             }
             runs = race(jobs)
-        rows.append(line(f"{name}: `predict`, beyond start-up", runs["predict"], "h5py read and write", runs["copy"].seconds(), runs["start"].wall))
-        rows += [line(f"{name}: {job}", runs[job], "`streamsim fit`", runs["fit"].wall) for job in list(jobs)[4:]]
+        rows.append(
+            line(
+                f"{name}: `predict`, beyond start-up",
+                runs["predict"],
+                "h5py read and write",
+                runs["copy"].seconds(),
+                runs["start"].wall,
+            )
+        )
+        rows += [
+            line(f"{name}: {job}", runs[job], "`streamsim fit`", runs["fit"].wall)
+            for job in list(jobs)[4:]
+        ]
 
     import pyarrow as pa
     import pyarrow.csv
 
     x, y, _ = simulated("d1", 4 * 10**6)
-    text = {"y": y, "site": pa.array(["east", "north", "south", "west"]).take(np.arange(len(y)) % 4)}
-    pyarrow.csv.write_csv(pa.table({f"x{j}": x[:, j].round(5) for j in range(12)} | text), csv := folder / "table.csv")
+    text = {
+        "y": y,
+        "site": pa.array(["east", "north", "south", "west"]).take(np.arange(len(y)) % 4),
+    }
+    pyarrow.csv.write_csv(
+        pa.table({f"x{j}": x[:, j].round(5) for j in range(12)} | text), csv := folder / "table.csv"
+    )
     arrow = script(f"import pyarrow.csv; sum(map(len, pyarrow.csv.open_csv({str(csv)!r})))")
     runs = race({"import": ours("import", csv, folder / "imported.h5"), "arrow": arrow})
-    rows.append(line("`import`, 4,000,000 rows", runs["import"], "pyarrow's streaming read", runs["arrow"].wall))
+    rows.append(
+        line(
+            "`import`, 4,000,000 rows",
+            runs["import"],
+            "pyarrow's streaming read",
+            runs["arrow"].wall,
+        )
+    )
     publish("commands", table(_HEADER, rows))
 
 
@@ -153,7 +242,16 @@ def stream_rate(design: str, model: str, batches: int) -> None:
     middle = time.perf_counter()
     for row in range(100_000):
         sampler.update(x[row : row + 1], y[row : row + 1])
-    print(json.dumps({"seconds": {"batch": (middle - start) / batches / 10_000, "row": (time.perf_counter() - middle) / 100_000}}))
+    print(
+        json.dumps(
+            {
+                "seconds": {
+                    "batch": (middle - start) / batches / 10_000,
+                    "row": (time.perf_counter() - middle) / 100_000,
+                }
+            }
+        )
+    )
 
 
 _VAROPT = """
@@ -170,10 +268,30 @@ print(json.dumps({"seconds": {"all": (time.perf_counter() - start) / 5e7}}))
 def stream(folder: Path) -> None:
     rows, varopt = [], run(script(_VAROPT)).seconds()
     for design, model in (("ridge", "ridge"), ("logistic", "logistic"), ("d4", "sim")):
-        short, long = (run(script(f"from bench.interfaces import stream_rate; stream_rate({design!r}, {model!r}, {n})")) for n in (500, 5_000))
+        short, long = (
+            run(
+                script(
+                    f"from bench.interfaces import stream_rate; stream_rate({design!r}, {model!r}, {n})"
+                )
+            )
+            for n in (500, 5_000)
+        )
         rate = [f"{1e-6 / long.seconds('batch'):.1f}", f"{varopt / long.seconds('batch'):.1f}"]
-        rows.append([model, *rate, f"{1e6 * long.seconds('row'):.1f}", f"{short.megabytes:.0f}, {long.megabytes:.0f}"])
-    header = ["model", "million rows a second", "× VarOpt", "µs for a one-row update", "peak MB at 5 and 50 million rows"]
+        rows.append(
+            [
+                model,
+                *rate,
+                f"{1e6 * long.seconds('row'):.1f}",
+                f"{short.megabytes:.0f}, {long.megabytes:.0f}",
+            ]
+        )
+    header = [
+        "model",
+        "million rows a second",
+        "× VarOpt",
+        "µs for a one-row update",
+        "peak MB at 5 and 50 million rows",
+    ]
     publish("stream-speed", table(header, rows))
 
 

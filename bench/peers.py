@@ -44,7 +44,9 @@ def scipy_projection(model: str, file: h5py.File) -> Answer:
         jacobian = x * BSpline(knots, coefficients, 3).derivative()(u)[:, None]
         cross = basis.T @ jacobian
         tangent = np.linalg.qr(beta[:, None], mode="complete").Q[:, 1:]
-        hessian = tangent.T @ (jacobian.T @ jacobian - cross.T @ np.linalg.solve(gram, cross)) @ tangent
+        hessian = (
+            tangent.T @ (jacobian.T @ jacobian - cross.T @ np.linalg.solve(gram, cross)) @ tangent
+        )
         gradient = tangent.T @ (residual @ jacobian)
         step = np.linalg.solve(hessian, gradient)
         beta += tangent @ step
@@ -56,21 +58,27 @@ def scipy_projection(model: str, file: h5py.File) -> Answer:
 def projection_pursuit(model: str, file: h5py.File) -> Answer:
     from skpp import ProjectionPursuitRegressor
 
-    fitted = ProjectionPursuitRegressor(r=1, fit_type="polyfit", degree=8, opt_level="low", random_state=0)
+    fitted = ProjectionPursuitRegressor(
+        r=1, fit_type="polyfit", degree=8, opt_level="low", random_state=0
+    )
     return fitted.fit(file["X"][()], file["y"][()])._alpha[:, 0], None
 
 
 def sklearn_lbfgs(model: str, file: h5py.File) -> Answer:
     from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
-    return _fitted(LogisticRegression(C=np.inf) if model == "logistic" else PoissonRegressor(alpha=0), file)
+    return _fitted(
+        LogisticRegression(C=np.inf) if model == "logistic" else PoissonRegressor(alpha=0), file
+    )
 
 
 def sklearn_sgd(model: str, file: h5py.File) -> Answer:
     """Averaged, streamed once. It has no Poisson loss."""
     from sklearn.linear_model import SGDClassifier
 
-    fitted = SGDClassifier("log_loss", penalty=None, learning_rate="constant", eta0=0.002, average=True, shuffle=False)
+    fitted = SGDClassifier(
+        "log_loss", penalty=None, learning_rate="constant", eta0=0.002, average=True, shuffle=False
+    )
     for x, y in blocks(file):
         fitted.partial_fit(x, y, classes=[0, 1])
     return fitted.coef_[0], float(fitted.intercept_[0])
@@ -100,8 +108,13 @@ def dask_ml(model: str, file: h5py.File) -> Answer:
     import dask.array as da
     from dask_ml.linear_model import LogisticRegression, PoissonRegression
 
-    x, y = da.from_array(file["X"], (10**6, -1)).persist(), da.from_array(file["y"], 10**6).persist()
-    fitted = (LogisticRegression if model == "logistic" else PoissonRegression)(solver="lbfgs", C=1e9).fit(x, y)
+    x, y = (
+        da.from_array(file["X"], (10**6, -1)).persist(),
+        da.from_array(file["y"], 10**6).persist(),
+    )
+    fitted = (LogisticRegression if model == "logistic" else PoissonRegression)(
+        solver="lbfgs", C=1e9
+    ).fit(x, y)
     return fitted.coef_, float(fitted.intercept_)
 
 
@@ -129,7 +142,12 @@ def numpy_cross_products(model: str, file: h5py.File) -> Answer:
     """Not centred and with no standard errors, so as fast as NumPy gets."""
     rows, xx, xy, x_sum, y_sum = len(file["y"]), 0, 0, 0, 0
     for x, y in blocks(file):
-        xx, xy, x_sum, y_sum = xx + x.T @ x, xy + y @ x, x_sum + np.ones(len(y)) @ x, y_sum + y.sum()
+        xx, xy, x_sum, y_sum = (
+            xx + x.T @ x,
+            xy + y @ x,
+            x_sum + np.ones(len(y)) @ x,
+            y_sum + y.sum(),
+        )
     coef = np.linalg.solve(xx - np.outer(x_sum, x_sum) / rows, xy - x_sum * y_sum / rows)
     return coef, float((y_sum - coef @ x_sum) / rows)
 
@@ -151,4 +169,8 @@ if __name__ == "__main__":
         start = time.perf_counter()
         coef, intercept = globals()[name](model, opened)
     seconds = {"all": time.perf_counter() - start}
-    print(json.dumps({"coef": np.asarray(coef, float).tolist(), "intercept": intercept, "seconds": seconds}))
+    print(
+        json.dumps(
+            {"coef": np.asarray(coef, float).tolist(), "intercept": intercept, "seconds": seconds}
+        )
+    )

@@ -32,7 +32,9 @@ class Run(NamedTuple):
 
     def seconds(self, *stages: str) -> float:
         """As the process itself reported them, so without its start-up."""
-        return float(sum(self.output["seconds"][stage] for stage in stages or self.output["seconds"]))
+        return float(
+            sum(self.output["seconds"][stage] for stage in stages or self.output["seconds"])
+        )
 
 
 def ours(*arguments: object) -> list[str]:
@@ -48,17 +50,25 @@ def script(code: str) -> list[str]:
 
 
 def run(command: Sequence[str]) -> Run:
-    done = subprocess.run([sys.executable, "-Sc", _LAUNCHER, *command], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-Sc", _LAUNCHER, *command], capture_output=True, text=True, check=True
+    )
     *lines, usage = done.stdout.splitlines()
     output = {}
     with contextlib.suppress(ValueError, IndexError):
         output = json.loads(lines[-1])
     result = Run(*json.loads(usage), output)  # type: ignore[call-arg]
-    print(f"{result.wall:7.2f} s {result.megabytes:6.0f} MB  {' '.join(command[1:])[-110:]!r}", done.stderr[-300:] * bool(result.failed), flush=True)
+    print(
+        f"{result.wall:7.2f} s {result.megabytes:6.0f} MB  {' '.join(command[1:])[-110:]!r}",
+        done.stderr[-300:] * bool(result.failed),
+        flush=True,
+    )
     return result
 
 
-def race(commands: Mapping[str, Sequence[str]], cold: Path | None = None, warm: Path | None = None) -> dict[str, Run]:
+def race(
+    commands: Mapping[str, Sequence[str]], cold: Path | None = None, warm: Path | None = None
+) -> dict[str, Run]:
     """Each command's median run of three; one that is slow runs once."""
     runs: dict[str, list[Run]] = {name: [] for name in commands}
     for _ in range(_REPEATS):
@@ -69,7 +79,9 @@ def race(commands: Mapping[str, Sequence[str]], cold: Path | None = None, warm: 
                 if warm:
                     _read_through(warm)
                 runs[name].append(run(command))
-    return {name: sorted(each, key=lambda one: one.wall)[len(each) // 2] for name, each in runs.items()}
+    return {
+        name: sorted(each, key=lambda one: one.wall)[len(each) // 2] for name, each in runs.items()
+    }
 
 
 def _evict(path: Path) -> None:

@@ -53,11 +53,21 @@ CELLS = [
 def _cell(path: Path, model: str, peers: list[str]) -> list[tuple[str, Run, float]]:
     fit = ours("fit", path, "--model", model, "--seed", 1, "--json")
     commands = {"streamsim": fit, **{LIBRARIES[name]: peer(name, model, path) for name in peers}}
-    runs = race(commands | {"streamsim --exact": [*fit, "--exact", "--out", f"{path}.json"]}, warm=path)
+    runs = race(
+        commands | {"streamsim --exact": [*fit, "--exact", "--out", f"{path}.json"]}, warm=path
+    )
     with h5py.File(path) as file:
-        yardstick = Yardstick(streamsim.load(f"{path}.json"), Table(file["X"][:200_000], file["y"][:200_000]))
+        yardstick = Yardstick(
+            streamsim.load(f"{path}.json"), Table(file["X"][:200_000], file["y"][:200_000])
+        )
     return [
-        (name, run, np.nan if run.failed else yardstick.of(np.array(run.output["coef"]), run.output["intercept"]))
+        (
+            name,
+            run,
+            np.nan
+            if run.failed
+            else yardstick.of(np.array(run.output["coef"]), run.output["intercept"]),
+        )
         for name, run in runs.items()
     ]
 
@@ -71,10 +81,20 @@ def against_peers(folder: Path) -> None:
         job = f"{model}, {count:,} × {columns}"
         for number, (name, run, distance) in enumerate(found):
             wall = f"stopped at {run.wall:.0f}" if run.failed else f"{run.wall:.2f}"
-            cost = [wall, f"{run.wall / found[0][1].wall:.1f}", f"{run.cpu:.1f}", f"{run.megabytes:,.0f}"]
-            rows.append([job * (number == 0), name, *cost, "" if run.failed else figure(round(distance, 4))])
+            cost = [
+                wall,
+                f"{run.wall / found[0][1].wall:.1f}",
+                f"{run.cpu:.1f}",
+                f"{run.megabytes:,.0f}",
+            ]
+            rows.append(
+                [job * (number == 0), name, *cost, "" if run.failed else figure(round(distance, 4))]
+            )
         ratios[job] = {name: run.wall / found[0][1].wall for name, run, _ in found[1:-1]}
-    publish("peers", table(["job", "tool", "wall s", "× streamsim", "CPU s", "peak MB", "distance"], rows))
+    publish(
+        "peers",
+        table(["job", "tool", "wall s", "× streamsim", "CPU s", "peak MB", "distance"], rows),
+    )
     _plot(ratios)
 
 
@@ -83,7 +103,12 @@ def _plot(ratios: dict[str, dict[str, float]]) -> None:
     axes = plot.subplots()
     for name, marker in zip(LIBRARIES.values(), "s^sso^DvPX", strict=True):
         points = [(found[name], -row) for row, found in enumerate(ratios.values()) if name in found]
-        axes.semilogx(*np.transpose(points), marker, label=name, fillstyle="none" if "hand" in name else "full")
+        axes.semilogx(
+            *np.transpose(points),
+            marker,
+            label=name,
+            fillstyle="none" if "hand" in name else "full",
+        )
     axes.axvline(1, color="black", linewidth=1)
     axes.axvline(2, color="grey", linewidth=1, linestyle=":")
     axes.set_yticks(-np.arange(len(ratios)), list(ratios))

@@ -193,7 +193,8 @@ def _read_pipe(options: dict[str, Any], setting: "Setting") -> Any:
 
     given = typed(options)
     sampler = StreamSampler(**given)
-    for batch in read_batches("-", exact=given.get("keep", "").split(",")):
+    exact = given.get("keep", "").split(",")
+    for batch in read_batches("-", exact=exact, missing=given.get("missing", ())):
         sampler.update(batch)
         setting.progress("read", sampler.rows_seen, None)
     return sampler

@@ -22,7 +22,8 @@ from streamsim.progress import Progress, silent
 from streamsim.results.drawn import Drawn, is_sample_file, load_sample
 from streamsim.results.reporting import report
 from streamsim.results.result import Result
-from streamsim.sources.source import open_source
+from streamsim.sources.collection import Collection, is_collection
+from streamsim.sources.source import Source, open_source
 from streamsim.threads import core_count, use_threads
 
 Labels = str | os.PathLike[str] | Picks | Sequence[str | os.PathLike[str] | Picks]
@@ -144,10 +145,8 @@ def _job(
         options["criterion"] = "response-free"
     selection, method, resources = split_options(options)
     with use_threads(resources.threads or core_count()):
-        if type(data).__module__.startswith("dask"):
-            from streamsim.pipeline.collection import open_collection
-
-            source, setting = open_collection(data, selection, arrays, setting)
+        if is_collection(data) and response == "required":
+            source: Source = Collection(data, selection, arrays, setting.client)
         else:
             source = open_source(
                 data, selection, arrays=arrays, response=response, progress=setting.progress

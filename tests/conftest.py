@@ -35,7 +35,10 @@ def distance():
     """The squared gap between two fits' coefficients, in the second's standard errors."""
 
     def measure(fit, full):
-        gap, precision = fit.coef - full.coef, np.linalg.pinv(full.covariance, 1e-10, hermitian=True)
+        gap, precision = (
+            fit.coef - full.coef,
+            np.linalg.pinv(full.covariance, 1e-10, hermitian=True),
+        )
         return gap @ precision @ gap / np.linalg.matrix_rank(precision)
 
     return measure

@@ -13,7 +13,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
@@ -22,7 +24,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
         if language == "python":
             exec(code, names)
         else:
-            done = subprocess.run(["bash", "-eo", "pipefail", "-c", code], capture_output=True, text=True)
+            done = subprocess.run(
+                ["bash", "-eo", "pipefail", "-c", code], capture_output=True, text=True
+            )
             assert done.returncode == 0, done.stderr
 
 

@@ -1,6 +1,7 @@
 """Passes on a Dask cluster: a task for each partition, and a tree that merges their states."""
 
 import copy
+import uuid
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from streamsim.errors import import_extra
 from streamsim.pipeline.passes import Pass, State
 from streamsim.pipeline.plan import Plan, Span
+from streamsim.sources.collection import Collection
 from streamsim.sources.source import Source
 from streamsim.threads import use_threads
 
@@ -17,7 +19,7 @@ _SPANS_A_TASK = 32
 
 
 def run_on_cluster(
-    client: Any, source: Any, plan: Plan, work: Pass[State], report: Callable[[int, int], None]
+    client: Any, source: Source, plan: Plan, work: Pass[State], report: Callable[[int, int], None]
 ) -> State:
     """Tasks are functions of their arguments alone, so Dask can run a lost one again."""
     dask = import_extra("dask", "dask")
@@ -26,16 +28,14 @@ def run_on_cluster(
     threads = max(sum(client.nthreads().values()), 1)
     length = min(max(len(spans) // (4 * threads), 1), _SPANS_A_TASK)
     shared = dask.delayed(_Opaque(work), traverse=False)
-    whole = dask.delayed(_Opaque(source), traverse=False) if isinstance(source, Source) else None
+    whole = dask.delayed(_Opaque(source), traverse=False)
     states = []
     for at in range(0, len(spans), length):
         group = spans[at : at + length]
-        part = (
-            whole
-            if whole is not None
-            else source.part(range(group[0].rows.start, group[-1].rows.stop))
-        )
-        states.append(dask.delayed(_run)(shared, part, _Opaque(group)))
+        own_rows = range(group[0].rows.start, group[-1].rows.stop)
+        part = source.part(own_rows) if isinstance(source, Collection) else whole
+        name = f"{work.stage}-{uuid.uuid4().hex}"
+        states.append(dask.delayed(_run)(shared, part, _Opaque(group), dask_key_name=name))
     while len(states) > 1:
         states = [
             dask.delayed(_merge)(shared, *states[at : at + _FAN_IN])
@@ -58,7 +58,7 @@ def _run(work: _Opaque, source: Any, spans: _Opaque) -> _Opaque:
     own: Pass[Any] = copy.copy(work.value)
     group: list[Span] = spans.value
     with (
-        copy.deepcopy(source.value) if isinstance(source, _Opaque) else source as opened,
+        copy.deepcopy(source.value if isinstance(source, _Opaque) else source) as opened,
         use_threads(1),
     ):
         return _Opaque(reduce(own.merge, (own.run(opened, span) for span in group)))

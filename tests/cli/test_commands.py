@@ -35,7 +35,9 @@ def test_json_is_the_python_result(run):
     code, out, err = run("fit data.h5 --seed 4 --json")
     found, result = json.loads(out), streamsim.fit("data.h5", seed=4)
     assert (code, err) == (0, "")
-    assert found | {"seconds": None} == {name: np.asarray(getattr(result, name)).tolist() for name in found} | {"seconds": None}
+    assert found | {"seconds": None} == {
+        name: np.asarray(getattr(result, name)).tolist() for name in found
+    } | {"seconds": None}
     assert found["seconds"].keys() == {"pilot", "score", "draw", "fit"}
     with h5py.File("data.h5") as file:
         assert_allclose(found["coef"], file.attrs["coef"], atol=1e-3)
@@ -44,7 +46,9 @@ def test_json_is_the_python_result(run):
 def test_a_picked_seed_is_printed_and_repeats_the_fit(run):
     first = run("fit data.h5 --model ridge -x x0,3")[1].splitlines()
     seed = first[1].split("seed ")[1].split(";")[0]
-    assert run(f"fit data.h5 --model ridge -x 0 -x x3 --seed {seed}")[1].splitlines()[2:] == first[2:]
+    assert (
+        run(f"fit data.h5 --model ridge -x 0 -x x3 --seed {seed}")[1].splitlines()[2:] == first[2:]
+    )
 
 
 def test_predict_writes_every_row_and_reports_quality(run):
@@ -57,7 +61,9 @@ def test_predict_writes_every_row_and_reports_quality(run):
         prediction = file["prediction"][()]
     assert code == 0 and list(np.flatnonzero(np.isnan(prediction))) == [5]
     assert_allclose(prediction, streamsim.load("model.json").predict(x))
-    assert json.loads(out)["r_squared"] == pytest.approx(1 - np.nanmean((y - prediction) ** 2) / np.delete(y, 5).var())
+    assert json.loads(out)["r_squared"] == pytest.approx(
+        1 - np.nanmean((y - prediction) ** 2) / np.delete(y, 5).var()
+    )
     run("predict model.json data.h5 --out pred.csv --index --interval --rows :9")
     assert list(pd.read_csv("pred.csv")) == ["prediction", "index", "lower", "upper"]
 
@@ -99,13 +105,23 @@ def test_a_fit_that_did_not_converge_says_so_and_fails(run, write_xy):
 
 def test_every_command_has_an_example(run):
     for command in app.registered_commands:
-        assert f"streamsim {command.name}" in " ".join(run(f"{command.name} --help")[1].split("Example")[1].split())
+        assert f"streamsim {command.name}" in " ".join(
+            run(f"{command.name} --help")[1].split("Example")[1].split()
+        )
 
 
 def test_a_pipe_gives_the_fit_of_the_table(shop):
     options = ["-y", "spend", "-x", "price,town", "--model", "linear", "--json"]
-    done = subprocess.run([STREAMSIM, "fit", "-", *options], input=pd.DataFrame(shop).to_csv(index=False), capture_output=True, text=True)
-    assert_allclose(json.loads(done.stdout)["coef"], streamsim.fit(shop, "spend", x="price,town", model="linear").coef)
+    done = subprocess.run(
+        [STREAMSIM, "fit", "-", *options],
+        input=pd.DataFrame(shop).to_csv(index=False),
+        capture_output=True,
+        text=True,
+    )
+    assert_allclose(
+        json.loads(done.stdout)["coef"],
+        streamsim.fit(shop, "spend", x="price,town", model="linear").coef,
+    )
 
 
 def test_help_and_inspect_do_not_import_numba(run):
@@ -114,7 +130,11 @@ def test_help_and_inspect_do_not_import_numba(run):
 
 
 def test_ctrl_c_leaves_no_partial_output(tmp_path):
-    process = subprocess.Popen([STREAMSIM, "simulate", "big.h5", "--rows", "10000000"], cwd=tmp_path, stderr=subprocess.PIPE)
+    process = subprocess.Popen(
+        [STREAMSIM, "simulate", "big.h5", "--rows", "10000000"],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+    )
     while not os.listdir(tmp_path) and process.poll() is None:
         time.sleep(0.01)
     process.send_signal(signal.SIGINT)
@@ -124,9 +144,15 @@ def test_ctrl_c_leaves_no_partial_output(tmp_path):
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     """A file where each cache folder would go blocks even a superuser."""
-    shutil.copytree(Path(streamsim.__file__).parent, tmp_path / "streamsim", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        Path(streamsim.__file__).parent,
+        tmp_path / "streamsim",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
     (tmp_path / "streamsim/sampling/__pycache__").touch()
     code = "from streamsim.sampling.randomness import *; print(len(rows_below(stream_key(1), range(50), 1.0)), kernels.fill_rows_below.load().stats.cache_path)"
     home = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=home, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=home, capture_output=True, text=True
+    )
     assert done.stdout.split() == ["50", "None"]

@@ -13,7 +13,13 @@ from streamsim.models.scoring import Scorer, auxiliaries, make_scorer, scoring_m
 from streamsim.options import Method
 from streamsim.sources.schema import Schema, Term
 
-CASES = [("ridge", "linear", 0), ("logistic", "logistic", 0), ("poisson", "poisson", 0), ("sine", "sim", 0), ("sine", "sim", 2)]
+CASES = [
+    ("ridge", "linear", 0),
+    ("logistic", "logistic", 0),
+    ("poisson", "poisson", 0),
+    ("sine", "sim", 0),
+    ("sine", "sim", 2),
+]
 
 
 @pytest.fixture(params=CASES, ids=str)
@@ -21,7 +27,13 @@ def case(request, simulate):
     design, name, linear = request.param
     x, y, _ = simulate(design, 1500, columns=7)
     random = np.random.default_rng(1)
-    rows = Block(np.arange(1500), x * np.arange(1, 8) + 100, y, 0.1 * random.normal(size=1500), random.uniform(1, 2, 1500))
+    rows = Block(
+        np.arange(1500),
+        x * np.arange(1, 8) + 100,
+        y,
+        0.1 * random.normal(size=1500),
+        random.uniform(1, 2, 1500),
+    )
     schema = Schema(tuple(Term(f"x{j}", linear=j >= 7 - linear) for j in range(7)))
     return make_model(Method(model=name), schema).guide(rows[:700]), rows
 
@@ -40,7 +52,11 @@ def test_scores_match_their_formulas(case, criterion):
     inverse = np.linalg.inv(block + np.trace(block) / len(block) / 700 * np.eye(len(block)))
     norm = np.linalg.norm(features if criterion == "l-optimal" else inverse @ features, axis=0)
     leverage = at.variance * (features * (inverse @ features)).sum(axis=0) / 700
-    size = at.variance if criterion == "response-free" else at.residual**2 + guide.terms.dispersion * at.variance * leverage
+    size = (
+        at.variance
+        if criterion == "response-free"
+        else at.residual**2 + guide.terms.dispersion * at.variance * leverage
+    )
     bare = Scorer(guide.fit, scorer.metric._replace(floor=0.0, reach=0.0))
     ratio = bare.scan(rows)[0][0] / (rows.weight * np.sqrt(size) * norm)
     assert_allclose(ratio, np.median(ratio), rtol=2e-3)
@@ -54,7 +70,9 @@ def test_totals_are_those_of_the_complete_rows_in_any_memory_order(case):
     (score,), sums = scorer.scan(spoiled)
     assert list(np.flatnonzero(score == 0)) == [0, 255, 256, 1499] and sums.rows == 1496
     complete = spoiled.complete()
-    assert_allclose(scorer.totals(sums), auxiliaries(guide.fit, complete).total(np.ones(1496)), atol=1e-7)
+    assert_allclose(
+        scorer.totals(sums), auxiliaries(guide.fit, complete).total(np.ones(1496)), atol=1e-7
+    )
     variance = np.cov(complete.x.T, aweights=complete.weight, ddof=0).diagonal()
     assert_allclose(scorer.scaling(sums).scale ** 2, variance)
 
@@ -64,7 +82,9 @@ def test_gradient_and_hessian_match_finite_differences(case):
     fit, free = guide.fit, guide.fit.free()
     terms = fit.terms(rows, curved=True)
     for direction in np.random.default_rng(2).normal(size=(4, free.shape[1])) @ free.T:
-        down, here, up = (fit.moved(step * direction).deviance(rows) / 2 for step in (-1e-5, 0, 1e-5))
+        down, here, up = (
+            fit.moved(step * direction).deviance(rows) / 2 for step in (-1e-5, 0, 1e-5)
+        )
         assert (down - up) / 2e-5 == pytest.approx(terms.gradient @ direction, rel=1e-4)
         bend = direction @ (terms.hessian + terms.curvature) @ direction
         assert (down + up - 2 * here) / 1e-10 == pytest.approx(bend, rel=5e-3)
@@ -73,7 +93,9 @@ def test_gradient_and_hessian_match_finite_differences(case):
 def test_a_wide_tables_sketched_norms_are_close_to_the_true_ones(simulate):
     x, y, _ = simulate("ridge", 3000, columns=70)
     rows = Block(np.arange(3000), x, y)
-    guide = make_model(Method(model="linear"), Schema(tuple(Term(str(j)) for j in range(70)))).guide(rows)
+    guide = make_model(
+        Method(model="linear"), Schema(tuple(Term(str(j)) for j in range(70)))
+    ).guide(rows)
     leverage = Scorer(guide.fit, scoring_metric(guide, "pi-tilde")).scan(rows, leverage=True)[0][1]
     z = guide.fit.jacobian(x)[0].full()
     ratio = leverage / (z * np.linalg.solve(z @ z.T / 3000, z)).sum(axis=0)
@@ -82,7 +104,9 @@ def test_a_wide_tables_sketched_norms_are_close_to_the_true_ones(simulate):
 
 def test_moments_merge_and_keep_the_digits_of_large_values():
     random = np.random.default_rng(3)
-    x = np.column_stack([1.7e9 + random.normal(size=900), np.full(900, 0.1), random.normal(size=900)])
+    x = np.column_stack(
+        [1.7e9 + random.normal(size=900), np.full(900, 0.1), random.normal(size=900)]
+    )
     rows = Block(np.arange(900), x, random.normal(size=900), weight=random.uniform(1, 9, 900))
     moments = Moments.of(rows[:100]).merge(Moments.of(rows[100:]))
     twin = np.cov(np.column_stack([x - x[0], rows.y]).T, aweights=rows.weight, ddof=0)

@@ -26,7 +26,9 @@ def test_the_link_is_linear_beyond_its_end_knots():
 
 
 def test_bspline_penalty_is_the_integral_of_the_squared_second_derivative():
-    integral = sum(quad(lambda u: SCIPY(u, 2) ** 2, *ends)[0] for ends in zip(AT, AT[1:], strict=False))
+    integral = sum(
+        quad(lambda u: SCIPY(u, 2) ** 2, *ends)[0] for ends in zip(AT, AT[1:], strict=False)
+    )
     assert np.square(Knots(AT).roughness("bspline") @ COEFFICIENTS).sum() == pytest.approx(integral)
 
 
@@ -39,9 +41,13 @@ def points():
 
 def test_truncated_basis_equals_a_ridge_on_truncated_powers(points):
     at, weight = np.linspace(-2, 2, 9), np.random.default_rng(3).uniform(1, 3, len(points.u))
-    design = np.hstack([points.u[:, None] ** np.arange(4), np.maximum(points.u[:, None] - at[1:-1], 0) ** 3])
+    design = np.hstack(
+        [points.u[:, None] ** np.arange(4), np.maximum(points.u[:, None] - at[1:-1], 0) ** 3]
+    )
     weighted = design.T * weight / weight.sum()
-    twin = design @ np.linalg.solve(weighted @ design + 0.01 * np.diag([0] * 4 + [1] * 7), weighted @ points.y)
+    twin = design @ np.linalg.solve(
+        weighted @ design + 0.01 * np.diag([0] * 4 + [1] * 7), weighted @ points.y
+    )
     spline = Smoother(points._replace(weight=weight), Knots(at), "truncated").spline(0.01, 0.0)
     assert_allclose(spline(points.u)[0], twin, atol=1e-8)
 
@@ -60,6 +66,8 @@ def test_lambda_minimises_gcv_from_explicit_hat_matrices(points):
 
 
 def test_the_link_does_not_soar_across_a_gap(points):
-    far = Scatter(np.append(points.u, 200), np.append(points.u * 3, 0.0), np.ones(len(points.u) + 1))
+    far = Scatter(
+        np.append(points.u, 200), np.append(points.u * 3, 0.0), np.ones(len(points.u) + 1)
+    )
     spline = best_smooth(far, len(far.u), [Layout("mixed", 20)], "bspline", None).spline
     assert np.abs(spline(np.linspace(-2, 200, 5000))[0]).max() < 8

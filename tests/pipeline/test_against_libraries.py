@@ -48,7 +48,9 @@ def test_ridge_penalty_minimises_gcv_or_the_folds_error(simulate):
 
     def held_out(penalty):
         folds = [np.arange(90) % 5 == k for k in range(5)]
-        return sum(((Ridge(72 * penalty).fit(x[~f], y[~f]).predict(x[f]) - y[f]) ** 2).sum() for f in folds)
+        return sum(
+            ((Ridge(72 * penalty).fit(x[~f], y[~f]).predict(x[f]) - y[f]) ** 2).sum() for f in folds
+        )
 
     for error, options in ((gcv, {}), (held_out, {"folds": 5})):
         chosen = streamsim.fit(x, y, model="ridge", **options).lambda_
@@ -71,7 +73,9 @@ def test_exact_glms_equal_statsmodels(simulate, model, options):
 def test_penalised_logistic_equals_scikit_learn(simulate):
     x, y, _ = simulate("logistic", 5000, columns=5)
     result = streamsim.fit(x, y, model="logistic", lambda_=0.05)
-    twin = LogisticRegression(C=1 / (5000 * 0.05), tol=1e-12, solver="newton-cholesky").fit(scale(x), y)
+    twin = LogisticRegression(C=1 / (5000 * 0.05), tol=1e-12, solver="newton-cholesky").fit(
+        scale(x), y
+    )
     assert_allclose(result.coef * x.std(axis=0), twin.coef_[0], atol=1e-8)
 
 
@@ -82,7 +86,9 @@ def test_sampling_weights_equal_statsmodels(simulate, distance, exact):
     result = streamsim.fit(x, y, model="linear", weights=weight, exact=exact, **SIZES)
     twin = sm.WLS(y, sm.add_constant(x), weight).fit(cov_type="HC0")
     assert (np.abs(result.coef - twin.params[1:]) <= 4 * result.se_subsampling + 1e-9).all()
-    assert_allclose(np.sqrt(result.se**2 - result.se_subsampling**2), twin.bse[1:], rtol=1e-8 if exact else 0.15)
+    assert_allclose(
+        np.sqrt(result.se**2 - result.se_subsampling**2), twin.bse[1:], rtol=1e-8 if exact else 0.15
+    )
 
 
 def test_exact_single_index_is_where_scipy_stops_too(simulate):
@@ -93,7 +99,9 @@ def test_exact_single_index_is_where_scipy_stops_too(simulate):
     def residuals(beta):  # no interior knot leaves a cubic, linear beyond the end knots
         u = x @ beta / np.linalg.norm(beta)
         inside = np.clip(u, *ends)[:, None]
-        design = inside ** np.arange(4) + (u[:, None] - inside) * np.arange(4) * inside ** np.array([0, 0, 1, 2])
+        design = inside ** np.arange(4) + (u[:, None] - inside) * np.arange(4) * inside ** np.array(
+            [0, 0, 1, 2]
+        )
         return y - design @ np.linalg.lstsq(design, y)[0]
 
     twin = least_squares(residuals, truth, xtol=1e-14, ftol=1e-14).x

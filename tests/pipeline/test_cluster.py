@@ -18,8 +18,15 @@ OPTIONS = {"model": "logistic", "pilot": 1000, "size": 3000, "seed": 5}
 
 @pytest.fixture(scope="module")
 def client():
-    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster, set_as_default=False) as client:
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 
@@ -44,14 +51,34 @@ def test_a_frame_with_a_late_level_gives_the_fit_of_one_machine(client, shop):
     frame = pd.DataFrame(shop)
     options = OPTIONS | {"y": "bought", "x": "price,town", "keep": "id"}
     collection = dask.dataframe.from_pandas(frame, npartitions=3)
-    there, here = streamsim.sample(collection, client=client, **options), streamsim.sample(frame, **options)
+    there, here = (
+        streamsim.sample(collection, client=client, **options),
+        streamsim.sample(frame, **options),
+    )
     assert there.columns == here.columns
     assert_array_equal(there["id"], here["id"])
 
 
 def test_exact_from_the_command_line(client, table, capsys):
-    assert main(["fit", str(table[2]), "--model", "ridge", "--exact", "--json", "--scheduler", client.scheduler.address]) == 0
-    assert_allclose(json.loads(capsys.readouterr().out)["coef"], streamsim.fit(table[2], model="ridge", exact=True).coef)
+    assert (
+        main(
+            [
+                "fit",
+                str(table[2]),
+                "--model",
+                "ridge",
+                "--exact",
+                "--json",
+                "--scheduler",
+                client.scheduler.address,
+            ]
+        )
+        == 0
+    )
+    assert_allclose(
+        json.loads(capsys.readouterr().out)["coef"],
+        streamsim.fit(table[2], model="ridge", exact=True).coef,
+    )
 
 
 def test_a_worker_that_dies_mid_pass_changes_nothing(client, table, tmp_path):

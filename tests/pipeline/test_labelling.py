@@ -30,7 +30,9 @@ def test_sheets_picks_and_a_callback_give_one_fit_from_distinct_rows(simulate, w
     result = streamsim.fit(path, labels=sheets[::-1], **options)
     assert (result.sample_rows, result.rows, result.event.lower()) == (1200, 30_000, "yes")
     assert (np.abs(result.coef - truth) < 4 * result.se).all()
-    in_memory = streamsim.fit(path, labels=[one.labelled(y[one.row]) for one in (pilot, picks)], **options)
+    in_memory = streamsim.fit(
+        path, labels=[one.labelled(y[one.row]) for one in (pilot, picks)], **options
+    )
     called_back = streamsim.fit(path, labels=y.__getitem__, pilot=300, size=900, **options)
     assert_allclose([in_memory.coef, called_back.coef], [result.coef] * 2, atol=1e-6)
 
@@ -58,7 +60,13 @@ def test_a_pilot_of_one_class_still_selects(simulate):
 
 def test_auto_is_unweighted_only_while_the_model_holds(simulate):
     x, y, _ = simulate("ridge", 50_000, columns=3)
-    options = {"model": "linear", "criterion": "response-free", "pilot": 500, "size": 3000, "seed": 0}
+    options = {
+        "model": "linear",
+        "criterion": "response-free",
+        "pilot": 500,
+        "size": 3000,
+        "seed": 0,
+    }
     assert streamsim.fit(x, y, **options).estimator == "unweighted"
     bent = streamsim.fit(x, y + x[:, 0] ** 3, **options)
     assert bent.estimator == "weighted" and bent.hausman_p < 0.01
@@ -70,6 +78,15 @@ def test_response_free_standard_errors_are_the_spread_around_the_truth(simulate,
     errors = []
     for seed in range(60):
         x, y, truth = simulate("poisson", 8000, seed, columns=4)
-        result = streamsim.fit(x, y, model="poisson", criterion="response-free", estimator=estimator, pilot=200, size=800, seed=seed)
+        result = streamsim.fit(
+            x,
+            y,
+            model="poisson",
+            criterion="response-free",
+            estimator=estimator,
+            pilot=200,
+            size=800,
+            seed=seed,
+        )
         errors.append((result.coef - truth) / result.se)
     assert np.std(errors) == pytest.approx(1, abs=0.15)

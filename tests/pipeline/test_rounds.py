@@ -11,7 +11,13 @@ from streamsim.pipeline.job import Setting, start_job
 from streamsim.pipeline.pilot import uniform_sample
 from streamsim.sources.source import open_source
 
-MODELS = [("ridge", "linear"), ("ridge", "ridge"), ("logistic", "logistic"), ("poisson", "poisson"), ("d4", "sim")]
+MODELS = [
+    ("ridge", "linear"),
+    ("ridge", "ridge"),
+    ("logistic", "logistic"),
+    ("poisson", "poisson"),
+    ("d4", "sim"),
+]
 SMALL = {"pilot": 1000, "size": 4000, "seed": 1}
 
 
@@ -29,28 +35,39 @@ def test_the_pilot_is_uniform_over_the_complete_rows(monkeypatch):
 
 @pytest.mark.parametrize("draw", ["multinomial", "priority"])
 @pytest.mark.parametrize(("design", "model"), MODELS[2::2])
-def test_one_seed_gives_the_same_rows_however_they_are_read(simulate, write_xy, monkeypatch, design, model, draw):
+def test_one_seed_gives_the_same_rows_however_they_are_read(
+    simulate, write_xy, monkeypatch, design, model, draw
+):
     x, y, _ = simulate(design, 70_001)
     x[::1000, 4] = np.nan
     options = SMALL | {"model": model, "draw": draw}
     expected = streamsim.sample(x, y, threads=1, **options)
     packed = write_xy(x, y, chunks=(777, 5), compression="gzip")
-    shards = [write_xy(x[part], y[part], f"{part.start}.h5") for part in (slice(0, 12_345), slice(12_345, None))]
+    shards = [
+        write_xy(x[part], y[part], f"{part.start}.h5")
+        for part in (slice(0, 12_345), slice(12_345, None))
+    ]
     found = [streamsim.sample(source, threads=3, **options) for source in (packed, shards)]
     monkeypatch.setattr(plan, "BLOCK_BYTES", 100_000)
     for drawn in (*found, streamsim.sample(np.asfortranarray(x), y, **options)):
         assert_array_equal(drawn.row, expected.row)
         assert_allclose(drawn.weight, expected.weight, rtol=1e-6)
-    assert not np.array_equal(streamsim.sample(x, y, **options | {"seed": 2}).row[:50], expected.row[:50])
+    assert not np.array_equal(
+        streamsim.sample(x, y, **options | {"seed": 2}).row[:50], expected.row[:50]
+    )
 
 
 @pytest.mark.parametrize(("design", "model"), MODELS)
 def test_changing_units_changes_only_that_coefficient(simulate, design, model):
     x, y, _ = simulate(design, 30_000)
     factor = np.where(np.arange(12) == 3, 1024.0, 1.0)
-    before, after = (streamsim.fit(v, y, model=model, **SMALL) for v in (x, x * factor + 64 * (factor > 1)))
+    before, after = (
+        streamsim.fit(v, y, model=model, **SMALL) for v in (x, x * factor + 64 * (factor > 1))
+    )
     restored = after.coef * factor
-    assert_allclose(restored / (np.linalg.norm(restored) if model == "sim" else 1), before.coef, atol=1e-6)
+    assert_allclose(
+        restored / (np.linalg.norm(restored) if model == "sim" else 1), before.coef, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("draw", ["multinomial", "priority"])
@@ -68,9 +85,17 @@ def test_defaults_come_close_to_the_full_fit(simulate, distance, design, model, 
 def test_subsampling_errors_are_the_spread_around_the_full_fit(simulate, criterion, calibrate):
     x, y, _ = simulate("logistic", 40_000, columns=6)
     full = streamsim.fit(x, y, model="logistic")
-    options = {"model": "logistic", "pilot": 500, "size": 2000, "criterion": criterion, "calibrate": calibrate}
+    options = {
+        "model": "logistic",
+        "pilot": 500,
+        "size": 2000,
+        "criterion": criterion,
+        "calibrate": calibrate,
+    }
     fits = [streamsim.fit(x, y, seed=seed, **options) for seed in range(40)]
-    assert np.std([(fit.coef - full.coef) / fit.se_subsampling for fit in fits]) == pytest.approx(1, abs=0.2)
+    assert np.std([(fit.coef - full.coef) / fit.se_subsampling for fit in fits]) == pytest.approx(
+        1, abs=0.2
+    )
 
 
 @pytest.mark.parametrize("design", ["d1", "d2", "d3"])
@@ -78,7 +103,10 @@ def test_a_small_pilot_is_recovered_from(simulate, design):
     x, y, truth = simulate(design, 100_000, seed=1)
     result = streamsim.fit(x, y, pilot=500, size=1000, seed=1)
     assert result.converged and result.rounds > 1
-    assert np.square(result.coef - truth).sum() < 1e-5 and (np.abs(result.coef - truth) < 6 * result.se).all()
+    assert (
+        np.square(result.coef - truth).sum() < 1e-5
+        and (np.abs(result.coef - truth) < 6 * result.se).all()
+    )
 
 
 @pytest.mark.parametrize("basis", ["bspline", "truncated"])
@@ -94,8 +122,14 @@ def test_a_symmetric_link_is_found_with_its_largest_coefficient_positive(basis):
 def test_partially_linear_model():
     random, truth = np.random.default_rng(0), np.array([*[3**-0.5] * 3, 0.3])
     z, x = random.integers(0, 2, 100_000), random.random((100_000, 3))
-    y = np.sin(np.pi * (x @ truth[:3] - 0.3912) / (1.3409 - 0.3912)) + 0.3 * z + random.normal(0, 0.1, 100_000)
-    result = streamsim.fit({"z": z, "a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "y": y}, "y", linear="z", seed=0)
+    y = (
+        np.sin(np.pi * (x @ truth[:3] - 0.3912) / (1.3409 - 0.3912))
+        + 0.3 * z
+        + random.normal(0, 0.1, 100_000)
+    )
+    result = streamsim.fit(
+        {"z": z, "a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "y": y}, "y", linear="z", seed=0
+    )
     assert result.columns == ["a", "b", "c", "z"]
     assert (np.abs(result.coef - truth) < 4 * result.se).all() and result.se.max() < 2e-3
     assert result.link([0.866]).value == pytest.approx(1, abs=0.01)
@@ -116,16 +150,25 @@ def test_rare_events_need_no_options(distance, model):
     x = random.normal(size=(500_000, 3))
     y = random.logistic(size=len(x)) < x[:, 0] - 9.7
     assert 20 < y.sum() < 100
-    assert distance(streamsim.fit(x, y, model=model, seed=0), streamsim.fit(x, y, model=model, size=10**6)) < 0.1
+    assert (
+        distance(
+            streamsim.fit(x, y, model=model, seed=0), streamsim.fit(x, y, model=model, size=10**6)
+        )
+        < 0.1
+    )
 
 
 @pytest.mark.parametrize(("design", "model"), MODELS)
 def test_constant_and_duplicated_predictors_are_named_and_left_out(simulate, design, model):
     x, y, _ = simulate(design, 30_000, columns=5)
-    result = streamsim.fit(np.column_stack([x, np.full(len(y), 0.1), 2 * x[:, 3] - 1]), y, model=model, **SMALL)
+    result = streamsim.fit(
+        np.column_stack([x, np.full(len(y), 0.1), 2 * x[:, 3] - 1]), y, model=model, **SMALL
+    )
     assert result.left_out == {"x5": "constant", "x6": "a combination of earlier columns"}
     assert result.converged and list(result.coef[5:]) == [0, 0]
-    assert (np.abs(result.coef[:5] - streamsim.fit(x, y, model=model).coef) < 3 * result.se[:5]).all()
+    assert (
+        np.abs(result.coef[:5] - streamsim.fit(x, y, model=model).coef) < 3 * result.se[:5]
+    ).all()
 
 
 @pytest.mark.parametrize("coding", [(-1, 1), (1, 2), (False, True)])
@@ -170,11 +213,15 @@ def test_an_exact_line_converges():
         ("ridge", [np.nan], 1, "too few complete rows"),
     ],
 )
-def test_a_response_that_cannot_be_fitted_names_the_file_and_cause(write_xy, rows, model, usual, odd, message):
+def test_a_response_that_cannot_be_fitted_names_the_file_and_cause(
+    write_xy, rows, model, usual, odd, message
+):
     y = np.resize(np.array(usual, float), rows)
     y[-7] = odd
     with pytest.raises(StreamsimError, match=f"table.h5: .*{message}"):
-        streamsim.fit(write_xy(np.random.default_rng(0).normal(size=(rows, 2)), y), model=model, seed=0)
+        streamsim.fit(
+            write_xy(np.random.default_rng(0).normal(size=(rows, 2)), y), model=model, seed=0
+        )
 
 
 @pytest.mark.parametrize(
@@ -203,4 +250,6 @@ def test_a_memory_budget_holds_and_the_summary_says_what_it_cost(simulate):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * 2**20
-    assert result.sample_rows < result.wanted_sample_rows and "memory budget cut" in " ".join(result.summary().split())
+    assert result.sample_rows < result.wanted_sample_rows and "memory budget cut" in " ".join(
+        result.summary().split()
+    )

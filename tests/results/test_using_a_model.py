@@ -62,23 +62,36 @@ def test_a_samples_weights_work_in_another_library_and_for_another_model(shop, t
 
 def test_predictions_and_intervals_equal_statsmodels(shop):
     frame = pd.DataFrame(shop)
-    twin = smf.glm("visits ~ price + town", frame, family=families.Poisson(), exposure=frame.days).fit(cov_type="HC0")
+    twin = smf.glm(
+        "visits ~ price + town", frame, family=families.Poisson(), exposure=frame.days
+    ).fit(cov_type="HC0")
     expected = twin.get_prediction(frame[-99:], exposure=frame.days[-99:]).summary_frame()
-    found = streamsim.fit(frame, model="poisson", **JOBS["poisson"]).predict_columns(frame[-99:], level=0.95)
-    assert_allclose(np.column_stack(list(found.values())), expected[["mean", "mean_ci_lower", "mean_ci_upper"]], rtol=1e-6)
+    found = streamsim.fit(frame, model="poisson", **JOBS["poisson"]).predict_columns(
+        frame[-99:], level=0.95
+    )
+    assert_allclose(
+        np.column_stack(list(found.values())),
+        expected[["mean", "mean_ci_lower", "mean_ci_upper"]],
+        rtol=1e-6,
+    )
 
 
 def test_a_single_index_prediction_is_its_link_plus_its_linear_terms(shop):
     result = streamsim.fit(shop, **JOBS["sim"], **SIZES)
     index = shop["price"] * result.coef[0] + shop["age"] * result.coef[1]
-    towns = sum(coef * (shop["town"] == town) for coef, town in zip(result.coef[2:], ["Aach", "Lyon", "Oslo"], strict=True))
+    towns = sum(
+        coef * (shop["town"] == town)
+        for coef, town in zip(result.coef[2:], ["Aach", "Lyon", "Oslo"], strict=True)
+    )
     assert_allclose(result.predict(shop), result.link(index).value + towns, atol=1e-10)
 
 
 def test_missing_values_and_unseen_levels_are_not_guessed(shop):
     result = streamsim.fit(shop, model="logistic", **JOBS["logistic"])
     with pytest.warns(UserWarning, match='"town": "Rome"'):
-        found = result.predict(pd.DataFrame({"price": [9, np.inf, 9.0], "town": ["Oslo", "Oslo", "Rome"]}))
+        found = result.predict(
+            pd.DataFrame({"price": [9, np.inf, 9.0], "town": ["Oslo", "Oslo", "Rome"]})
+        )
     assert list(np.isnan(found)) == [False, True, True]
 
 
@@ -86,7 +99,12 @@ def test_damaged_and_newer_files_are_refused(shop, tmp_path):
     path = tmp_path / "model.json"
     streamsim.fit(shop, model="ridge", **JOBS["ridge"]).save(path)
     text, state = path.read_text(), json.loads(path.read_text())
-    cases = {text[:900]: "damaged", "[]": "damaged", json.dumps(state | {"rows": 5}): "checksum", json.dumps(state | {"format_version": 2}): "Upgrade"}
+    cases = {
+        text[:900]: "damaged",
+        "[]": "damaged",
+        json.dumps(state | {"rows": 5}): "checksum",
+        json.dumps(state | {"format_version": 2}): "Upgrade",
+    }
     for content, cause in cases.items():
         path.write_text(content)
         with pytest.raises(StreamsimError, match=f"model.json: .*{cause}"):
@@ -102,7 +120,10 @@ def test_column_names_stay_text(shop, tmp_path):
     name = "<b>$\\frac{$\x1b[2J"
     result = streamsim.fit({name: shop["price"], "y": shop["spend"]}, "y")
     assert "\x1b" not in result.summary() and "\\x1b[2J" in result.summary()
-    assert "<b>" not in result.summary()._repr_html_() and "&lt;b&gt;" in result.summary()._repr_html_()
+    assert (
+        "<b>" not in result.summary()._repr_html_()
+        and "&lt;b&gt;" in result.summary()._repr_html_()
+    )
     result.plot(tmp_path / "fit.png")
     assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
 

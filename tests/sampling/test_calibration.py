@@ -30,7 +30,12 @@ def test_weights_reproduce_the_totals_and_leave_certain_rows_alone():
 
 def test_weights_stay_bounded_when_the_totals_cannot_be_met():
     drawn, tilted, _ = calibrated(0, totals=np.full(3, 1e7))
-    assert 0.0999 < (tilted.weight / drawn.weight).min() < (tilted.weight / drawn.weight).max() < 1.9001
+    assert (
+        0.0999
+        < (tilted.weight / drawn.weight).min()
+        < (tilted.weight / drawn.weight).max()
+        < 1.9001
+    )
 
 
 def test_an_auxiliary_that_rests_on_few_rows_is_dropped():
@@ -48,5 +53,7 @@ def test_subsampling_variance_is_that_of_repeated_draws():
         totals.append(tilted.weight @ y)
         found = variance(tilted, lambda part, y=y: Influence(y[None, part], 1.0), calibration, 1)
         estimated.append(found.subsampling[0, 0])
-    assert np.mean(estimated) == pytest.approx(np.mean((np.array(totals) - TARGET.sum()) ** 2), rel=0.2)
+    assert np.mean(estimated) == pytest.approx(
+        np.mean((np.array(totals) - TARGET.sum()) ** 2), rel=0.2
+    )
     assert found.full[0, 0] == pytest.approx(TARGET @ TARGET, rel=0.15)

@@ -55,7 +55,9 @@ def test_binomial_has_the_right_distribution(trials, chance):
     counts = split(stream_key(1), mass, 2 * np.arange(repeats), np.full(repeats, trials))
     assert (counts.sum(axis=1) == trials).all()
     law = stats.binom(trials, chance)
-    uniform = law.cdf(counts[:, 0] - 1) + np.random.default_rng(0).random(repeats) * law.pmf(counts[:, 0])
+    uniform = law.cdf(counts[:, 0] - 1) + np.random.default_rng(0).random(repeats) * law.pmf(
+        counts[:, 0]
+    )
     assert stats.kstest(uniform, "uniform").pvalue > LEVEL
 
 
@@ -71,7 +73,9 @@ def test_draw_is_multinomial_across_tile_edges_and_zero_scores():
     assert_allclose(counts.sum(axis=1), size)
     live = score > 0
     assert not counts[:, ~live].any()
-    assert stats.chisquare(counts.sum(axis=0)[live], len(counts) * size * chance[live]).pvalue > LEVEL
+    assert (
+        stats.chisquare(counts.sum(axis=0)[live], len(counts) * size * chance[live]).pvalue > LEVEL
+    )
     # The margins could be right with the wrong spread; each draw's own statistic shows that.
     own = ((counts[:, live] - size * chance[live]) ** 2 / (size * chance[live])).sum(axis=1)
     assert stats.kstest(own, stats.chi2(live.sum() - 1).cdf).pvalue > LEVEL
@@ -120,7 +124,9 @@ def test_priority_sample_is_unbiased_and_its_noise_is_its_variance():
     totals, variances = [], []
     for seed in range(2000):
         top = Top(50)
-        top.add(priorities(stream_key(seed), rows, score), numbered(rows).arrays() | {"score": score})
+        top.add(
+            priorities(stream_key(seed), rows, score), numbered(rows).arrays() | {"score": score}
+        )
         sample = priority_sample(top)
         assert len(set(sample.rows.row)) == 50
         totals.append(sample.weight @ sample.rows.y)

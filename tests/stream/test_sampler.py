@@ -33,14 +33,21 @@ def test_least_squares_is_exact(simulate, model):
 
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("in_order", [False, True], ids=["shuffled", "sorted"])
-@pytest.mark.parametrize(("design", "model"), [("logistic", "logistic"), ("poisson", "poisson"), ("d4", "sim")])
+@pytest.mark.parametrize(
+    ("design", "model"), [("logistic", "logistic"), ("poisson", "poisson"), ("d4", "sim")]
+)
 def test_streams_come_close_to_the_full_fit(simulate, distance, design, model, in_order, workers):
     x, y, _ = simulate(design, 200_000, columns=6)
     order = np.argsort(y, kind="stable") if in_order else np.arange(len(y))
-    samplers = [feed(sampler(model, size=10_000), x[rows], y[rows]) for rows in np.array_split(order, workers)]
+    samplers = [
+        feed(sampler(model, size=10_000), x[rows], y[rows])
+        for rows in np.array_split(order, workers)
+    ]
     merged = reduce(StreamSampler.merge, samplers)
     # A uniform sample of this size is at 19.
-    assert distance(merged.result(), streamsim.fit(x, y, model=model, exact=True, seed=0)) < (3 if in_order else 0.3)
+    assert distance(merged.result(), streamsim.fit(x, y, model=model, exact=True, seed=0)) < (
+        3 if in_order else 0.3
+    )
     drawn = merged.sample()
     assert_array_equal(drawn.y, y[order][drawn.row])
     assert drawn.weight.sum() == pytest.approx(len(y), rel=0.01)
@@ -64,22 +71,46 @@ def test_bad_and_replayed_batches_leave_no_trace(simulate):
     x, y, _ = simulate("logistic", 40_000, columns=4)
     expected, careless = feed(sampler(), x, y, 20_000).result(), sampler()
     careless.update(x[:20_000], y[:20_000], batch_id=1).update(x[:20_000], y[:20_000], batch_id=1)
-    for bad in ((x[:, :3], y), (x, y[1:]), (x, y + 1), (x.astype(str), y), (x, None), (object(), y)):
+    for bad in (
+        (x[:, :3], y),
+        (x, y[1:]),
+        (x, y + 1),
+        (x.astype(str), y),
+        (x, None),
+        (object(), y),
+    ):
         with pytest.raises(StreamsimError):
             careless.update(*bad, batch_id=2)
-    assert_array_equal(careless.update(x[20_000:], y[20_000:], batch_id=2).result().coef, expected.coef)
+    assert_array_equal(
+        careless.update(x[20_000:], y[20_000:], batch_id=2).result().coef, expected.coef
+    )
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.from_dict, pa.record_batch])
 def test_frames_with_late_levels_give_the_columns_of_fit(shop, distance, make, tmp_path):
-    options = {"y": "visits", "x": "price,town", "exposure": "days", "keep": "id", "model": "poisson"}
+    options = {
+        "y": "visits",
+        "x": "price,town",
+        "exposure": "days",
+        "keep": "id",
+        "model": "poisson",
+    }
     halves = [sampler(**options), sampler(**options)]
     for at in range(0, 40_000, 5000):
         names = list(shop)[:: -1 if at % 10_000 else 1]
-        halves[at >= 20_000].update(make({name: shop[name][at : at + 5000].tolist() for name in names}))
+        halves[at >= 20_000].update(
+            make({name: shop[name][at : at + 5000].tolist() for name in names})
+        )
     halves[1].save(tmp_path / "half.h5")
-    merged, full = halves[0].merge(StreamSampler.load(tmp_path / "half.h5")), streamsim.fit(shop, **options)
-    assert merged.result().columns == full.columns == ["price", "town[Aach]", "town[Lyon]", "town[Oslo]"]
+    merged, full = (
+        halves[0].merge(StreamSampler.load(tmp_path / "half.h5")),
+        streamsim.fit(shop, **options),
+    )
+    assert (
+        merged.result().columns
+        == full.columns
+        == ["price", "town[Aach]", "town[Lyon]", "town[Oslo]"]
+    )
     assert distance(merged.result(), full) < 0.5
     assert_array_equal(merged.sample()["id"], shop["id"][merged.sample().row])
 
@@ -88,7 +119,10 @@ def test_a_text_response_has_the_same_event_whichever_class_comes_first(shop, di
     frame, options = pd.DataFrame(shop), {"y": "bought", "x": "price,age"}
     halves = [sampler(**options).update(frame[frame.bought == label]) for label in ("yes", "no")]
     result = halves[0].merge(halves[1]).result()
-    assert result.event == "yes" and distance(result, streamsim.fit(frame, model="logistic", **options)) < 2
+    assert (
+        result.event == "yes"
+        and distance(result, streamsim.fit(frame, model="logistic", **options)) < 2
+    )
 
 
 def test_yesterdays_model_can_be_the_pilot(simulate, distance):
@@ -100,14 +134,22 @@ def test_yesterdays_model_can_be_the_pilot(simulate, distance):
 
 
 def test_samplers_with_one_seed_draw_independently(simulate):
-    rows = [feed(sampler("linear"), *simulate("ridge", 50_000, seed)[:2]).sample().row for seed in (1, 2)]
+    rows = [
+        feed(sampler("linear"), *simulate("ridge", 50_000, seed)[:2]).sample().row
+        for seed in (1, 2)
+    ]
     assert len(np.intersect1d(*rows)) == pytest.approx(500, rel=0.2)
 
 
 def test_merges_that_would_count_rows_twice_or_mix_models_are_refused(simulate):
     x, y, _ = simulate("logistic", 20_000, columns=3)
     first = feed(sampler(), x, y)
-    cases = [(first, "count twice"), (feed(sampler(), x, y), "count twice"), (sampler("poisson"), "model="), (feed(sampler(), x[:, :2], y), "x2")]
+    cases = [
+        (first, "count twice"),
+        (feed(sampler(), x, y), "count twice"),
+        (sampler("poisson"), "model="),
+        (feed(sampler(), x[:, :2], y), "x2"),
+    ]
     for other, reason in cases:
         with pytest.raises(StreamsimError, match=reason):
             first.merge(other)
