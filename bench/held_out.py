@@ -22,7 +22,9 @@ def held_out(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
 
         def run(line: str) -> bytes:
-            return subprocess.run(ours(*line.split()), cwd=scratch, check=True, capture_output=True).stdout
+            return subprocess.run(
+                ours(*line.split()), cwd=scratch, check=True, capture_output=True
+            ).stdout
 
         for name, (y, numbers, categories) in JOBS.items():
             frame = pd.read_csv(folder / name)
@@ -30,10 +32,21 @@ def held_out(folder: Path) -> None:
                 frame[chosen].to_csv(Path(scratch, f"{part}.csv"), index=False)
                 run(f"import {part}.csv {part}.h5")
             together = f"-y {y} -x {numbers},{categories}"
-            for options in (f"{together} --model linear", together, f"-y {y} -x {numbers} --linear {categories}"):
+            for options in (
+                f"{together} --model linear",
+                together,
+                f"-y {y} -x {numbers} --linear {categories}",
+            ):
                 run(f"fit train.h5 {options} --seed 1 --out model.json")
                 quality = json.loads(run("predict model.json test.h5 --out pred.h5 --json"))
-                rows.append([name.partition(".")[0], f"`{options}`", f"{quality['rmse']:.5g}", f"{quality['r_squared']:.4f}"])
+                rows.append(
+                    [
+                        name.partition(".")[0],
+                        f"`{options}`",
+                        f"{quality['rmse']:.5g}",
+                        f"{quality['r_squared']:.4f}",
+                    ]
+                )
     commands = (
         "Each row is `streamsim fit train.h5 OPTIONS --seed 1 --out model.json`, then\n"
         "`streamsim predict model.json test.h5 --out pred.h5`."

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,7 +31,7 @@ def writes(dtype: Any, dimensions: int = 1) -> Any:
 
 
 def step(function: Function) -> Function:
-    """A part of a kernel, compiled into the kernels of its folder that call it."""
+    """A part of a kernel, compiled into the kernels that call it."""
     options = {
         "_nrt": False,
         "forceinline": True,
@@ -50,6 +51,11 @@ def kernel(*argument_types: Any) -> Callable[[Function], Function]:
         return cast(Function, Kernel(function, argument_types))
 
     return decorate
+
+
+def start_numba() -> None:
+    """Numba's own start-up, which would otherwise be timed as part of the first pass."""
+    cpu_target.target_context.refresh()
 
 
 class Kernel:
@@ -85,15 +91,17 @@ class Kernel:
             outcome.set_exception(error)
 
 
-class _SharedSteps:
-    """Numba watches only a kernel's own file, but its steps may stand in a file beside it."""
+@functools.cache
+def _kernel_sources_stamp() -> int:
+    files = sorted([Path(__file__), *Path(__file__).parent.rglob("*kernels.py")])
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
-    _py_file: str
+
+class _SharedSteps:
+    """Numba watches only a kernel's own file, but its steps may stand in another."""
 
     def get_source_stamp(self) -> int:
-        own = Path(self._py_file)
-        files = sorted({own, Path(__file__), *own.parent.glob("*kernels.py")})
-        return zlib.crc32(b"".join(file.read_bytes() for file in files))
+        return _kernel_sources_stamp()
 
 
 class _ReadableWhenWarm:

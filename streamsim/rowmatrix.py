@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numba import float64, int64
 
+from streamsim import kernels
 from streamsim.arrays import Floats, Ints
-from streamsim.compiled import kernel, reads, writes
 from streamsim.threads import map_in_order
 
 Sums = TypeVar("Sums", bound=tuple)
@@ -73,7 +72,9 @@ class RowMatrix:
         """aᵀ·vector for each row's a."""
         product = vector[: len(self.dense)] @ self.dense
         if self.band:
-            _add_band_times(self.band.first, self.band.values, vector[len(self.dense) :], product)
+            kernels.add_band_times(
+                self.band.first, self.band.values, vector[len(self.dense) :], product
+            )
         return product
 
     def total(self, weight: Floats) -> Floats:
@@ -87,13 +88,13 @@ class RowMatrix:
         rooted = self if weight is None else self.scaled(np.sqrt(weight))
         dense, band = rooted.dense, rooted.band
         if not band:
-            return dense @ dense.T
+            return cross_products(dense)
         count = len(dense)
         gram = np.zeros((self.width, self.width))
-        gram[:count, :count] = dense @ dense.T
+        gram[:count, :count] = cross_products(dense)
         gram[:count, count:] = band_cross(band, dense)
         gram[count:, :count] = gram[:count, count:].T
-        _add_band_gram(band.first + count, band.values, gram)
+        kernels.add_band_gram(band.first + count, band.values, gram)
         return gram
 
     def full(self) -> Floats:
@@ -110,35 +111,20 @@ class RowMatrix:
 def band_cross(band: Band, dense: Floats) -> Floats:
     """Σ dense·bandᵀ over the rows."""
     cross = np.zeros((band.width, len(dense)))
-    _add_band_cross(band.first, band.values, dense, cross)
+    kernels.add_band_cross(band.first, band.values, dense, cross)
     return cross.T
 
 
-@kernel(reads(int64), reads(float64, 2), reads(float64), writes(float64))
-def _add_band_times(first: Ints, values: Floats, vector: Floats, out: Floats) -> None:
-    for i in range(len(first)):
-        for d in range(4):
-            out[i] += values[d, i] * vector[np.uint64(first[i] + d)]
+def cross_products(dense: Floats) -> Floats:
+    """dense @ dense.T."""
+    if len(dense) > kernels.NARROW:
+        return dense @ dense.T
+    lower = np.zeros((len(dense) + 2,) * 2)
+    kernels.cross_products(np.ascontiguousarray(dense), lower)
+    return mirrored(lower)
 
 
-@kernel(reads(int64), reads(float64, 2), reads(float64, 2), writes(float64, 2))
-def _add_band_cross(first: Ints, values: Floats, dense: Floats, out: Floats) -> None:
-    for i in range(len(first)):
-        at = first[i]
-        a, b, c, d = values[0, i], values[1, i], values[2, i], values[3, i]
-        for j in range(len(dense)):
-            value = dense[j, i]
-            out[np.uint64(at), j] += a * value
-            out[np.uint64(at + 1), j] += b * value
-            out[np.uint64(at + 2), j] += c * value
-            out[np.uint64(at + 3), j] += d * value
-
-
-@kernel(reads(int64), reads(float64, 2), writes(float64, 2))
-def _add_band_gram(first: Ints, values: Floats, out: Floats) -> None:
-    for i in range(len(first)):
-        at = first[i]
-        row = (values[0, i], values[1, i], values[2, i], values[3, i])
-        for d in range(4):
-            for e in range(4):
-                out[np.uint64(at + d), np.uint64(at + e)] += row[d] * row[e]
+def mirrored(padded_lower: Floats) -> Floats:
+    """The symmetric matrix that the cross-product kernels leave the lower half of."""
+    lower = padded_lower[:-2, :-2]
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)

@@ -10,11 +10,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_REUSED_BYTES = 6 * 2**20
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 
 
@@ -35,6 +37,9 @@ def use_threads(count: int) -> Iterator[None]:
 
     BLAS gets one thread: more would oversubscribe the pool and make rounding depend on `count`.
     """
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh
+    # pages for every temporary array, which takes longer than the arithmetic.
+    np.empty(_REUSED_BYTES, np.uint8)
     pool = ThreadPoolExecutor(count, thread_name_prefix="streamsim")
     token = _pool.set((pool, count) if count > 1 else None)
     try:

@@ -104,11 +104,16 @@ class IndexFit(Fit):
         return curvature
 
     def control_features(self, rows: Block) -> RowMatrix:
-        """The jacobian and the residual; then z, u² and u³, for rows that lie beyond the knots."""
-        at, z = self.linearise(rows), self.scaling.apply(rows.x, spare=4)
-        u = self.slopes[self.inside] @ z[self.inside]
-        z[-4:] = at.residual, at.mean + at.residual, u * u, u * u * u
-        return at.jacobian.with_dense(z)
+        """The jacobian and the residual, with z, y, u² and u³ for rows beyond the knots."""
+        columns = len(self.slopes)
+        features = self.scaling.apply(rows.x, spare=len(self.covariance) + 4)
+        z = features[self.inside]
+        u = self.slopes[self.inside] @ z
+        value, slope = self.spline(u, derivatives=1)
+        y = rows.y if rows.offset is None else rows.y - rows.offset
+        np.multiply(z, slope, out=features[columns:-4])
+        features[-4], features[-3], features[-2], features[-1] = y - value, y, u * u, u * u * u
+        return RowMatrix(features, self.spline.knots.basis(u))
 
     @property
     def index_unit(self) -> float:

@@ -5,6 +5,7 @@ from numba import float64, int64
 
 from streamsim.arrays import Floats, Ints
 from streamsim.compiled import kernel, reads, step, writes
+from streamsim.kernels import add_cross_products
 
 ROWS = reads(float64, 2, "A")
 TILE = 256
@@ -17,17 +18,31 @@ def load_rows(
 ) -> None:
     """out[j, at + i] = (x[start + i, j] − centre[j])·factor[j]."""
     columns, rows = x.shape[1], x[start : start + count]
-    for j in range(0, columns - 3, 4):  # four at a time, so that a row's cache line is used up
-        a, b, c, d = out[j, at:], out[j + 1, at:], out[j + 2, at:], out[j + 3, at:]
-        four = rows[:, j:]
+    for j in range(0, columns - 1, 2):  # in pairs, which halves the passes over a wide tile
+        first, second, pair = out[j, at:], out[j + 1, at:], rows[:, j:]
+        shifts, scales = (centre[j], centre[j + 1]), (factor[j], factor[j + 1])
         for i in range(count):
-            a[i], b[i], c[i], d[i] = four[i, 0], four[i, 1], four[i, 2], four[i, 3]
-    for j in range(columns):
-        shift, scale, target = centre[j], factor[j], out[j, at:]
-        for i in range(count if j >= columns - columns % 4 else 0):
-            target[i] = rows[i, j]
+            first[i] = (pair[i, 0] - shifts[0]) * scales[0]
+            second[i] = (pair[i, 1] - shifts[1]) * scales[1]
+    last, shift, scale = out[columns - 1, at:], centre[columns - 1], factor[columns - 1]
+    for i in range(count * (columns % 2)):
+        last[i] = (rows[i, columns - 1] - shift) * scale
+
+
+@kernel(
+    ROWS, reads(float64), reads(float64), reads(float64), writes(float64, 2), writes(float64, 2)
+)
+def add_moments(
+    x: Floats, y: Floats, origin: Floats, ones: Floats, tile: Floats, out: Floats
+) -> None:
+    """The cross-products of (x − origin, y − origin, 1), a tile at a time; `tile` starts as ones."""
+    columns = x.shape[1]
+    for start in range(0, len(x), TILE):
+        count, response = min(TILE, len(x) - start), y[start:]
+        load_rows(x, start, count, origin, ones, tile, 0)
         for i in range(count):
-            target[i] = (target[i] - shift) * scale
+            tile[columns, i] = response[i] - origin[columns]
+        add_cross_products(tile, 0, count, out)
 
 
 @kernel(ROWS, reads(float64), reads(float64), writes(float64, 2))

@@ -7,8 +7,9 @@ import numpy as np
 
 from streamsim.arrays import Bools, Floats
 from streamsim.block import Block
+from streamsim.kernels import NARROW
 from streamsim.models import kernels
-from streamsim.rowmatrix import parts
+from streamsim.rowmatrix import RowMatrix, mirrored, parts
 from streamsim.threads import map_in_order
 
 # A column is a combination of earlier ones if they leave less than this share of its variance.
@@ -57,7 +58,9 @@ class Moments:
         width = block.x.shape[1] + 1
         if not len(block):
             return Moments(0, 0.0, np.zeros(width), np.zeros((width, width)))
-        pieces = map_in_order(lambda part: _moments(block[part]), parts(len(block), 2 * width))
+        pieces = map_in_order(
+            lambda part: _moments(block[part]), parts(len(block), 1 if _is_plain(block) else width)
+        )
         return reduce(Moments.merge, pieces)
 
     def merge(self, other: "Moments") -> "Moments":
@@ -92,14 +95,29 @@ def _moments(block: Block) -> Moments:
     # Measuring from the first row keeps the digits of large values, and a constant exactly zero.
     y = block.y if block.offset is None else block.y - block.offset
     origin = np.append(block.x[0], y[0])
-    z = np.empty((len(origin) + 1, len(block)))
-    kernels.standardise(block.x, origin, np.ones(len(origin)), z)
+    ones, width = np.ones(len(origin)), len(origin) + 1
     with np.errstate(invalid="ignore", over="ignore"):
-        np.subtract(y, y[0], out=z[-2])
-        z[-1] = 1.0
-        if block.weight is not None:
-            z *= np.sqrt(block.weight)
-        gram = z @ z.T
+        if _is_plain(block):
+            lower = np.zeros((width + 2, width + 2))
+            kernels.add_moments(
+                block.x,
+                np.ascontiguousarray(y),
+                origin,
+                ones,
+                np.ones((width, kernels.TILE)),
+                lower,
+            )
+            gram = mirrored(lower)
+        else:
+            z = np.empty((width, len(block)))
+            kernels.standardise(block.x, origin, ones, z)
+            z[-2], z[-1] = y - y[0], 1.0
+            gram = RowMatrix(z).gram(block.weight)
         weight, sums = gram[-1, -1], gram[-1, :-1]
         cross = gram[:-1, :-1] - np.outer(sums, sums / weight)
         return Moments(len(block), float(weight), origin + sums / weight, cross)
+
+
+def _is_plain(block: Block) -> bool:
+    """Whether the rows can go through one kernel, without leaving the cache."""
+    return block.weight is None and block.x.shape[1] < NARROW

@@ -16,8 +16,8 @@ AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
 SomeFit = TypeVar("SomeFit", bound=Fit)
 
 MOST_STEPS = 100
-ROUNDING = 1e-26
-"""A sum of squared residuals below this share of Σy² is rounding error."""
+# A gain below this share of Σy² is rounding error in the residuals.
+_ROUNDING = 1e-26
 _STEP_LENGTHS = (1.0, 0.4, 0.1, 0.02, 2e-3, 1e-4, 1e-6)
 # A gain below this share of the objective is lost in its rounding, so the step is just taken.
 _UNRESOLVED = 1e-9
@@ -73,7 +73,7 @@ class Point(Generic[AnyFit]):
     def is_optimal(self, tolerance: float) -> bool:
         terms = self.terms
         dispersion = max(terms.dispersion, self.fit.family.least_dispersion)
-        return self.gain <= tolerance * dispersion * terms.weight + ROUNDING * terms.rounding
+        return self.gain <= tolerance * dispersion * terms.weight + _ROUNDING * terms.rounding
 
 
 @dataclass(frozen=True)

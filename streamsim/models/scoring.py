@@ -41,6 +41,8 @@ class ScanSums(NamedTuple):
 class Scorer:
     fit: Fit
     metric: Metric
+    expected_mass: float = 0.0
+    """The total of the table's ordinary scores, as the pilot has it."""
 
     def scan(self, block: Block, leverage: bool = False) -> tuple[Floats, ScanSums]:
         """A row of scores, then one of leverages if asked for; and the block's sums."""
@@ -60,7 +62,7 @@ class Scorer:
         return _own_arrays(link._replace(**fit.link())), _own_arrays(self.metric)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"fit": self.fit, "metric": self.metric}
+        return {name: value for name, value in vars(self).items() if name != "_plan"}
 
     def with_floor_for(self, mass: float, sums: ScanSums) -> "Scorer | None":
         """A higher floor, if scores far above the pilot's would leave ordinary rows undrawn."""
@@ -108,7 +110,7 @@ def make_scorer(guide: Point[Fit], pilot: Block, criterion: str, leverage: bool 
         tails = np.array([1, len(pilot) - 1]) / len(pilot)
         low, high = weighted_quantiles(guide.fit.index(pilot.x), weight, tails).tolist()
         metric = metric._replace(low=low, high=high, reach=_REACH * floor * len(pilot))
-    return Scorer(guide.fit, metric)
+    return Scorer(guide.fit, metric, float((usual + floor) @ weight))
 
 
 def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:

@@ -7,7 +7,7 @@ import numpy as np
 from streamsim.arrays import Floats
 from streamsim.linear_algebra import inverse_root, solve
 from streamsim.models.spline import Knots, Spline
-from streamsim.rowmatrix import RowMatrix
+from streamsim.rowmatrix import RowMatrix, sum_over_parts
 from streamsim.threads import map_in_order
 
 # Relative to the λ at which data and penalty weigh the same on a typical B-spline.
@@ -43,6 +43,13 @@ class Smooth(NamedTuple):
     """The weighted mean leverage: freedom over the number of rows, if weights are equal."""
 
 
+class _Equations(NamedTuple):
+    gram: Floats
+    right: Floats
+    noise: Floats
+    """The Gram matrix with squared weights."""
+
+
 def weighted_quantiles(values: Floats, weight: Floats, shares: Floats) -> Floats:
     order = np.argsort(values)
     below = np.cumsum(weight[order]) - weight[order] / 2
@@ -75,14 +82,22 @@ class Smoother:
     """The normal equations of one set of knots."""
 
     def __init__(self, points: Scatter, knots: Knots, basis: str) -> None:
-        self._points, self._knots = points, knots
-        self._design = RowMatrix(np.empty((0, len(points.u))), knots.basis(points.u))
+        self._points, self._knots, self._basis = points, knots, basis
         total = points.weight.sum()
         # B-splines sum to one, so a level can be taken out, which keeps the digits of the rest.
         self._level = points.weight @ points.y / total
-        self._gram = self._design.gram(points.weight / total)
-        self._right = self._design.total(points.weight * (points.y - self._level)) / total
-        self._basis = basis
+
+        def of_part(part: slice) -> _Equations:
+            u, share = points.u[part], points.weight[part] / total
+            design = RowMatrix(np.empty((0, len(u))), knots.basis(u))
+            right = design.total(share * (points.y[part] - self._level))
+            return _Equations(design.gram(share), right, design.gram(share**2))
+
+        self._gram, self._right, self._noise = sum_over_parts(of_part, len(points.u), 12)
+
+    def _error(self, fitted: Floats) -> float:
+        squares = np.square(np.subtract(fitted, self._points.y, out=fitted), out=fitted)
+        return float(self._points.weight @ squares / self._points.weight.sum())
 
     def spline(self, penalty: float, tension: float) -> Spline:
         root = self._knots.penalty_root(self._basis, penalty, tension)
@@ -103,14 +118,14 @@ class Smoother:
         along = (self._right @ axes)[:, None] / stiffness
 
         # The loosest fit's error comes from its residuals; the others add what they give up.
-        residual = self._points.y - self._level - self._design.times(axes @ along[:, 0])
-        loosest = np.average(residual**2, weights=self._points.weight)
+        loosest = self._error(
+            Spline(self._knots, axes @ along[:, 0] + self._level)(self._points.u)[0]
+        )
         change = along[:, :1] - along
         slope = relative[0] * (1 - values) * along[:, :1]
         error = loosest + (values * change**2 + 2 * slope * change).sum(axis=0)
 
-        share = self._points.weight / self._points.weight.sum()
-        used = ((self._design.gram(share**2) @ axes) * axes).sum(axis=0) @ (1 / stiffness)
+        used = ((self._noise @ axes) * axes).sum(axis=0) @ (1 / stiffness)
         gcv = error / np.maximum(1 - used, 1e-6) ** 2
         best = int(np.argmin(np.where(used <= max(0.5, used[-1]), gcv, np.inf)))
         chosen = unit * relative[best] if penalty is None else penalty
@@ -121,11 +136,10 @@ class Smoother:
         """GCV sees only the rows, so it does not mind a link that soars across a gap in them."""
         for tension in _TENSIONS / len(self._points.u):
             spline = self.spline(penalty, tension)
-            fitted = self._design.times(spline.coefficients)
+            fitted = spline(self._points.u)[0]
             if not spline.swings_past(fitted):
                 break
-        error = np.average((self._points.y - fitted) ** 2, weights=self._points.weight)
-        return Smooth(spline, penalty, float(tension), float(error), freedom, leverage)
+        return Smooth(spline, penalty, float(tension), self._error(fitted), freedom, leverage)
 
 
 def best_smooth(

@@ -1,5 +1,6 @@
 """The passes over a table. Each turns a span of rows into a small state, and merges two states."""
 
+from array import array
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import reduce
@@ -7,14 +8,14 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from streamsim.arrays import Floats, Ints
+from streamsim.arrays import Ints
 from streamsim.block import Block
 from streamsim.models.scoring import Scorer, ScanSums
 from streamsim.pipeline.plan import Span
 from streamsim.rowmatrix import add
 from streamsim.sampling.multinomial import DrawPlan, by_tile
 from streamsim.sampling.randomness import priorities, rows_below
-from streamsim.sampling.sample import Sample
+from streamsim.sampling.sample import GrowingSample
 from streamsim.sampling.top import Top
 from streamsim.sources.source import Source
 
@@ -106,7 +107,7 @@ class ReservoirPass:
 class Scores(NamedTuple):
     sums: ScanSums
     tally: Tally
-    tile_mass: list[Floats]
+    tile_mass: "array[float]"
     top: Top
 
 
@@ -125,15 +126,16 @@ class ScorePass:
     priority_key: np.uint64 | None = None
     excluded: Ints | None = None
     """Sorted rows that the priority draw must pass over."""
-    _cutoff: float = 0.0
+    cutoff: float = 0.0
+    """No smaller key is kept. It rises as spans merge, which spares later ones hopeless rows."""
 
     def run(self, source: Source, span: Span) -> Scores:
-        top, tile_mass, parts = Top(self.top_size, self._cutoff), [], []
+        top, tile_mass, parts = Top(self.top_size, self.cutoff), array("d"), []
         for rows in span.blocks():
             block = source.read(rows)
             (score,), sums = self.scorer.scan(block)
             if self.priority_key is None:
-                tile_mass.append(by_tile(score, self.tile) @ np.ones(self.tile))
+                tile_mass.frombytes((by_tile(score, self.tile) @ np.ones(self.tile)).tobytes())
                 top.add(score, {"row": block.row})
             else:
                 if self.excluded is not None:
@@ -147,7 +149,7 @@ class ScorePass:
 
     def merge(self, earlier: Scores, later: Scores) -> Scores:
         earlier.tile_mass.extend(later.tile_mass)
-        self._cutoff = earlier.top.merge(later.top).cutoff
+        self.cutoff = earlier.top.merge(later.top).cutoff
         return earlier._replace(
             sums=add(earlier.sums, later.sums), tally=add(earlier.tally, later.tally)
         )
@@ -161,15 +163,16 @@ class DrawPass:
     scorer: Scorer
     plan: DrawPlan
 
-    def run(self, source: Source, span: Span) -> list[Sample]:
+    def run(self, source: Source, span: Span) -> GrowingSample:
         hit, at_once = self.plan.tiles_in(span.rows), span.block_rows // self.plan.tile
-        samples = []
+        drawn = GrowingSample()
         for first in hit[::at_once]:
             tiles = slice(first, min(first + at_once, hit.stop))
             block = source.read(self.plan.rows_of(tiles, span.rows.stop))
-            samples.append(self.plan.take(tiles, block, self.scorer.scan(block)[0][0]))
-        return samples
+            drawn.append(self.plan.take(tiles, block, self.scorer.scan(block)[0][0]))
+        return drawn
 
-    def merge(self, earlier: list[Sample], later: list[Sample]) -> list[Sample]:
-        earlier.extend(later)
+    def merge(self, earlier: GrowingSample, later: GrowingSample) -> GrowingSample:
+        if later.draws:
+            earlier.append(later.sample())
         return earlier

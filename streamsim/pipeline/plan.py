@@ -113,7 +113,7 @@ def _bytes_needed(source: Source, plan: Plan, method: Method) -> int:
     matrices = 8 * (columns + 50) ** 2 * (12 + 4 * plan.threads + (method.folds or 0))
     held = min(plan.whole if rows <= 2 * plan.whole else max(plan.pilot, plan.size), rows)
     sample = held * 8 * (2.5 * columns + 24)
-    tiles = 3 * 8 * rows // tile_rows(rows)
+    tiles = 2 * 8 * rows // tile_rows(rows)
     return int(plan.threads * (reading + fitting) + matrices + max(sample, tiles))
 
 

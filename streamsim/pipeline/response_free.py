@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc
 
 from streamsim.arrays import Floats, Ints
 from streamsim.models.fit import Fit
@@ -98,6 +97,8 @@ def _influences(solution: Solution[Fit], sample: Sample, stands_for: Floats | fl
 
 def _hausman(plain: Fit, weighted: Fit, influence_gap: Floats) -> float:
     """The p-value of the two fits' difference, against the variance of their influences' one."""
+    from scipy.special import chdtrc
+
     scale = np.linalg.norm(influence_gap, axis=1)
     varies = scale > 0
     gap = (plain.coefficients().values - weighted.coefficients().values)[varies] / scale[varies]

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from streamsim.arrays import Ints
+from streamsim.errors import DataError
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model, Population
-from streamsim.models.newton import ROUNDING, Point
+from streamsim.models.newton import Point
 from streamsim.models.scoring import Scorer, make_scorer
 from streamsim.pipeline.estimate import Estimate, Evidence, estimate
 from streamsim.pipeline.job import Job
@@ -23,6 +24,7 @@ _MOST_ROUNDS, _MOST_FLOORS = 5, 3
 _FAR = 0.25
 # After the first round that is no worry if the coefficients agree within so many standard errors.
 _AGREEMENT = 4.0
+_ROUNDING = 1e-12  # of Σy²: two fits that are both this close to perfect do not differ
 
 
 def fit_by_rounds(job: Job, model: Model) -> Estimate:
@@ -73,16 +75,17 @@ def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Score
             scores = job.run(ScorePass(scorer, size // 2 * take_all, tile_rows(len(job.rows))))
             with job.timed("draw"):
                 largest = scores.top.rows() if take_all else None
-                plan = plan_draw(
-                    (job.seed, "draw", number), job.rows, scores.tile_mass, largest, size
-                )
+                purpose = job.seed, "draw", number
+                plan = plan_draw(purpose, job.rows, np.frombuffer(scores.tile_mass), largest, size)
+                del scores.tile_mass[:], largest
+                scores.top.clear()
             mass = plan.mass
         raised = scorer.with_floor_for(mass, scores.sums) if take_all else None
         if raised is None or attempt == _MOST_FLOORS:
             break
         scorer = raised
     if job.method.draw == "multinomial":
-        sample = Sample.concatenate(job.run(DrawPass(scorer, plan)))
+        sample = job.run(DrawPass(scorer, plan)).sample()
     return sample, scores
 
 
@@ -90,9 +93,15 @@ def draw_by_priority(
     job: Job, scorer: Scorer, size: int, number: int, excluded: Ints | None = None
 ) -> tuple[Sample, Scores]:
     key = stream_key(job.seed, "priority", number)
-    scores = job.run(ScorePass(scorer, size, 1, key, excluded))
-    sample = priority_sample(scores.top)
+    # Starting from half the threshold that the pilot expects keeps most rows from being copied.
+    for cutoff in (scorer.expected_mass / size / 2, 0.0):
+        scores = job.run(ScorePass(scorer, size, 1, key, excluded, cutoff))
+        sample = priority_sample(scores.top) if len(scores.top) else None
+        if not cutoff or scores.top.cutoff > cutoff:
+            break
     scores.top.clear()
+    if sample is None:
+        raise DataError("no complete rows are left to draw")
     return sample, scores
 
 
@@ -116,13 +125,17 @@ def _doubt(model: Model, result: Estimate, guide: Point[Fit], is_first: bool) ->
             return f'"{model.columns[j]}" varies in the table but not in the sample; raise --size'
     if evidence.whitener is None:
         return None
+    # Take-all rows are in the fit exactly, however badly the guide predicted them.
+    drawn = replace(rows, weight=rows.weight * (evidence.sample.noise > 0))
     chance = 3 * len(guide.whitener) / guide.terms.rows
-    allowed = (
-        1 + _FAR + chance
-    ) * solution.terms.deviance + 1e14 * ROUNDING * solution.terms.rounding
+    allowed = (1 + _FAR + chance) * solution.fit.deviance(
+        drawn
+    ) + _ROUNDING * solution.terms.rounding
     moved = np.abs(solution.fit.coefficients().values) - np.abs(guide.fit.coefficients().values)
     se = np.sqrt(sum(result.coefficient_variances()))
-    if guide.fit.deviance(rows) > allowed and (is_first or (np.abs(moved) > _AGREEMENT * se).any()):
+    if guide.fit.deviance(drawn) > allowed and (
+        is_first or (np.abs(moved) > _AGREEMENT * se).any()
+    ):
         return "each new sample still gave a different fit; raise --size"
     return None
 

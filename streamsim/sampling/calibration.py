@@ -8,7 +8,7 @@ import numpy as np
 
 from streamsim.arrays import Floats
 from streamsim.linear_algebra import inverse_root, solve
-from streamsim.rowmatrix import RowMatrix, sum_over_parts
+from streamsim.rowmatrix import RowMatrix, Sums, sum_over_parts
 from streamsim.sampling.sample import Sample
 
 Auxiliaries = Callable[[slice], RowMatrix]
@@ -17,7 +17,7 @@ Auxiliaries = Callable[[slice], RowMatrix]
 _LARGEST_TILT = 0.9
 _LEAST_SUPPORT = 10
 _RELAXATION = 3.0
-_TOLERANCE = 1e-9
+_TOLERANCE, _SLOW = 1e-9, 0.01
 _MOST_SWEEPS = 60
 
 
@@ -49,8 +49,7 @@ def calibrate(
 
     An auxiliary that rests on few rows is matched loosely, and not at all below ten.
     """
-    width = len(auxiliaries(slice(0, 1)).dense) + 4
-    spread = sum_over_parts(lambda part: _spread(sample, auxiliaries, part), len(sample), width)
+    spread = _sweep(lambda part: _spread(sample, auxiliaries, part), sample, auxiliaries)
     variance = np.diagonal(spread.gram)
     support = variance**2 / np.maximum(spread.fourth_powers, np.finfo(float).tiny)
     used = np.flatnonzero(support >= _LEAST_SUPPORT)
@@ -61,26 +60,32 @@ def calibrate(
     weight = sample.weight.copy()
     eta = np.zeros(len(totals))
     value, gradient, hessian = 0.0, shortfall, spread.gram[square]
-    length, step = 1.0, None
+    length, step, gain, is_slow = 1.0, None, np.inf, False
     for _ in range(_MOST_SWEEPS):  # Newton on the convex dual, with a line search
         if step is None:
             length, step = 1.0, solve(hessian + np.diag(slack), gradient)
-            if gradient @ step < _TOLERANCE * (1 - value):
+            # The Hessian hardly changes while the tilts are small, and costs most of a sweep.
+            is_slow, gain = is_slow or gradient @ step > _SLOW * gain, gradient @ step
+            if gain < _TOLERANCE * (1 - value):
                 break
         trial, tilted = eta.copy(), np.empty(len(sample))
         trial[used] += length * step
-        dual = _dual(sample, auxiliaries, trial, tilted, width)
+        dual = _dual(sample, auxiliaries, trial, tilted, is_slow)
         trial_value = dual.value + trial[used] @ (slack * trial[used] / 2 - shortfall)
         if trial_value > value:
             length /= 4
             continue
         eta, weight, value, step = trial, tilted, trial_value, None
         gradient = shortfall - dual.shift[used] - slack * eta[used]
-        hessian = dual.hessian[square]
+        hessian = dual.hessian[square] if is_slow else hessian
 
     whitener = np.zeros((len(used), len(totals)))
     whitener[:, used] = inverse_root(spread.gram[square] + np.diag(slack))
     return replace(sample, weight=weight), Calibration(auxiliaries, whitener)
+
+
+def _sweep(work: Callable[[slice], Sums], sample: Sample, auxiliaries: Auxiliaries) -> Sums:
+    return sum_over_parts(work, len(sample), 2 * len(auxiliaries(slice(0, 1)).dense) + 8)
 
 
 def _spread(sample: Sample, auxiliaries: Auxiliaries, part: slice) -> _Spread:
@@ -89,7 +94,9 @@ def _spread(sample: Sample, auxiliaries: Auxiliaries, part: slice) -> _Spread:
     return _Spread(values.total(sample.weight[part]), values.gram(noise), fourth_powers)
 
 
-def _dual(sample: Sample, auxiliaries: Auxiliaries, eta: Floats, out: Floats, width: int) -> _Dual:
+def _dual(
+    sample: Sample, auxiliaries: Auxiliaries, eta: Floats, out: Floats, curved: bool
+) -> _Dual:
     """The dual's terms at η; the tilted weights go to `out`."""
 
     def of_part(part: slice) -> _Dual:
@@ -101,6 +108,6 @@ def _dual(sample: Sample, auxiliaries: Auxiliaries, eta: Floats, out: Floats, wi
         log_cosh = np.abs(z) - np.log1p(np.abs(tanh))
         value = _LARGEST_TILT**2 * (weight / np.where(reach > 0, reach, 1.0)) @ log_cosh
         shift = values.total(_LARGEST_TILT * weight * tanh)
-        return _Dual(value, shift, values.gram(noise * (1 - tanh**2)))
+        return _Dual(value, shift, values.gram(noise * (1 - tanh**2)) if curved else np.zeros(0))
 
-    return sum_over_parts(of_part, len(sample), width)
+    return _sweep(of_part, sample, auxiliaries)

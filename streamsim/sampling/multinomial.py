@@ -11,7 +11,8 @@ from streamsim.sampling.randomness import stream_key
 from streamsim.sampling.sample import Sample
 
 _MOST_TILES = 2**21
-_LEAST_TILE_ROWS = 16
+_GROUP_TILES = 2**14
+_LEAST_TILE_ROWS = 4
 
 
 def tile_rows(table_rows: int) -> int:
@@ -86,17 +87,16 @@ class DrawPlan:
 def plan_draw(
     purpose: tuple[int | str, ...],
     span: range,
-    tile_masses: list[Floats],
+    tile_mass: Floats,
     largest: dict[str, np.ndarray] | None,
     size: int,
 ) -> DrawPlan:
     """Set the take-all rows aside, from the `largest` scores, and split the rest among tiles.
 
-    Without `largest` it is the plain draw. `tile_masses` is emptied, to free its memory.
+    Without `largest` it is the plain draw. `tile_mass` is overwritten.
     """
     tile = tile_rows(len(span))
-    tile_mass, certain = np.concatenate(tile_masses), np.empty(0, np.int64)
-    tile_masses.clear()
+    certain = np.empty(0, np.int64)
     if largest is not None:
         order = np.argsort(-largest["key"], kind="stable")
         order = order[: count_certain(largest["key"][order], tile_mass.sum(), size)]
@@ -106,17 +106,34 @@ def plan_draw(
         np.subtract.at(tile_mass, tiles, largest["key"][order])
         tile_mass[tiles[tile_mass[tiles] < 1e-13 * before]] = 0.0  # only rounding is left
     draws = size - len(certain)
-    tile_key = stream_key(*purpose, "tiles")
-    counts = split(tile_key, tile_mass[None], np.array([0]), np.array([draws]))[0]
-    needed = np.union1d(np.flatnonzero(counts), (certain - span.start) // tile)
+    hit, counts = _split_among_tiles(purpose, tile_mass, draws)
+    needed = np.sort(np.append(hit, (certain - span.start) // tile))
+    needed = needed[np.diff(needed, prepend=-1) > 0]
+    tile_draws = np.zeros(len(needed), np.int64)
+    tile_draws[np.searchsorted(needed, hit)] = counts
     return DrawPlan(
         key=stream_key(*purpose, "rows"),
         tile=tile,
         tile_start=span.start + needed * tile,
-        tile_draws=counts[needed],
+        tile_draws=tile_draws,
         tile_chance=tile_mass[needed] / max(tile_mass.sum(), np.finfo(float).tiny),
         certain=np.sort(certain),
         draws=draws,
         mass=float(tile_mass.sum()),
         distinct=largest is not None,
     )
+
+
+def _split_among_tiles(
+    purpose: tuple[int | str, ...], mass: Floats, draws: int
+) -> tuple[Ints, Ints]:
+    """The tiles that are hit, and how often. Going by groups spares a count for every tile."""
+    starts = np.arange(0, len(mass), _GROUP_TILES)
+    group_mass = np.add.reduceat(mass, starts)[None]
+    shares = split(stream_key(*purpose, "groups"), group_mass, starts[:1], np.array([draws]))
+    key, hit, counts = stream_key(*purpose, "tiles"), [], []
+    for start, share in zip(starts[:, None], shares.T.copy(), strict=True):
+        count = split(key, mass[None, start[0] : start[0] + _GROUP_TILES], start, share)[0]
+        hit.append(start + np.flatnonzero(count))
+        counts.append(count[count > 0])
+    return np.concatenate(hit), np.concatenate(counts)

@@ -44,6 +44,29 @@ class Sample:
         )
 
 
+class GrowingSample:
+    """Grows in place: joining the pieces at the end would hold every row twice."""
+
+    def __init__(self) -> None:
+        self.draws = 0
+        self._arrays: dict[str, np.ndarray] = {}
+
+    def append(self, more: Sample) -> None:
+        for name, values in (more.rows.arrays() | {"w": more.weight, "noise": more.noise}).items():
+            held = self._arrays[name] = np.require(
+                self._arrays.get(name, values[:0].copy()), None, "COW"
+            )
+            held.resize((len(held) + len(values), *values.shape[1:]), refcheck=False)
+            held[len(held) - len(values) :] = values
+        self.draws += more.draws
+
+    def sample(self) -> Sample:
+        """Nothing may be appended afterwards."""
+        return Sample(
+            block_from(self._arrays), self._arrays["w"], self._arrays["noise"], self.draws
+        )
+
+
 def block_from(columns: Mapping[str, np.ndarray]) -> Block:
     """The block among a mapping's arrays."""
     names = [field.name for field in fields(Block) if field.name in columns]

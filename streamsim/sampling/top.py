@@ -27,6 +27,9 @@ class Top:
         self._slots: dict[str, np.ndarray] = {"key": np.empty(0)}
         self._free = np.empty(0, np.int64)
 
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self._slots["key"] > self.cutoff))
+
     def add(self, key: Floats, columns: Columns) -> None:
         """Offer rows; those that stay are copied."""
         chosen = np.flatnonzero(key > self.cutoff)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamsim.arrays import Floats
-from streamsim.rowmatrix import sum_over_parts
+from streamsim.rowmatrix import cross_products, sum_over_parts
 from streamsim.sampling.calibration import Calibration
 from streamsim.sampling.sample import Sample
 
@@ -23,7 +23,7 @@ class Influence(NamedTuple):
 
     def sandwich(self, weight: Floats | float = 1.0) -> Floats:
         rooted = self.values * (np.sqrt(weight) / self.shrinkage)
-        return rooted @ rooted.T
+        return cross_products(rooted)
 
 
 class Variance(NamedTuple):

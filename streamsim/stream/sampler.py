@@ -35,7 +35,7 @@ from streamsim.stream.state import KEPT, StreamState
 from streamsim.threads import core_count, use_threads
 
 DEFAULT_SIZE, DEFAULT_PILOT = 50_000, 10_000
-_LONGEST_BLOCK = 2**14
+_LONG_STREAM = 2_000_000
 _NAME = "the stream"
 
 
@@ -240,7 +240,7 @@ class StreamSampler:
         if self._state is None:
             tops = Top(self._method.size or 0), Top(self._method.pilot or 0)
             self._state = StreamState(schema, *tops, int(stream_key(self._method.seed or 0)))
-            self._pending = Pending(min(block_rows(0, len(schema.columns)), _LONGEST_BLOCK))
+            self._pending = Pending(min(2 * block_rows(0, len(schema.columns)), 2**16))
         elif schema is not self._state.schema and schema != self._state.schema:
             waiting, count = self._pending.rows(), self._pending.count
             self._pending = Pending(self._pending.capacity)
@@ -251,15 +251,19 @@ class StreamSampler:
 
     def _take(self, rows: dict[str, Any]) -> None:
         pending, start, stop = self._pending, 0, len(rows["y"])
-        while stop - start >= pending.capacity - pending.count:
-            end = start + pending.capacity - pending.count
-            if pending.count or not self._state.used:  # type: ignore[union-attr]
+        while (end := start + self._block_rows() - pending.count) <= stop:
+            if pending.count:
                 pending.append(rows, start, end)
                 self._absorb(pending.rows())
             else:
                 self._absorb({name: column[start:end] for name, column in rows.items()})
             start, pending.count = end, 0
         pending.append(rows, start, stop)
+
+    def _block_rows(self) -> int:
+        """Short at first, so that the pilot keeps up; then long, to spread the cost of Python."""
+        used = self._state.used if self._state else 0
+        return self._pending.capacity // (1 if used >= _LONG_STREAM else 4)
 
     def _absorb(self, rows: dict[str, np.ndarray]) -> None:
         assert self._state
@@ -277,7 +281,7 @@ class StreamSampler:
                 for name, column in rows.items()
                 if name.startswith(KEPT)
             }
-            with naming(_NAME), use_threads(1):
+            with naming(_NAME), use_threads(self._threads):
                 self._state.absorb(self._model, block_from(rows), kept, self._prior)
         self._seconds += time.perf_counter() - start
 

@@ -22,10 +22,11 @@ from streamsim.sampling.top import Top
 from streamsim.sources.schema import Schema
 from streamsim.stream.recoding import recode, recode_moments
 from streamsim.stream.stretches import Stretch
+from streamsim.threads import map_in_order
 
 KEPT = "kept/"
 _DRIFT = 1.4
-_MOST_NEWS = 30.0
+_MOST_NEWS, _FLOOR = 30.0, 0.1
 _MOST_DRIFT_REFITS = 40
 
 
@@ -118,7 +119,10 @@ class StreamState:
 
     def _scan(self, now: Scoring, block: Block) -> Floats:
         rows = recode(replace(block, weight=None), self.schema, self.stretches[now.stretch].schema)
-        return now.scorer.scan(rows, leverage=True)[0]
+        halves = [rows[: len(rows) // 2], rows[len(rows) // 2 :]]
+        return np.hstack(
+            [*map_in_order(lambda half: now.scorer.scan(half, leverage=True)[0], halves)]
+        )
 
     def _new_stretch(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Scoring:
         """The block joins the pilot whole, so that the pilot has seen what has just changed."""
@@ -179,7 +183,9 @@ class StreamState:
 
 def _blend(scanned: Floats, block: Block) -> Floats:
     influence, distance = scanned[0], np.sqrt(scanned[1], out=scanned[1])
-    score = influence / (influence.mean() or 1.0) + distance / (distance.mean() or 1.0) + 0.1
     # Under the pilot, a row's distance is about √p. A block far beyond that holds news.
-    score *= np.clip(distance.mean() / np.sqrt(block.x.shape[1] + 1), 1, _MOST_NEWS)
+    mean_distance = distance.mean()
+    news = min(max(mean_distance / np.sqrt(block.x.shape[1] + 1), 1), _MOST_NEWS)
+    score = np.array([news / (influence.mean() or 1.0), news / (mean_distance or 1.0)]) @ scanned
+    score += _FLOOR * news
     return score if block.weight is None else score * block.weight

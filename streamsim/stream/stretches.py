@@ -17,6 +17,7 @@ from streamsim.rowmatrix import parts
 from streamsim.sampling.sample import Sample
 from streamsim.sources.schema import Schema
 from streamsim.stream.recoding import recode
+from streamsim.threads import map_in_order
 
 # A row's auxiliaries come from regressions that did not see it. Otherwise each stretch adds a
 # little bias in the same direction, and the standard errors come out too small.
@@ -36,9 +37,14 @@ class Stretch:
     def add(self, rows: Block) -> None:
         """`rows` are coded as `schema` says."""
         self.weight += len(rows) if rows.weight is None else float(rows.weight.sum())
-        for part in parts(len(rows), 2 * len(self.guide.slopes) + 4):
+
+        def of_part(part: slice) -> Floats:
             some = rows[part]
-            self.gram = self.gram + self.guide.control_features(some).gram(some.weight)
+            return self.guide.control_features(some).gram(some.weight)
+
+        self.gram = sum(
+            map_in_order(of_part, parts(len(rows), len(self.guide.slopes) + 4)), self.gram
+        )
 
 
 def stretch_auxiliaries(

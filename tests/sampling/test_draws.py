@@ -31,7 +31,7 @@ def draw(score, size, seed, take_all=False, tiles_at_once=3):
     rows, tile = np.arange(len(score)), tile_rows(len(score))
     top = Top(size // 2)
     top.add(score, {"row": rows})
-    masses = [by_tile(score, tile).sum(axis=1)]
+    masses = by_tile(score, tile).sum(axis=1)
     plan = plan_draw((seed,), range(len(score)), masses, top.rows() if take_all else None, size)
     samples = []
     for first in range(0, len(plan.tile_start), tiles_at_once):
@@ -61,7 +61,8 @@ def test_binomial_has_the_right_distribution(trials, chance):
     assert stats.kstest(uniform, "uniform").pvalue > LEVEL
 
 
-def test_draw_is_multinomial_across_tile_edges_and_zero_scores():
+def test_draw_is_multinomial_across_tile_edges_and_zero_scores(monkeypatch):
+    monkeypatch.setattr("streamsim.sampling.multinomial._GROUP_TILES", 4)
     score = np.random.default_rng(0).exponential(size=101) + 0.3
     score[[0, 15, 16, 100]] = score[32:48] = 0.0
     size, chance = 400, score / score.sum()

@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 
+from streamsim.arrays import Ints
 from streamsim.compiled import kernel, reads, writes
 
 MODULUS = 2**16 - 1
@@ -49,3 +50,20 @@ def fletcher_sums(data: np.ndarray) -> tuple[int, int]:
         plain += int(data[-1]) * 256
         running += plain
     return plain % MODULUS, running % MODULUS
+
+
+_pread = numba.types.ExternalFunction(
+    "pread", numba.intp(numba.intc, numba.uintp, numba.uintp, numba.int64)
+)
+
+
+@kernel(
+    numba.int64, reads(numba.int64), reads(numba.int64), reads(numba.int64), writes(numba.uint8)
+)
+def read_runs(file: int, offsets: Ints, starts: Ints, stops: Ints, out: np.ndarray) -> int:
+    """How many runs were read whole. From Python, threads would queue for the GIL at each one."""
+    for run in range(len(offsets)):
+        size = stops[run] - starts[run]
+        if _pread(file, out[starts[run] :].ctypes.data, size, offsets[run]) != size:
+            return run
+    return len(offsets)

@@ -17,7 +17,7 @@ from streamsim.sources.stores import Rows, Wanted, row_count
 from streamsim.sources.workspace import Workspace
 
 # Copying this much takes about as long as one more call to the system.
-_GAP_BYTES = 8192
+_GAP_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -107,11 +107,15 @@ class RawReader:
         out = self._workspace.buffer("runs", (int(ends[-1]), *self._row), self._shape.dtype)
         extent, within = np.divmod(firsts, extents.rows)
         whole = within + lengths <= extents.rows
-        offsets = (extents.offsets[extent] + shift + within * size)[whole].tolist()
-        starts, stops = ((ends - lengths) * size)[whole].tolist(), (ends * size)[whole].tolist()
-        memory, fill = out.reshape(-1).view(np.uint8).data, self._fill
-        for offset, start, stop in zip(offsets, starts, stops, strict=True):
-            fill(memory[start:stop], offset)
+        offsets = (extents.offsets[extent] + shift + within * size)[whole]
+        starts, stops = ((ends - lengths) * size)[whole], (ends * size)[whole]
+        memory, done = out.reshape(-1).view(np.uint8), 0
+        if self._workspace.compiled and os.name == "posix":
+            from streamsim.sources.hdf5.kernels import read_runs
+
+            done = read_runs(self._file.fileno(), offsets, starts, stops, memory)
+        for offset, start, stop in zip(offsets[done:], starts[done:], stops[done:], strict=True):
+            self._fill(memory.data[start:stop], int(offset))
         for first, length, end in zip(firsts[~whole], lengths[~whole], ends[~whole], strict=True):
             self._read_slice(slice(first, first + length), shift, out[end - length : end])
         return out

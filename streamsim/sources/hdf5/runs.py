@@ -20,11 +20,15 @@ def gather(rows: Ints, read_runs: ReadRuns, gap: int, row_bytes: int) -> np.ndar
     landing = np.cumsum(np.where(steps > gap, 1, steps)) - 1
     batch = landing // max(_BATCH_BYTES // row_bytes, 1)
     edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(rows)]
-    pieces = []
+    out = None
     for start, stop in pairwise(edges):
         own = rows[start:stop]
         breaks = np.flatnonzero(steps[start + 1 : stop] > gap)
         firsts, lasts = own[np.append(0, breaks + 1)], own[np.append(breaks, -1)]
-        pieces.append(read_runs(firsts, lasts - firsts + 1)[landing[start:stop] - landing[start]])
-    # Naming the type keeps a record's padding and byte order.
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, dtype=pieces[0].dtype)
+        runs = read_runs(firsts, lasts - firsts + 1)
+        if out is None:
+            out = np.empty((len(rows), *runs.shape[1:]), runs.dtype)
+        # With any mode but "raise", take writes straight into `out`.
+        runs.take(landing[start:stop] - landing[start], axis=0, out=out[start:stop], mode="clip")
+    assert out is not None
+    return out

@@ -1,0 +1,66 @@
+"""Sums of products over rows: of a few dense features, and of a band."""
+
+import numpy as np
+from numba import float64, int64
+
+from streamsim.arrays import Floats, Ints
+from streamsim.compiled import kernel, reads, step, writes
+
+NARROW = 40
+"""Up to this many features, the loop below beats BLAS; at a dozen, by more than twice."""
+_CACHED_ROWS = 512
+
+
+@step
+def add_cross_products(z: Floats, start: int, stop: int, out: Floats) -> None:
+    """Adds to the lower half of `out`, which has two spare rows and columns, 3 × 3 at a time."""
+    last = len(z) - 1
+    for j in range(0, last + 1, 3):
+        a, b, c = z[j, start:stop], z[min(j + 1, last), start:stop], z[min(j + 2, last), start:stop]
+        for k in range(0, j + 1, 3):
+            p, q = z[k, start:stop], z[min(k + 1, last), start:stop]
+            r = z[min(k + 2, last), start:stop]
+            ap = aq = ar = bp = bq = br = cp = cq = cr = 0.0
+            for i in range(stop - start):
+                ap, aq, ar = ap + a[i] * p[i], aq + a[i] * q[i], ar + a[i] * r[i]
+                bp, bq, br = bp + b[i] * p[i], bq + b[i] * q[i], br + b[i] * r[i]
+                cp, cq, cr = cp + c[i] * p[i], cq + c[i] * q[i], cr + c[i] * r[i]
+            sums = (ap, aq, ar, bp, bq, br, cp, cq, cr)
+            for at in range(9):
+                out[j + at // 3, k + at % 3] += sums[at]
+
+
+@kernel(reads(float64, 2), writes(float64, 2))
+def cross_products(z: Floats, out: Floats) -> None:
+    for start in range(0, z.shape[1], _CACHED_ROWS):
+        add_cross_products(z, start, min(start + _CACHED_ROWS, z.shape[1]), out)
+
+
+@kernel(reads(int64), reads(float64, 2), reads(float64), writes(float64))
+def add_band_times(first: Ints, values: Floats, vector: Floats, out: Floats) -> None:
+    for i in range(len(first)):
+        for d in range(4):
+            out[i] += values[d, i] * vector[np.uint64(first[i] + d)]
+
+
+@kernel(reads(int64), reads(float64, 2), reads(float64, 2), writes(float64, 2))
+def add_band_cross(first: Ints, values: Floats, dense: Floats, out: Floats) -> None:
+    for i in range(len(first)):
+        at = first[i]
+        a, b, c, d = values[0, i], values[1, i], values[2, i], values[3, i]
+        for j in range(len(dense)):
+            value = dense[j, i]
+            out[np.uint64(at), j] += a * value
+            out[np.uint64(at + 1), j] += b * value
+            out[np.uint64(at + 2), j] += c * value
+            out[np.uint64(at + 3), j] += d * value
+
+
+@kernel(reads(int64), reads(float64, 2), writes(float64, 2))
+def add_band_gram(first: Ints, values: Floats, out: Floats) -> None:
+    for i in range(len(first)):
+        at = first[i]
+        row = (values[0, i], values[1, i], values[2, i], values[3, i])
+        for d in range(4):
+            for e in range(4):
+                out[np.uint64(at + d), np.uint64(at + e)] += row[d] * row[e]
