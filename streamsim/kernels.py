@@ -8,7 +8,7 @@ from streamsim.compiled import kernel, reads, step, writes
 
 NARROW = 40
 """Up to this many features, the loop below beats BLAS; at a dozen, by more than twice."""
-_CACHED_ROWS = 512
+_CACHED_ROWS, _TURNED_ROWS = 512, 32
 
 
 @step
@@ -45,15 +45,22 @@ def add_band_times(first: Ints, values: Floats, vector: Floats, out: Floats) -> 
 
 @kernel(reads(int64), reads(float64, 2), reads(float64, 2), writes(float64, 2))
 def add_band_cross(first: Ints, values: Floats, dense: Floats, out: Floats) -> None:
-    for i in range(len(first)):
-        at = first[i]
-        a, b, c, d = values[0, i], values[1, i], values[2, i], values[3, i]
+    """Turns a few rows at a time to run across, so that the inner loop is contiguous."""
+    width = out.shape[1]  # the features, filled up with zeros to a multiple of four
+    across = np.zeros((_TURNED_ROWS, width))
+    for start in range(0, len(first), _TURNED_ROWS):
+        count = min(_TURNED_ROWS, len(first) - start)
         for j in range(len(dense)):
-            value = dense[j, i]
-            out[np.uint64(at), j] += a * value
-            out[np.uint64(at + 1), j] += b * value
-            out[np.uint64(at + 2), j] += c * value
-            out[np.uint64(at + 3), j] += d * value
+            feature = dense[j, start:]
+            for i in range(count):
+                across[i, j] = feature[i]
+        for i in range(count):
+            row = np.uint64(start + i)
+            at = first[row]
+            for d in range(4):
+                value, target = values[d, row], np.uint64(at + d)
+                for j in range(width):
+                    out[target, j] += value * across[i, j]
 
 
 @kernel(reads(int64), reads(float64, 2), writes(float64, 2))

@@ -110,9 +110,9 @@ class RowMatrix:
 
 def band_cross(band: Band, dense: Floats) -> Floats:
     """Σ dense·bandᵀ over the rows."""
-    cross = np.zeros((band.width, len(dense)))
+    cross = np.zeros((band.width, -(-len(dense) // 4) * 4))
     kernels.add_band_cross(band.first, band.values, dense, cross)
-    return cross.T
+    return cross.T[: len(dense)]
 
 
 def cross_products(dense: Floats) -> Floats:

@@ -31,6 +31,12 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@functools.cache
+def _executor(process: int, count: int) -> ThreadPoolExecutor:
+    """Kept between jobs: new threads share one core for longer than a stream's block takes."""
+    return ThreadPoolExecutor(count, thread_name_prefix="streamsim")
+
+
 @contextlib.contextmanager
 def use_threads(count: int) -> Iterator[None]:
     """Inside, `map_in_order` runs on `count` threads.
@@ -40,14 +46,12 @@ def use_threads(count: int) -> Iterator[None]:
     # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh
     # pages for every temporary array, which takes longer than the arithmetic.
     np.empty(_REUSED_BYTES, np.uint8)
-    pool = ThreadPoolExecutor(count, thread_name_prefix="streamsim")
-    token = _pool.set((pool, count) if count > 1 else None)
+    token = _pool.set((_executor(os.getpid(), count), count) if count > 1 else None)
     try:
         with _blas().limit(limits=1, user_api="blas"):
             yield
     finally:
         _pool.reset(token)
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
@@ -58,9 +62,13 @@ def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iter
         return
     pool, count = current
     running: deque[Future[Outcome]] = deque()
-    for item in items:
-        running.append(pool.submit(work, item))
-        if len(running) > 2 * count:
+    try:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > 2 * count:
+                yield running.popleft().result()
+        while running:
             yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()

@@ -35,7 +35,7 @@ def load_rows(
 def add_moments(
     x: Floats, y: Floats, origin: Floats, ones: Floats, tile: Floats, out: Floats
 ) -> None:
-    """The cross-products of (x − origin, y − origin, 1), a tile at a time; `tile` starts as ones."""
+    """The cross-products of (x − origin, y − origin, 1). `tile` must start as ones."""
     columns = x.shape[1]
     for start in range(0, len(x), TILE):
         count, response = min(TILE, len(x) - start), y[start:]

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamsim.arrays import Ints
 from streamsim.block import Block
-from streamsim.models.scoring import Scorer, ScanSums
+from streamsim.models.scoring import ScanSums, Scorer
 from streamsim.pipeline.plan import Span
 from streamsim.rowmatrix import add
 from streamsim.sampling.multinomial import DrawPlan, by_tile

@@ -1,9 +1,13 @@
 """What a stream's blocks leave behind: two samples, the stretches, and sums."""
 
 import copy
+import operator
 import zlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +20,7 @@ from streamsim.models.moments import Moments
 from streamsim.models.newton import Point
 from streamsim.models.scan_kernels import Metric
 from streamsim.models.scoring import Scorer, scoring_metric
+from streamsim.rowmatrix import parts
 from streamsim.sampling.randomness import priorities, stream_key
 from streamsim.sampling.sample import Sample, block_from, priority_sample
 from streamsim.sampling.top import Top
@@ -67,17 +72,24 @@ class StreamState:
         prior: tuple[Fit, Schema] | None,
     ) -> None:
         """One block of complete rows."""
-        digest = zlib.crc32(block.y, zlib.crc32(np.append(block.x[::64], block.x[-1])))
+        digest = zlib.crc32(np.concatenate([block.x[::61].ravel(), block.y[::7], block.y[-7:]]))
         self.salt = int(stream_key(self.salt, digest, len(block)))
         self.origins = self.origins or [self.salt]
-        score = self._score(model, block, prior)
-        member = -1 if self.scoring is None else self.scoring.stretch
+        if (
+            self.used + len(block) < 2 * len(model.columns) + model.spare_rows
+        ):  # too few for a pilot
+            score, member = np.ones(len(block)), -1
+            sums = [model.fold_moments(block)] if isinstance(model, Linear) else []
+        else:
+            scanned, *sums = self._measure_or_refit(model, block, prior)
+            assert self.scoring
+            score, member = _blend(scanned, block), self.scoring.stretch
         if isinstance(model, Linear):
-            folds = model.fold_moments(block)
-            self.moments = list(map(Moments.merge, self.moments, folds)) if self.moments else folds
-        elif self.scoring:
-            stretch = self.stretches[member]
-            stretch.add(recode(block, self.schema, stretch.schema))
+            self.moments = (
+                list(map(Moments.merge, self.moments, *sums)) if self.moments else sums[0]
+            )
+        elif sums:
+            self.stretches[member].add(block, sums)
 
         more = {"score": score, "stretch": np.broadcast_to(member, len(block))}
         more |= {KEPT + name: column for name, column in kept.items()}
@@ -93,36 +105,38 @@ class StreamState:
                 dict(zip(self.schema.columns, block.x.sum(axis=0).tolist(), strict=True))
             )
 
-    def _score(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Floats:
-        """Influence plus distance from the centre, each over the block's mean."""
-        if self.used + len(block) < 2 * len(model.columns) + model.spare_rows:
-            return np.ones(len(block))
+    def _measure_or_refit(
+        self, model: Model, block: Block, prior: tuple[Fit, Schema] | None
+    ) -> list[Any]:
+        """Under the current pilot, unless the rows have doubled, changed kind or drifted."""
         now = self.scoring
-        if (
-            now
-            and (now.schema, now.responses) == (self.schema, len(model.responses))
-            and self.used < 2 * now.rows
-        ):
-            scanned = self._scan(now, block)
-            mean_score = float(scanned[0].mean())
-            drifted, now.least_score = (
-                mean_score > _DRIFT * now.least_score,
-                min(now.least_score, mean_score),
-            )
+        same_kind = now and (now.schema, now.responses) == (self.schema, len(model.responses))
+        if now and same_kind and self.used < 2 * now.rows:
+            measured = self._measure(model, now, block)
+            mean_score = float(measured[0][0].mean())
+            drifted = mean_score > _DRIFT * now.least_score
             if not drifted or prior or self.drift_refits >= _MOST_DRIFT_REFITS:
-                return _blend(scanned, block)
+                now.least_score = min(now.least_score, mean_score)
+                return measured
             self.drift_refits += 1
         now = self.scoring = self._new_stretch(model, block, prior)
-        scanned = self._scan(now, block)
-        now.least_score = float(scanned[0].mean())
-        return _blend(scanned, block)
+        measured = self._measure(model, now, block)
+        now.least_score = float(measured[0][0].mean())
+        return measured
 
-    def _scan(self, now: Scoring, block: Block) -> Floats:
-        rows = recode(replace(block, weight=None), self.schema, self.stretches[now.stretch].schema)
-        halves = [rows[: len(rows) // 2], rows[len(rows) // 2 :]]
-        return np.hstack(
-            [*map_in_order(lambda half: now.scorer.scan(half, leverage=True)[0], halves)]
-        )
+    def _measure(self, model: Model, now: Scoring, block: Block) -> list[Any]:
+        """The scores and leverages, then the block's sums in parts, worked out side by side."""
+        stretch = self.stretches[now.stretch]
+        rows = recode(block, self.schema, stretch.schema)
+        tasks: list[Callable[[], Any]] = [
+            lambda: now.scorer.scan(replace(rows, weight=None), leverage=True)[0]
+        ]
+        if isinstance(model, Linear):
+            tasks.append(partial(model.fold_moments, block))
+        else:
+            pieces = parts(len(rows), rows.x.shape[1] + 4)
+            tasks += [partial(stretch.cross_products, rows[part]) for part in pieces]
+        return list(map_in_order(operator.call, tasks))
 
     def _new_stretch(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Scoring:
         """The block joins the pilot whole, so that the pilot has seen what has just changed."""
@@ -182,6 +196,7 @@ class StreamState:
 
 
 def _blend(scanned: Floats, block: Block) -> Floats:
+    """Influence plus distance from the centre, each over the block's mean."""
     influence, distance = scanned[0], np.sqrt(scanned[1], out=scanned[1])
     # Under the pilot, a row's distance is about √p. A block far beyond that holds news.
     mean_distance = distance.mean()

@@ -17,7 +17,6 @@ from streamsim.rowmatrix import parts
 from streamsim.sampling.sample import Sample
 from streamsim.sources.schema import Schema
 from streamsim.stream.recoding import recode
-from streamsim.threads import map_in_order
 
 # A row's auxiliaries come from regressions that did not see it. Otherwise each stretch adds a
 # little bias in the same direction, and the standard errors come out too small.
@@ -34,17 +33,13 @@ class Stretch:
     gram: Floats | float = 0.0
     weight: float = 0.0
 
-    def add(self, rows: Block) -> None:
+    def cross_products(self, rows: Block) -> Floats:
         """`rows` are coded as `schema` says."""
+        return self.guide.control_features(rows).gram(rows.weight)
+
+    def add(self, rows: Block, cross_products: list[Floats]) -> None:
         self.weight += len(rows) if rows.weight is None else float(rows.weight.sum())
-
-        def of_part(part: slice) -> Floats:
-            some = rows[part]
-            return self.guide.control_features(some).gram(some.weight)
-
-        self.gram = sum(
-            map_in_order(of_part, parts(len(rows), len(self.guide.slopes) + 4)), self.gram
-        )
+        self.gram = sum(cross_products, self.gram)
 
 
 def stretch_auxiliaries(

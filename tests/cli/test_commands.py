@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from streamsim_cli.main import app, main
 
 import streamsim
-from streamsim_cli.main import app, main
 
 STREAMSIM = str(Path(sys.executable).with_name("streamsim"))
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 from numpy.testing import assert_allclose, assert_array_equal
+from streamsim_cli.main import main
 
 import streamsim
-from streamsim_cli.main import main
 
 OPTIONS = {"model": "logistic", "pilot": 1000, "size": 3000, "seed": 5}
 
