@@ -109,7 +109,8 @@ def layouts(folder: Path) -> None:
     cases = {
         "contiguous float64": lambda: {"X": x, "y": y},
         "contiguous float32": lambda: {"X": x.astype("f4"), "y": y.astype("f4")},
-        "gzip": lambda: {"X": x, "y": y},
+        "gzip, 17 digits of noise": lambda: {"X": x, "y": y},
+        "gzip, 2 decimals": lambda: {"X": x.round(2), "y": y},
         "one dataset a column": lambda: columns,
         "compound": lambda: {"t": np.rec.fromarrays(list(columns.values()), names=list(columns))},
         "columns and a text category": lambda: columns | {"site": site},
@@ -123,7 +124,7 @@ def layouts(folder: Path) -> None:
                     "compression_opts": 1,
                     "chunks": (8192, *values.shape[1:]),
                 }
-                file.create_dataset(key, data=values, **packed if name == "gzip" else {})
+                file.create_dataset(key, data=values, **packed if "gzip" in name else {})
         os.sync()
         read = f"import h5py; f = h5py.File({str(path)!r}); all(len(d[i:i + 32768]) for d in f.values() for i in range(0, len(d), 32768))"
         category = ["--categorical", "site"] * ("category" in name)

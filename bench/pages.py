@@ -13,7 +13,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def publish(name: str, text: str) -> None:
-    """Print `text`, and put it between <!-- name --> and <!-- /name --> in whichever page has them."""
+    """Print `text`, and put it between <!-- name --> and <!-- /name --> in the docs."""
     print(f"\n{name}\n{text}", flush=True)
     section = re.compile(f"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
     for page in DOCS.glob("*.md"):

@@ -19,7 +19,8 @@ child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)
 signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
 signal.alarm({_LIMIT_SECONDS})
 _, status, usage = os.wait4(child, 0)
-print(json.dumps([status, time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024]))
+wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+print(json.dumps([status, wall, cpu, usage.ru_maxrss / 1024]))
 """
 
 

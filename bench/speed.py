@@ -31,7 +31,8 @@ LIBRARIES = {
 }
 GLM = ["numpy_newton", "sklearn_lbfgs", "glum"]
 RIDGE = ["numpy_cross_products", "sklearn_ridge", "glum"]
-# Design, rows, predictors, peers. RidgeCV and projection-pursuit need too much memory beyond 10⁷ rows.
+# Design, rows, predictors, peers.
+# RidgeCV and projection-pursuit need too much memory beyond 10⁷ rows.
 CELLS = [
     ("d1", 10**4, 12, ["scipy_projection", "projection_pursuit"]),
     ("d1", 10**6, 12, ["scipy_projection", "projection_pursuit"]),

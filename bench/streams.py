@@ -2,6 +2,7 @@
 
 import pickle
 from functools import partial, reduce
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ def streamed(
 ) -> streamsim.Result:
     """Each worker gets a run of consecutive rows, and all get the same seed."""
     samplers, edges = [], np.linspace(0, len(data.y), workers + 1).astype(int)
-    for start, stop in zip(edges[:-1], edges[1:], strict=True):
+    for start, stop in pairwise(edges):
         sampler = streamsim.StreamSampler(model, seed=seed, size=size, threads=1)
         for at in range(start, stop, BATCH):
             batch = data.take(slice(at, min(at + BATCH, stop)))

@@ -92,11 +92,8 @@ def sample(
         else:
             drawn = run_sample(files, typed(options), setting)
     drawn.save(out)
-    print(
-        printable(
-            f"Wrote {len(drawn):,} of {drawn.evidence.tally.used:,} rows to {out} (seed {drawn.method.seed})."
-        )
-    )
+    total, seed = drawn.evidence.tally.used, drawn.method.seed
+    print(printable(f"Wrote {len(drawn):,} of {total:,} rows to {out} (seed {seed})."))
 
 
 @takes_options(
@@ -111,7 +108,7 @@ def select(
 ) -> None:
     """Choose rows to label. Uniform ones at first; with --labels, the most informative.
 
-    Example: streamsim select data.h5 --model logistic --labels pilot.csv --size 2000 --out picks.csv
+    Example: streamsim select data.h5 --model logistic --labels pilot.csv --size 900 --out next.csv
     """
     from streamsim.api import run_select
     from streamsim.files.labels import check_sheet_output

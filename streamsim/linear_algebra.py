@@ -4,13 +4,18 @@ import numpy as np
 from scipy.linalg import lapack
 
 from streamsim.arrays import Floats
+from streamsim.errors import DataError
 
 # Tried in turn on the unit-diagonal matrix. Data that leave a direction undetermined need one.
 _RIDGES = (0.0, 1e-13, 1e-10, 1e-7, 1e-4)
 
 
+class NotDefinite(DataError):
+    pass
+
+
 def inverse_root(matrix: Floats, ridges: tuple[float, ...] = _RIDGES) -> Floats:
-    """R such that RᵀR is the inverse. Raises LinAlgError if no ridge makes `matrix` definite."""
+    """R such that RᵀR is the inverse. Raises NotDefinite if no ridge makes `matrix` so."""
     diagonal = np.diagonal(matrix)
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     unit = matrix * scale * scale[:, None]
@@ -20,7 +25,7 @@ def inverse_root(matrix: Floats, ridges: tuple[float, ...] = _RIDGES) -> Floats:
         lower, failed = lapack.dpotrf(unit + ridge * np.eye(len(unit)), lower=True)
         if not failed and np.diagonal(lower).min() > 1e-7:
             return lapack.dtrtri(lower, lower=True)[0] * scale
-    raise np.linalg.LinAlgError("the matrix is not positive definite")
+    raise NotDefinite("the fit broke down in rounding error; are some values codes for missing?")
 
 
 def solve(matrix: Floats, right: Floats) -> Floats:

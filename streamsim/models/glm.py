@@ -88,7 +88,7 @@ class GlmFit(Fit):
 class IteratedGlm(Model):
     """A GLM that is fitted by Newton's method."""
 
-    exact_slack: ClassVar[float] = 1e-14
+    exact_slack: ClassVar[float] = 1e-17
 
     @abstractmethod
     def family(self, y: Floats) -> Family: ...
@@ -104,9 +104,10 @@ class IteratedGlm(Model):
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution[Fit]:
         flat, _ = self._flat(rows, table.scaling, self.moments(rows).independent)
         solution = _descend(rows, flat, start, _SEPARATION_SLACK / table.rows)
-        problem = self._separation(solution, rows) or solution.problem
-        if problem or len(rows) < table.rows:
-            return replace(solution, problem=problem)
+        if separation := self._separation(solution, rows):
+            return replace(solution, problem=separation, is_stuck=True)
+        if solution.problem or len(rows) < table.rows:
+            return solution
         return _descend(rows, solution.fit, None, self.exact_slack / table.rows)
 
     def _separation(self, solution: Solution[GlmFit], rows: Block) -> str | None:

@@ -19,6 +19,14 @@ PILOT_SLACK = 0.05
 FINAL_SLACK = 1e-4
 
 
+def check_squares(sums: Floats) -> None:
+    """Sums of squares, which the fits go on to multiply."""
+    if not np.max(sums) < 1e140:
+        raise DataError(
+            "some values are too large to fit. If one stands for missing, give --missing"
+        )
+
+
 @dataclass(frozen=True)
 class Population:
     """The table that weighted rows stand for."""
@@ -49,12 +57,10 @@ class Model(ABC):
         least = len(self.columns) + self.spare_rows
         for name, size in (("pilot", self.method.pilot), ("size", self.method.size)):
             if size is not None and size < least:
-                raise DataError(
-                    f"--{name} {size} is too small: {len(self.columns)} predictors need {least} rows"
-                )
+                raise DataError(f"--{name} {size} is too small: the predictors need {least} rows")
 
     def having_seen(self, y: Floats) -> Self:
-        """Refuses responses that the model cannot take, and notes what later rows must agree with."""
+        """Refuses responses that the model cannot take; notes those that later ones must match."""
         return self
 
     @abstractmethod
@@ -70,6 +76,5 @@ class Model(ABC):
         moments = Moments.of(rows)
         if not np.isfinite(moments.cross).all():
             moments = Moments.of(rows[rows.is_complete()])
-        if not moments.cross.diagonal().max() < 1e300:
-            raise DataError("some values are too large to square; is one a code for missing?")
+        check_squares(moments.cross.diagonal())
         return moments

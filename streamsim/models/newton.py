@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from streamsim.arrays import Floats
-from streamsim.linear_algebra import inverse_root
+from streamsim.linear_algebra import NotDefinite, inverse_root
 from streamsim.models.fit import Fit, Terms
 
 AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
@@ -52,7 +52,7 @@ class Point(Generic[AnyFit]):
         if np.ndim(self.terms.curvature):
             curvature = free.T @ self.terms.curvature @ free
             for share in (1.0, 0.5):
-                with contextlib.suppress(np.linalg.LinAlgError):
+                with contextlib.suppress(NotDefinite):
                     return inverse_root(hessian + share * curvature, ridges=(0.0,)) @ free.T
         return inverse_root(hessian) @ free.T
 
@@ -80,6 +80,8 @@ class Point(Generic[AnyFit]):
 class Solution(Point[AnyFit]):
     problem: str | None = None
     """Why this is not the optimum, if it is not."""
+    is_stuck: bool = False
+    """Whether further steps, on however many rows, would leave the problem as it is."""
 
 
 def descend(

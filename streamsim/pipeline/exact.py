@@ -43,7 +43,7 @@ def fit_exactly(job: Job, model: Model) -> Estimate:
         return _exact(Estimate(solution, Variance(matrix, matrix), Evidence(sample, table, total)))
 
     sampled = fit_by_rounds(job, model)
-    if sampled.facts.get("exact") or "separation" in (sampled.solution.problem or ""):
+    if sampled.facts.get("exact") or sampled.solution.is_stuck:
         return sampled
 
     def evaluate(fit: Fit, curved: bool) -> Point[Fit]:

@@ -37,7 +37,7 @@ class Tally(NamedTuple):
     used: int = 0
     dropped: int = 0
     filtered: int = 0
-    missing: Any = Counter()
+    missing: Counter[str] = Counter()  # noqa: RUF012
     """Missing values by column."""
 
     @staticmethod
@@ -164,7 +164,7 @@ class DrawPass:
     plan: DrawPlan
 
     def run(self, source: Source, span: Span) -> GrowingSample:
-        hit, at_once = self.plan.tiles_in(span.rows), span.block_rows // self.plan.tile
+        hit, at_once = self.plan.tiles_in(span.rows), max(span.block_rows // 2 // self.plan.tile, 1)
         drawn = GrowingSample()
         for first in hit[::at_once]:
             tiles = slice(first, min(first + at_once, hit.stop))

@@ -106,7 +106,7 @@ def make_plan(source: Source, method: Method, resources: Resources, process_byte
 
 
 def _bytes_needed(source: Source, plan: Plan, method: Method) -> int:
-    """The peak of our own allocations, with margins that bench/memory.py checks."""
+    """The peak of our own allocations, with a margin."""
     rows, columns = source.stop - source.start, len(source.schema.columns)
     reading = source.reader_bytes(plan.block_rows) + plan.block_rows * 8 * (columns + 8)
     fitting = min(rows * 8 * (6 * columns + 200), max(8 * MB, 6 * 8 * 1024 * columns))

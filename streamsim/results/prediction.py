@@ -64,7 +64,7 @@ class Outcome:
 
     def unseen_notes(self) -> list[str]:
         return [
-            f'{levels.total():,} rows have no prediction because the fit never saw their level of "{column}": '
+            f'{levels.total():,} rows have no prediction, for an unseen level of "{column}": '
             + ", ".join(f'"{level}"' for level, _ in levels.most_common(5))
             + (", …" if len(levels) > 5 else "")
             for column, levels in self.unseen.items()

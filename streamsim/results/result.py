@@ -131,13 +131,13 @@ class Result:
     def predict(
         self, X: Any, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None
     ) -> Floats:
-        """The mean response for each row of an array, frame or file; NaN where a value is missing."""
+        """The mean response for each row of an array, frame or file; NaN for incomplete ones."""
         return self.predict_columns(X, offset=offset, exposure=exposure)["prediction"]
 
     def predict_columns(
         self, X: Any, *, index: bool = False, level: float | None = None, **options: Any
     ) -> dict[str, Floats]:
-        """`prediction`, and `index`, and `lower` and `upper` at a confidence level, if asked for."""
+        """`prediction`; and on request `index`, and `lower` and `upper` at a confidence level."""
         from streamsim.results.prediction import predict_in_memory
 
         return predict_in_memory(self, X, index, level, options)

@@ -33,7 +33,7 @@ def split(key: np.uint64, mass: Floats, first: Ints, draws: Ints) -> Ints:
 
 
 def count_certain(descending: Floats, total: float, size: int) -> int:
-    """How many of the largest scores are expected at least once, each after the larger have left."""
+    """How many of the largest scores are expected at least once, after the larger have left."""
     mass_left = max(total - descending.sum(), 0.0) + np.cumsum(descending[::-1])[::-1]
     expected_once = descending * (size - np.arange(len(descending))) >= mass_left
     return int(np.append(expected_once, False).argmin())

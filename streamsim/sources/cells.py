@@ -9,6 +9,7 @@ import numpy as np
 from streamsim.arrays import Bools, Floats, Ints
 
 MISSING_INTEGER = np.iinfo(np.int64).min
+_MANY_CELLS, _HASH_BITS, _HASH_FACTOR = 1000, 15, np.uint64(0x9E3779B97F4A7C15)
 
 
 class Cells(NamedTuple):
@@ -109,6 +110,33 @@ def is_absent(value: Any) -> bool:
 
 def text_cells(values: np.ndarray, absent: str = "") -> Cells:
     """Empty text is missing, and so is the text `absent`."""
+    if values.dtype.kind in "SU" and len(values) > _MANY_CELLS:
+        values, position = _without_most_repeats(values)
+        cells = _coded(values, absent)
+        return cells._replace(values=cells.values.take(position))
+    return _coded(values, absent)
+
+
+def _without_most_repeats(values: np.ndarray) -> tuple[np.ndarray, Ints]:
+    """Some of the values, and each one's place among them. Hashing spares a Python object each."""
+    width = -(-values.dtype.itemsize // 8)
+    words = values.astype(f"{values.dtype.kind}{width * (8 if values.dtype.kind == 'S' else 2)}")
+    words = words.view(np.uint64).reshape(len(values), width)
+    hashes = np.zeros(len(values), np.uint64)
+    for column in words.T:
+        hashes = (hashes + column) * _HASH_FACTOR
+    bucket, own = (hashes >> np.uint64(64 - _HASH_BITS)).view(np.int64), np.arange(len(values))
+    holder = np.empty(2**_HASH_BITS, np.int64)
+    holder[bucket] = own
+    twin = holder.take(bucket)
+    for column in words.T:  # a value that shares its bucket with another stands for itself
+        twin = np.where(column.take(twin) == column, twin, own)
+    distinct = np.flatnonzero(twin == own)
+    own[distinct] = np.arange(len(distinct))
+    return values[distinct], own.take(twin)
+
+
+def _coded(values: np.ndarray, absent: str) -> Cells:
     items = values.tolist()
     code_of = dict.fromkeys(items, -1)
     labels: list[str] = []

@@ -56,8 +56,8 @@ def union(ours: Schema, theirs: Schema) -> Schema:
         if (term.levels is None, term.linear) != (other.levels is None, other.linear):
             raise DataError(f'"{term.name}" is a different kind of column in each')
         levels = (
-            (term.levels and tuple(sorted({*term.levels, *(other.levels or ())}))) or other.levels
-        )
+            term.levels and tuple(sorted({*term.levels, *(other.levels or ())}))
+        ) or other.levels
         terms.append(replace(term, levels=levels))
     labels = tuple(dict.fromkeys((ours.response_levels or ()) + (theirs.response_levels or ())))
     if len(labels) > 2:

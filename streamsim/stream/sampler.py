@@ -10,11 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamsim.arrays import Floats
 from streamsim.block import Block
 from streamsim.errors import DataError, StreamsimError, naming
 from streamsim.models.catalogue import make_model
 from streamsim.models.fit import Fit
-from streamsim.models.model import Model
+from streamsim.models.model import Model, check_squares
 from streamsim.options import Method, Selection, split_options
 from streamsim.pipeline.estimate import Evidence, estimate
 from streamsim.pipeline.passes import Tally
@@ -97,6 +98,7 @@ class StreamSampler:
             return self
         try:
             rows, model, schema, tally = self._plain(X, y, columns) or self._encoded(X, y, columns)
+            _check_magnitude(rows["x"], rows["y"])
         except DataError as error:
             raise StreamsimError(
                 f"{_NAME}, in the batch from row {self._seen:,}: {error}"
@@ -105,14 +107,14 @@ class StreamSampler:
         self._tally = tally
         if batch_id is not None:
             self._batches[str(batch_id)] = (
-                f"{len(rows['y'])}/{np.nansum(rows['y'])}/{np.nansum(rows['x'][:1])}"
+                f"{len(rows['y'])}/{np.nansum(rows['y'])}/{np.nansum(rows['x'])}"
             )
         self._take(rows)
         self._seen += len(rows["y"])
         return self
 
     def merge(self, other: "StreamSampler") -> Self:
-        """Take in a sampler that saw other rows; they are numbered after ours. It is not changed."""
+        """Take in a copy of a sampler that saw other rows, which are numbered after ours."""
         with naming("cannot merge the samplers"):
             self._check_mergeable(other)
             if other._state is None:
@@ -320,11 +322,19 @@ class StreamSampler:
         )
         if other is self or shared:
             raise DataError(
-                "they began with the same rows and seed, so one is a copy of the other or was merged "
+                "they began with the same rows and seed, so one is a copy or was merged "
                 "already. Its rows would count twice"
             )
         for batch, _ in self._batches.items() & other._batches.items():
             raise DataError(f"both saw batch {batch}, so its rows would count twice")
+
+
+def _check_magnitude(x: Floats, y: Floats) -> None:
+    """Now, since the rows may be fitted only several batches later."""
+    flat = x.ravel("K")
+    if not np.vdot(flat, flat) + np.vdot(y, y) < 1e100:  # also if a value is missing
+        values = np.abs(np.append(flat, y))
+        check_squares(np.square(np.minimum(values[np.isfinite(values)].max(initial=0), 1e150)))
 
 
 def _missing(block: Block, schema: Schema) -> Counter[str]:

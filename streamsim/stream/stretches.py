@@ -86,7 +86,7 @@ def stretch_auxiliaries(
             slopes.append(solve(gram + _RIDGE * np.diag(np.diagonal(gram)), cross).T)
             totals += slopes[-1][:-1] @ stretch.gram @ slopes[-1][-1] / _FOLDS
         for fold, which in groups:
-            # The totals average the folds, so a row that was sure to be drawn must average them too.
+            # The totals average the folds, so a row that was sure to be drawn must too.
             known, chance = features(which), 1 / sample.weight[which]
             for k, fitted in enumerate(slopes):
                 predicted = fitted @ known

@@ -125,7 +125,13 @@ def test_a_pipe_gives_the_fit_of_the_table(shop):
 
 
 def test_help_and_inspect_do_not_import_numba(run):
-    code = "import sys; from streamsim_cli.main import main; main(['--help']); main(['inspect', 'data.h5']); sys.exit('numba' in sys.modules)"
+    code = (
+        "import sys;"
+        "from streamsim_cli.main import main;"
+        "main(['--help']);"
+        "main(['inspect', 'data.h5']);"
+        "sys.exit('numba' in sys.modules);"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
@@ -150,7 +156,10 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
         ignore=shutil.ignore_patterns("__pycache__"),
     )
     (tmp_path / "streamsim/sampling/__pycache__").touch()
-    code = "from streamsim.sampling.randomness import *; print(len(rows_below(stream_key(1), range(50), 1.0)), kernels.fill_rows_below.load().stats.cache_path)"
+    code = (
+        "from streamsim.sampling.randomness import *;"
+        "print(len(rows_below(stream_key(1), range(50), 1.0)), kernels.fill_rows_below.load().stats.cache_path);"
+    )
     home = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=home, capture_output=True, text=True

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -26,9 +28,7 @@ def test_the_link_is_linear_beyond_its_end_knots():
 
 
 def test_bspline_penalty_is_the_integral_of_the_squared_second_derivative():
-    integral = sum(
-        quad(lambda u: SCIPY(u, 2) ** 2, *ends)[0] for ends in zip(AT, AT[1:], strict=False)
-    )
+    integral = sum(quad(lambda u: SCIPY(u, 2) ** 2, *ends)[0] for ends in pairwise(AT))
     assert np.square(Knots(AT).roughness("bspline") @ COEFFICIENTS).sum() == pytest.approx(integral)
 
 

@@ -44,7 +44,7 @@ def test_blank_labels_are_counted_and_bad_ones_name_their_line(simulate, write_x
     fill(sheet, lambda at: "" if at in row[:7] else y[at])
     result = streamsim.fit(path, model="poisson", labels=sheet)
     assert (result.sample_rows, result.rows_unlabelled) == (93, 7)
-    with pytest.raises(StreamsimError, match="pilot.csv"):
+    with pytest.raises(StreamsimError, match=r"pilot\.csv"):
         streamsim.select(path, size=100, out=sheet)
     for label, cause in ((-1, "negative"), ("many", "not a number")):
         fill(sheet, lambda at, label=label: label if at == row[9] else y[at])

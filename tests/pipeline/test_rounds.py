@@ -253,3 +253,14 @@ def test_a_memory_budget_holds_and_the_summary_says_what_it_cost(simulate):
     assert result.sample_rows < result.wanted_sample_rows and "memory budget cut" in " ".join(
         result.summary().split()
     )
+
+
+@pytest.mark.parametrize("model", ["sim", "ridge"])
+@pytest.mark.parametrize("column", [0, -1])
+def test_a_huge_code_for_missing_is_refused_not_fitted(simulate, model, column):
+    table = np.column_stack(simulate("d4", 80_000)[:2])
+    table[77, column] = 1.7e308
+    with pytest.raises(StreamsimError, match="too large"):
+        streamsim.fit(table, 12, model=model, seed=0)
+    with pytest.raises(StreamsimError, match="too large"):
+        streamsim.StreamSampler(model).update(table[:100, :-1], table[:100, -1])
