@@ -134,7 +134,7 @@ def _against_truth(
     )
     error = fit.coef - ALL_DESIGNS[design].coefficients()
     z = np.abs(error) / fit.se
-    return error @ error, np.mean(z < Z), z.max(), fit.converged
+    return float(error @ error), float(np.mean(z < Z)), z.max(), fit.converged
 
 
 def _repeated(design: str, count: int, **options: Any) -> Any:
@@ -144,9 +144,9 @@ def _repeated(design: str, count: int, **options: Any) -> Any:
 def truth(folder: Path) -> None:
     rows = []
     small = {"pilot": 500, "size": 1000}
-    cases = [(d, 20, {}) for d in ("d1", "d2", "d3", "d4", "square")] + [
-        (d, 200, small) for d in ("d1", "d2", "d3")
-    ]
+    cases: list[tuple[str, int, dict[str, Any]]] = [
+        (d, 20, {}) for d in ("d1", "d2", "d3", "d4", "square")
+    ] + [(d, 200, small) for d in ("d1", "d2", "d3")]
     for design, count, sizes in cases:
         error, _, z, converged = _repeated(design, count, **sizes)
         wrong = int(((z > 6) & (converged > 0)).sum())

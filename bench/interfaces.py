@@ -16,6 +16,12 @@ from .processes import Run, ours, peer, race, run, script
 from .tables import simulated, simulated_file
 
 _HEADER = ["what", "streamsim", "against", "its figure", "ratio"]
+_READ_ALL = """
+import h5py
+for dataset in h5py.File({path!r}).values():
+    for start in range(0, len(dataset), 32_768):
+        dataset[start : start + 32_768]
+"""
 _CACHED_KERNEL = """
 import numba, numpy
 @numba.njit(cache=True)
@@ -112,7 +118,9 @@ def layouts(folder: Path) -> None:
         "gzip, 17 digits of noise": lambda: {"X": x, "y": y},
         "gzip, 2 decimals": lambda: {"X": x.round(2), "y": y},
         "one dataset a column": lambda: columns,
-        "compound": lambda: {"t": np.rec.fromarrays(list(columns.values()), names=list(columns))},
+        "compound": lambda: {
+            "t": np.column_stack([x, y]).view([(name, "f8") for name in columns]).ravel()
+        },
         "columns and a text category": lambda: columns | {"site": site},
     }
     rows, path = [], folder / "layout.h5"
@@ -126,7 +134,7 @@ def layouts(folder: Path) -> None:
                 }
                 file.create_dataset(key, data=values, **packed if "gzip" in name else {})
         os.sync()
-        read = f"import h5py; f = h5py.File({str(path)!r}); all(len(d[i:i + 32768]) for d in f.values() for i in range(0, len(d), 32768))"
+        read = _READ_ALL.format(path=str(path))
         category = ["--categorical", "site"] * ("category" in name)
         runs = race({"fit": _fit(path, "logistic", "-y", "y", *category), "read": script(read)})
         fit = runs["fit"]
@@ -270,11 +278,7 @@ def stream(folder: Path) -> None:
     rows, varopt = [], run(script(_VAROPT)).seconds()
     for design, model in (("ridge", "ridge"), ("logistic", "logistic"), ("d4", "sim")):
         short, long = (
-            run(
-                script(
-                    f"from bench.interfaces import stream_rate; stream_rate({design!r}, {model!r}, {n})"
-                )
-            )
+            run(script(f"import bench.interfaces as b; b.stream_rate({design!r}, {model!r}, {n})"))
             for n in (500, 5_000)
         )
         rate = [f"{1e-6 / long.seconds('batch'):.1f}", f"{varopt / long.seconds('batch'):.1f}"]

@@ -1,4 +1,4 @@
-"""Response-free sampling: weighted, unweighted and auto against theory. Writes docs/labelling.md."""
+"""Weighted, unweighted and auto response-free fits against theory. Writes docs/labelling.md."""
 
 from functools import partial
 from pathlib import Path

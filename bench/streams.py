@@ -33,9 +33,7 @@ def streamed(
         sampler = streamsim.StreamSampler(model, seed=seed, size=size, threads=1)
         for at in range(start, stop, BATCH):
             batch = data.take(slice(at, min(at + BATCH, stop)))
-            sampler.update(
-                batch.x, batch.y, **{} if batch.offset is None else {"offset": batch.offset}
-            )
+            sampler.update(batch.x, batch.y, offset=batch.offset)
         samplers.append(sampler)
     return reduce(streamsim.StreamSampler.merge, samplers).result()
 

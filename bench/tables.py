@@ -13,7 +13,7 @@ import numpy as np
 
 import streamsim
 from streamsim.arrays import Floats, Ints
-from streamsim.simulation import DEFAULT_COLUMNS, DESIGNS, Design, blocks
+from streamsim.simulation import DEFAULT_COLUMNS, DESIGNS, Design, blocks, counts
 from streamsim.threads import core_count
 
 Item = TypeVar("Item")
@@ -47,7 +47,7 @@ ALL_DESIGNS = DESIGNS | {
     "ridge, unequal variances": _unequal(DESIGNS["ridge"]),
     "d4, unequal variances": _unequal(DESIGNS["d4"]),
     "poisson, overdispersed": DESIGNS["poisson"]._replace(
-        response=lambda random, u: 1.0 * random.poisson(np.exp(u) * random.gamma(2, 0.5, len(u)))
+        response=lambda random, u: counts(random, u + np.log(random.gamma(2, 0.5, len(u))))
     ),
 }
 
@@ -58,7 +58,8 @@ class Table(NamedTuple):
     offset: Floats | None = None
 
     def fit(self, **options: Any) -> streamsim.Result:
-        return streamsim.fit(self.x, self.y, offset=self.offset, **{"threads": 1} | options)
+        options.setdefault("threads", 1)
+        return streamsim.fit(self.x, self.y, offset=self.offset, **options)
 
     def take(self, rows: Ints | slice) -> "Table":
         return Table(self.x[rows], self.y[rows], None if self.offset is None else self.offset[rows])

@@ -103,7 +103,11 @@ def run_fit(
             inputs += tuple(Path(item) for item in lists if not isinstance(item, Picks))
         else:
             found = _fit_table(job, model)
-        facts = {"source": job.source.name, "seconds": job.seconds, "left_out": job.source.left_out}
+        facts: dict[str, Any] = {
+            "source": job.source.name,
+            "seconds": job.seconds,
+            "left_out": job.source.left_out,
+        }
         if job.plan.size < job.plan.wanted_size and not found.facts.get("exact"):
             facts["wanted_sample_rows"] = job.plan.wanted_size
         return report(found, schema, selection, job.method, inputs=inputs, **facts)

@@ -34,7 +34,7 @@ class Block:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def is_complete(self) -> Bools:
-        complete = np.isfinite(self.x).all(axis=1)
+        complete: Bools = np.asarray(np.isfinite(self.x).all(axis=1))
         for column in (self.y, self.offset, self.weight):
             if column is not None:
                 complete &= np.isfinite(column)

@@ -50,6 +50,14 @@ def _noisy(link: Callable[[Floats], Floats], spread: float) -> Callable[[Random,
     return lambda random, u: link(u) + spread * random.standard_normal(len(u))
 
 
+def _events(random: Random, u: Floats) -> Floats:
+    return (random.logistic(size=len(u)) < u).astype(float)
+
+
+def counts(random: Random, u: Floats) -> Floats:
+    return random.poisson(np.exp(u)).astype(float)
+
+
 class Design(NamedTuple):
     model: str
     predictors: Callable[[Random, int, int], Floats]
@@ -72,12 +80,8 @@ DESIGNS = {
     "d4": Design("sim", _partly_binary, _noisy(lambda u: u * u * u + 5 * np.sin(u), 0.1)),
     "sine": Design("sim", _normal, _noisy(lambda u: np.sin(2 * u), 0.5)),
     "ridge": Design("ridge", _normal, _noisy(lambda u: u, np.sqrt(0.1)), length=None),
-    "logistic": Design(
-        "logistic", _normal, lambda random, u: 1.0 * (random.logistic(size=len(u)) < u), 1.5, -0.5
-    ),
-    "poisson": Design(
-        "poisson", _normal, lambda random, u: 1.0 * random.poisson(np.exp(u)), 0.5, 0.5
-    ),
+    "logistic": Design("logistic", _normal, _events, 1.5, -0.5),
+    "poisson": Design("poisson", _normal, counts, 0.5, 0.5),
 }
 
 

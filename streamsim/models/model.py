@@ -17,14 +17,13 @@ from streamsim.options import Method
 # Squared standard errors that a fit may stop short of its optimum.
 PILOT_SLACK = 0.05
 FINAL_SLACK = 1e-4
+TOO_LARGE = "some values are too large to fit. If one stands for missing, give --missing"
 
 
 def check_squares(sums: Floats) -> None:
     """Sums of squares, which the fits go on to multiply."""
     if not np.max(sums) < 1e140:
-        raise DataError(
-            "some values are too large to fit. If one stands for missing, give --missing"
-        )
+        raise DataError(TOO_LARGE)
 
 
 @dataclass(frozen=True)

@@ -139,13 +139,13 @@ def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
         weights = np.repeat(np.eye(2), half, axis=1)
 
     unit = 1 / np.sqrt(typical)
-    axes = len(rotation)
-    dense = np.zeros((axes + axes % 2, -(-columns // 4) * 4 + 1), np.float32)
-    dense[:axes, :columns] = rotation[:, :columns]
+    count = len(rotation)  # the kernel takes axes in pairs and columns in fours
+    dense = np.zeros((count + count % 2, -(-columns // 4) * 4 + 1), np.float32)
+    dense[:count, :columns] = rotation[:, :columns]
     if not isinstance(fit, IndexFit):
-        dense[:axes, -1] = unit * rotation[:, columns]
-    weights = np.pad(weights, ((0, 0), (0, axes % 2))).astype(np.float32)
-    metric = Metric(dense, *weights, feature_unit=float(unit))
+        dense[:count, -1] = unit * rotation[:, columns]
+    weights = np.pad(weights, ((0, 0), (0, count % 2))).astype(np.float32)
+    metric = Metric(dense, weights[0], weights[1], feature_unit=float(unit))
     if not (profile and isinstance(fit, IndexFit)):
         return metric
     pieces = fit.spline.knots.spread(fit.spline.knots.pieces)

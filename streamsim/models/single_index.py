@@ -206,7 +206,7 @@ def _scatter(fit: IndexFit, rows: Block) -> Scatter:
 
 
 def _same_index(a: IndexFit, b: IndexFit) -> bool:
-    return abs(a.slopes[a.inside] @ a.covariance @ b.slopes[b.inside]) > _SAME_INDEX
+    return abs(float(a.slopes[a.inside] @ a.covariance @ b.slopes[b.inside])) > _SAME_INDEX
 
 
 def _grid_slopes(fit: IndexFit, rows: Block) -> list[Floats]:

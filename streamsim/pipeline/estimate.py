@@ -67,11 +67,17 @@ class Estimate:
 
     @property
     def distance(self) -> float:
-        """The variance that subsampling adds to the coefficients, over the full fit's own."""
+        """The variance that subsampling adds, over the full fit's own.
+
+        The larger of two measures: that in H's metric, which one wild row can dominate, and the
+        mean over the coefficients.
+        """
         fit = self.solution.fit
         reported = slice(-fit.directions(fit.kept).shape[1], None)
-        full, subsampling = (np.diagonal(part)[reported].sum() for part in self.variance)
-        return float(subsampling / full) if full > 0 else 0.0
+        in_metric = np.array([[np.diagonal(part)[reported].sum()] for part in self.variance])
+        measures = (in_metric, self.coefficient_variances())
+        ratios = [subsampling[full > 0] / full[full > 0] for full, subsampling in measures]
+        return max((float(ratio.mean()) for ratio in ratios if len(ratio)), default=0.0)
 
 
 def estimate(model: Model, evidence: Evidence) -> Estimate:

@@ -10,6 +10,8 @@ import numpy as np
 
 from streamsim.arrays import Ints
 from streamsim.block import Block
+from streamsim.errors import DataError
+from streamsim.models.model import TOO_LARGE
 from streamsim.models.scoring import ScanSums, Scorer
 from streamsim.pipeline.plan import Span
 from streamsim.rowmatrix import add
@@ -42,13 +44,15 @@ class Tally(NamedTuple):
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Tally":
-        return Tally(**state | {"missing": Counter(state["missing"])})
+        return Tally(**state)._replace(missing=Counter(state["missing"]))
 
 
 def tally(source: Source, rows: slice, block: Block, used: int) -> Tally:
     """May read `rows` again, so `block` is not valid afterwards."""
     dropped = len(block) - block.filtered - used
     missing = Counter(source.missing_counts(rows) if dropped else ())
+    if missing.total() < dropped:  # the others overflowed
+        raise DataError(TOO_LARGE)
     return Tally(used, dropped, block.filtered, missing)
 
 

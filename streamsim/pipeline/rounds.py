@@ -19,6 +19,7 @@ from streamsim.sampling.randomness import stream_key
 from streamsim.sampling.sample import Sample, priority_sample
 
 _MOST_ROUNDS, _MOST_FLOORS = 5, 3
+_SETBACK = 30
 
 
 def fit_by_rounds(job: Job, model: Model) -> Estimate:
@@ -26,22 +27,29 @@ def fit_by_rounds(job: Job, model: Model) -> Estimate:
     if whole:
         return fit_whole(job, model, sample, whole)
 
-    method, pilot_rows, guide = job.method, len(sample), None
-    for number in range(1, _MOST_ROUNDS + 1):
+    method, pilot_rows, guide, number = job.method, len(sample), None, 0
+    least_distance = np.inf
+    while True:
+        number += 1
         with job.timed("fit"):
             if guide is None or guide.problem:
                 guide = model.guide(sample.weighted(), guide.fit if guide else None)
             scorer = make_scorer(guide, sample.weighted(), method.criterion, method.calibrate)
-        sample = result = None  # type: ignore[assignment]  # freed before the next draw
+        del sample  # before the next is drawn
         sample, scores = score_and_draw(job, scorer, number)
         with job.timed("fit"):
             result = estimate(model, _evidence(model, sample, scorer, scores))
             verdict = judge(model, result, guide, is_first=number == 1)
         sample, guide = result.evidence.sample, result.solution
-        again = verdict.problem or (number == 1 and is_noisy(model, result, pilot_rows))
-        if not (again and method.calibrate) or (number > 1 and result.solution.problem):
-            break
-    return replace(result, solution=verdict, facts={"pilot_rows": pilot_rows, "rounds": number})
+        # Past the second round, more seldom help, unless this one fell far behind an earlier one.
+        could_improve = number == 1 or result.distance > _SETBACK * least_distance
+        again = verdict.problem or (could_improve and is_noisy(model, result, pilot_rows))
+        least_distance = min(least_distance, result.distance)
+        gives_up = number == _MOST_ROUNDS or (number > 1 and result.solution.problem)
+        if gives_up or not (again and method.calibrate):
+            facts = {"pilot_rows": pilot_rows, "rounds": number}
+            return replace(result, solution=verdict, facts=facts)
+        del result
 
 
 def fit_whole(job: Job, model: Model, every_row: Sample, tally: Tally) -> Estimate:
@@ -56,7 +64,7 @@ def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Score
     for attempt in range(1, _MOST_FLOORS + 1):
         if job.method.draw == "priority":
             sample, scores = draw_by_priority(job, scorer, size, number)
-            mass = scores.top.cutoff * np.count_nonzero(sample.noise)
+            mass = scores.top.cutoff * int(np.count_nonzero(sample.noise))
         else:
             tile, hopeless = tile_rows(len(job.rows)), scorer.expected_mass / size / 4
             scores = job.run(ScorePass(scorer, size // 2 * take_all, tile, cutoff=hopeless))

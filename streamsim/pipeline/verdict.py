@@ -11,6 +11,7 @@ from streamsim.pipeline.estimate import Estimate
 
 # A guide is far off if its deviance on the sample exceeds the fit's by this share, beyond chance.
 _FAR = 0.25
+_DRAWN_SHARE = 0.75
 # After the first round that is no worry if the coefficients agree within so many standard errors.
 _AGREEMENT = 4.0
 _ROUNDING = 1e-12  # of Σy²: two fits that are both this close to perfect do not differ
@@ -46,8 +47,12 @@ def is_noisy(model: Model, result: Estimate, pilot_rows: int) -> bool:
 
 def _is_far(result: Estimate, guide: Point[Fit]) -> bool:
     sample, solution = result.evidence.sample, result.solution
-    # Take-all rows are in the fit exactly, however badly the guide predicted them.
-    drawn = replace(sample, weight=sample.weight * (sample.noise > 0)).weighted()
+    # Take-all rows are in the fit exactly, however badly the guide predicted them. So they are
+    # left out of the comparison, unless they are what the fit's own error mostly comes from.
+    rows = replace(sample, weight=sample.weight * (sample.noise > 0)).weighted()
+    deviance = solution.fit.deviance(rows)
+    if deviance < _DRAWN_SHARE * solution.terms.deviance:
+        rows, deviance = sample.weighted(), solution.terms.deviance
     chance = 3 * len(guide.whitener) / guide.terms.rows
-    allowed = (1 + _FAR + chance) * solution.fit.deviance(drawn)
-    return guide.fit.deviance(drawn) > allowed + _ROUNDING * solution.terms.rounding
+    allowed = (1 + _FAR + chance) * deviance
+    return guide.fit.deviance(rows) > allowed + _ROUNDING * solution.terms.rounding

@@ -123,7 +123,7 @@ class Drawn:
             "start": evidence.start and fit_state(evidence.start),
             "whitener": evidence.whitener,
             "auxiliaries": evidence.auxiliaries,
-            "moments": evidence.moments and list(map(asdict, evidence.moments)),
+            "moments": evidence.moments and [asdict(fold) for fold in evidence.moments],
         }
 
 

@@ -35,7 +35,10 @@ def report(
     }
     rows = terms.rows if estimate.facts.get("estimator") == "unweighted" else tally.used
     has_intercept = len(values) > len(columns)
-    defaults = {"sample_rows": evidence.sample.draws, "distinct_rows": len(evidence.sample)}
+    defaults: dict[str, Any] = {
+        "sample_rows": evidence.sample.draws,
+        "distinct_rows": len(evidence.sample),
+    }
     return Result(
         model=method.model,
         response=schema.response or "y",

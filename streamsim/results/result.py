@@ -117,7 +117,9 @@ class Result:
         if not isinstance(fit, IndexFit):
             raise StreamsimError(f"a {self.model} model has no fitted link; sim has")
         if index is None:
-            index = fit.reported_index(np.linspace(*fit.spline.knots.at[[0, -1]], 201))
+            index = fit.reported_index(
+                np.linspace(fit.spline.knots.at[0], fit.spline.knots.at[-1], 201)
+            )
         index = np.array(index, float).ravel()
         u = (index - fit.reported_index(np.zeros(1))) / fit.index_unit
         # With every linear term at 0, the predictor's jacobian is theirs and the B-splines'.

@@ -65,13 +65,14 @@ def calibrate(
         if step is None:
             length, step = 1.0, solve(hessian + np.diag(slack), gradient)
             # The Hessian hardly changes while the tilts are small, and costs most of a sweep.
-            is_slow, gain = is_slow or gradient @ step > _SLOW * gain, gradient @ step
+            earlier_gain, gain = gain, float(gradient @ step)
+            is_slow = is_slow or gain > _SLOW * earlier_gain
             if gain < _TOLERANCE * (1 - value):
                 break
         trial, tilted = eta.copy(), np.empty(len(sample))
         trial[used] += length * step
         dual = _dual(sample, auxiliaries, trial, tilted, is_slow)
-        trial_value = dual.value + trial[used] @ (slack * trial[used] / 2 - shortfall)
+        trial_value = dual.value + float(trial[used] @ (slack * trial[used] / 2 - shortfall))
         if trial_value > value:
             length /= 4
             continue

@@ -54,7 +54,7 @@ class GrowingSample:
     def append(self, more: Sample) -> None:
         for name, values in (more.rows.arrays() | {"w": more.weight, "noise": more.noise}).items():
             held = self._arrays[name] = np.require(
-                self._arrays.get(name, values[:0].copy()), None, "COW"
+                self._arrays.get(name, values[:0].copy()), None, ("C", "O", "W")
             )
             held.resize((len(held) + len(values), *values.shape[1:]), refcheck=False)
             held[len(held) - len(values) :] = values

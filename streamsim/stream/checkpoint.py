@@ -91,7 +91,7 @@ def _state_tree(state: StreamState) -> dict[str, Any]:
             for s in state.stretches
         ],
         "scoring": scoring,
-        "moments": state.moments and list(map(asdict, state.moments)),
+        "moments": [asdict(fold) for fold in state.moments] if state.moments else None,
     }
 
 

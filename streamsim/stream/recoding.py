@@ -1,5 +1,6 @@
 """Moving rows between schemas, as a stream's categories gain levels."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -69,14 +70,14 @@ def without_references(schema: Schema) -> Schema:
     return replace(schema, terms=tuple(replace(term, reference=None) for term in schema.terms))
 
 
-def with_references(schema: Schema, counts: dict[str, float], chosen: tuple[str, ...]) -> Schema:
+def with_references(schema: Schema, counts: Counter[str], chosen: tuple[str, ...]) -> Schema:
     """As `fit` would code the rows so far: against the chosen or the most frequent level."""
     wanted = dict(choice.partition("=")[::2] for choice in chosen)
 
     def settled(term: Term) -> Term:
         if not term.levels:
             return term
-        frequent = term.levels[int(np.argmax([counts.get(column, 0) for column in term.columns]))]
+        frequent = term.levels[int(np.argmax([counts[column] for column in term.columns]))]
         reference = wanted.get(term.name, frequent)
         if reference not in term.levels:
             raise DataError(

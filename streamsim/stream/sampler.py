@@ -94,6 +94,9 @@ class StreamSampler:
 
         A batch whose `batch_id` was seen before is skipped. A bad one raises and changes nothing.
         """
+        columns = {role: values for role, values in columns.items() if values is not None}
+        for role in columns.keys() - {"offset", "exposure", "weights"}:
+            raise StreamsimError(f'update takes no "{role}"')
         if batch_id is not None and str(batch_id) in self._batches:
             return self
         try:

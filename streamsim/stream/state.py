@@ -72,14 +72,16 @@ class StreamState:
         prior: tuple[Fit, Schema] | None,
     ) -> None:
         """One block of complete rows."""
-        digest = zlib.crc32(np.concatenate([block.x[::61].ravel(), block.y[::7], block.y[-7:]]))
+        digest = zlib.crc32(
+            np.concatenate([block.x[::61].ravel(), block.y[::7], block.y[-7:]]).data
+        )
         self.salt = int(stream_key(self.salt, digest, len(block)))
         self.origins = self.origins or [self.salt]
         if (
             self.used + len(block) < 2 * len(model.columns) + model.spare_rows
         ):  # too few for a pilot
             score, member = np.ones(len(block)), -1
-            sums = [model.fold_moments(block)] if isinstance(model, Linear) else []
+            sums: list[Any] = [model.fold_moments(block)] if isinstance(model, Linear) else []
         else:
             scanned, *sums = self._measure_or_refit(model, block, prior)
             assert self.scoring

@@ -158,7 +158,8 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "streamsim/sampling/__pycache__").touch()
     code = (
         "from streamsim.sampling.randomness import *;"
-        "print(len(rows_below(stream_key(1), range(50), 1.0)), kernels.fill_rows_below.load().stats.cache_path);"
+        "print(len(rows_below(stream_key(1), range(50), 1.0)));"
+        "print(kernels.fill_rows_below.load().stats.cache_path);"
     )
     home = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
     done = subprocess.run(
