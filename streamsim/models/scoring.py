@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamsim.arrays import Floats
+from streamsim.arrays import Floats, Ints
 from streamsim.block import Block
 from streamsim.linear_algebra import solve
 from streamsim.models import scan_kernels
@@ -16,7 +16,7 @@ from streamsim.models.moments import Scaling
 from streamsim.models.newton import Point
 from streamsim.models.scan_kernels import Link, Metric
 from streamsim.models.smoothing import weighted_quantiles
-from streamsim.rowmatrix import RowMatrix
+from streamsim.rowmatrix import RowMatrix, parts
 
 _FLOOR_SHARE, _LEAST_FLOOR_SHARE = 0.1, 0.025
 # So far above the floor that it changes no row's fate, yet taking a capped row out of its
@@ -26,6 +26,7 @@ _CAP_OVER_FLOOR = 1e9
 _MOST_AXES = 32
 # Gives the two tails of a normal index about a twentieth of all the scores.
 _REACH = 0.7
+_MAINSTAY_LEVERAGE = 0.05
 _NOTHING = np.empty(0)
 
 
@@ -43,6 +44,8 @@ class Scorer:
     metric: Metric
     expected_mass: float = 0.0
     """The total of the table's ordinary scores, as the pilot has it."""
+    certain: Ints | None = None
+    """Sorted rows that get the highest score there is."""
 
     def scan(self, block: Block, leverage: bool = False) -> tuple[Floats, ScanSums]:
         """A row of scores, then one of leverages if asked for; and the block's sums."""
@@ -53,6 +56,9 @@ class Scorer:
         # A response-free score needs y only to tell which rows are complete.
         y = block.y if self.metric.b else self.fit.family.encode(block.y)
         rows = scan_kernels.scan(block.x, y, offset, weight, link, metric, out, sums, moments)
+        if self.certain is not None:
+            low, high = np.searchsorted(self.certain, [block.row[0], block.row[-1] + 1])
+            out[0, np.searchsorted(block.row, self.certain[low:high])] = metric.cap
         return out, ScanSums(rows, sums, moments)
 
     @cached_property
@@ -70,7 +76,7 @@ class Scorer:
         if self.metric.floor >= _LEAST_FLOOR_SHARE * mean:
             return None
         floor = float(3 * _FLOOR_SHARE * mean)
-        return Scorer(self.fit, self.metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor))
+        return replace(self, metric=self.metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor))
 
     def totals(self, sums: ScanSums) -> Floats:
         """Of `auxiliaries`, over the whole table."""
@@ -90,6 +96,19 @@ def auxiliaries(guide: Fit, rows: Block) -> RowMatrix:
     at = guide.linearise(rows)
     weight = np.ones(len(rows)) if rows.weight is None else rows.weight
     return at.jacobian.scaled(weight * at.residual).with_dense(weight)
+
+
+def mainstays(guide: Point[Fit], rows: Block) -> Ints:
+    """The rows that the fit bends to. Their small residuals would otherwise get them dropped."""
+
+    def leverage(part: slice) -> Floats:
+        at = guide.fit.linearise(rows[part])
+        return at.variance * np.square(guide.whitener @ at.jacobian.full()).sum(axis=0)
+
+    own = np.concatenate([leverage(part) for part in parts(len(rows), 2 * len(guide.whitener))])
+    own *= 1.0 if rows.weight is None else rows.weight
+    highest = np.argsort(-own)[: len(rows) // 8]
+    return np.sort(rows.row[highest[own[highest] > _MAINSTAY_LEVERAGE]])
 
 
 def make_scorer(guide: Point[Fit], pilot: Block, criterion: str, leverage: bool = True) -> Scorer:

@@ -7,7 +7,7 @@ import numpy as np
 from streamsim.arrays import Ints
 from streamsim.errors import DataError
 from streamsim.models.model import Model, Population
-from streamsim.models.scoring import Scorer, make_scorer
+from streamsim.models.scoring import Scorer, mainstays, make_scorer
 from streamsim.pipeline.estimate import Estimate, Evidence, estimate
 from streamsim.pipeline.job import Job
 from streamsim.pipeline.passes import DrawPass, ScorePass, Scores, Tally
@@ -35,6 +35,8 @@ def fit_by_rounds(job: Job, model: Model) -> Estimate:
             if guide is None or guide.problem:
                 guide = model.guide(sample.weighted(), guide.fit if guide else None)
             scorer = make_scorer(guide, sample.weighted(), method.criterion, method.calibrate)
+            if number > 1 and method.criterion != "uniform":
+                scorer = replace(scorer, certain=mainstays(guide, sample.weighted()))
         del sample  # before the next is drawn
         sample, scores = score_and_draw(job, scorer, number)
         with job.timed("fit"):

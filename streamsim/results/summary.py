@@ -96,7 +96,7 @@ def _cells(result: Result) -> list[list[str]]:
             continue
         limits = coef + normal_quantile(LEVEL) * se * np.array([0, -1, 1])
         middle, lower, upper = (_to_precision(value, se) for value in limits)
-        cells.append([printable(name), middle, f"{se:.2g}", lower, upper])
+        cells.append([printable(name), middle, _to_precision(se, se), lower, upper])
         if ratio:
             ratios = np.exp(np.minimum(limits, 700))
             cells[-1] += [_to_precision(value, ratios[0] * se) for value in ratios]
