@@ -119,6 +119,7 @@ class IteratedGlm(Model):
         size = np.abs(step[:-1])
         names = [f'"{self.columns[j]}"' for j in np.argsort(-size) if size[j] >= 0.3 * size.max()]
         cause = ", ".join(names[:5]) + (" and others" if len(names) > 5 else "")
+        cause += f" in these {len(rows)} rows" if len(rows) < 20 * len(size) else ""
         return (
             f"perfect separation by {cause}: some responses are predicted exactly, so no finite "
             "coefficients fit best. Leave the column out, or add a penalty with --lambda"

@@ -146,7 +146,7 @@ def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
         stiffness = nuisance.T @ (hessian + root.T @ root) @ nuisance
         directions = directions - nuisance @ solve(stiffness, nuisance.T @ hessian @ directions)
     values, axes = np.linalg.eigh(directions.T @ hessian @ directions)
-    typical = max(float(values.mean()), 1e-100)
+    typical = max(float(values.mean()), 0.0) or 1.0
     # The ridge gives a direction that the pilot never saw a large, finite score.
     values = np.maximum(values / typical, 0) + 1 / guide.terms.rows
     power = {"l-optimal": 0, "d-optimal": 1}.get(criterion, 2)

@@ -31,7 +31,7 @@ _SEARCH_LAYOUT = [Layout("mixed", 10)]
 _SEARCH_ROWS = 2500
 _SEARCH_STEPS = 8
 _SCATTERED_STARTS = 12
-_BLIND_GAIN = 0.7
+_BLIND_GAIN, _FAR_FETCHED_GAIN = 0.7, 0.1
 _DOMINANT_SHARE = 0.1
 _CLEAR_GAIN = 0.98
 _MOST_GRID_COLUMNS, _MOST_GRID_VALUES = 8, 12
@@ -65,8 +65,10 @@ class SingleIndex(Model):
 
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution[Fit]:
         moments = self.moments(rows)
-        if not moments.independent[: len(self.columns) - self.linear_columns].any():
-            raise DataError("no predictor of the index varies")
+        inside = slice(len(self.columns) - self.linear_columns)
+        if not moments.independent[inside].any():
+            where = " in the sample; raise --size" * bool(table.scaling.varies[inside].any())
+            raise DataError(f"no predictor of the index varies{where}")
         best = self._best(rows, moments, table, start, FINAL_SLACK)
         fit = best.fit.mirrored() if _points_down(best.fit, rows) else best.fit
         return Solution(fit, fit.terms(rows, curved=True), best.problem)
@@ -126,17 +128,24 @@ class SingleIndex(Model):
             effort = _Effort(_SEARCH_LAYOUT, len(some), 1.0, _SEARCH_STEPS, 2)
             return self._settle(rows, blank.with_slopes(slopes), effort)
 
-        informed = starts.informed()
-        found = [rough(direction) for direction in informed]
-        best = _distinct(found)[0].fit
-        if len(used) > 1 and not all(_same_index(best, other.fit) for other in found[:2]):
+        least_squares = starts.least_squares()
+        plain = [rough(direction) for direction in least_squares]
+        others = [rough(direction) for direction in starts.principal()]
+        best = _distinct(plain + others)[0].fit
+        if plain and len(used) > 1 and not all(_same_index(best, other.fit) for other in plain):
             # Starts that disagree mean a rugged objective. That of the ranks is smoother.
             on_ranks = replace(some, y=ranks(points.y), offset=None)
-            found.append(rough(rough(informed[0], on_ranks).fit.slopes[used]))
+            plain.append(rough(rough(least_squares[0], on_ranks).fit.slopes[used]))
             # Among many blind starts one always wins a little, by fitting these rows' accidents.
-            bar = _BLIND_GAIN * min(solution.objective for solution in found)
+            bar = _BLIND_GAIN * min(solution.objective for solution in plain + others)
             blind = map(rough, starts.scattered(best.slopes[used], _SCATTERED_STARTS))
-            found += [solution for solution in blind if solution.objective < bar]
+            others += [solution for solution in blind if solution.objective < bar]
+        # A far-fetched index can gain a little by giving each category a stretch of the link to
+        # itself. It must halve the error, or explain a good deal more.
+        spread = np.cov(points.y, aweights=points.weight, ddof=0) * points.weight.sum()
+        error = min((solution.objective for solution in plain), default=np.inf)
+        bar = max(error / 2, error - _FAR_FETCHED_GAIN * (spread - error))
+        found = plain + [solution for solution in others if solution.objective < bar]
         return [solution.fit for solution in _distinct(found)]
 
     def _steadied(self, rows: Block, start: IndexFit) -> list[IndexFit]:

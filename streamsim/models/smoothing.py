@@ -110,6 +110,8 @@ class Smoother:
         data, rough = np.diagonal(self._gram), np.diagonal(roughness)
         both = (data > 0) & (rough > 0)
         unit = float(np.median(data[both] / rough[both])) if both.any() else 1.0
+        if penalty is not None:  # past this the fit does not change, but rounding takes over
+            penalty = min(penalty, unit * _PENALTIES[-1])
         relative = _PENALTIES if penalty is None else np.array([max(penalty / unit, 1e-12)])
         root = inverse_root(self._gram + unit * roughness)
         values, axes = np.linalg.eigh(root @ self._gram @ root.T)

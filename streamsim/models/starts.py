@@ -19,23 +19,22 @@ class Starts:
         self._root = inverse_root(covariance)
         self._share = weight / weight.sum()
         self._white = self._root @ (z - (z @ self._share)[:, None])
-        self._y = y
+        self._y, self._rank = y, ranks(y)
+        self._rank -= self._rank @ self._share
 
-    def informed(self) -> list[Floats]:
-        """Least squares on y and on its ranks, then principal Hessian directions.
+    def least_squares(self) -> list[Floats]:
+        """On the ranks of y, which withstand a heavy tail, and on y itself."""
+        slopes = (self._white @ (self._share * values) for values in (self._rank, self._y))
+        return [self._root.T @ start for start in slopes if start.any()]
 
-        Ranks withstand a heavy-tailed response; the Hessian finds a symmetric link, whose least
-        squares slope is zero.
-        """
-        white, share = self._white, self._share
-        rank = ranks(self._y)
-        rank -= rank @ share
-        on_y, on_ranks = white @ (share * self._y), white @ (share * rank)
+    def principal(self) -> list[Floats]:
+        """Principal Hessian directions find a symmetric link, whose least squares slope is zero."""
+        white, share, rank = self._white, self._share, self._rank
+        residual = rank - white @ (share * rank) @ white
         # Dividing by the norm keeps a few far rows from deciding the Hessian.
-        tamed = share * (rank - on_ranks @ white) / (len(white) + np.square(white).sum(axis=0))
+        tamed = share * residual / (len(white) + np.square(white).sum(axis=0))
         values, axes = np.linalg.eigh((white * (tamed - tamed.sum() * share)) @ white.T)
-        principal = axes.T[np.argsort(-np.abs(values))[:2]]
-        return [self._root.T @ start for start in (on_ranks, on_y, *principal) if start.any()]
+        return list(axes.T[np.argsort(-np.abs(values))[:2]] @ self._root)
 
     def scattered(self, around: Floats, count: int) -> list[Floats]:
         """Fixed pseudo-random directions, some near `around` and some anywhere."""

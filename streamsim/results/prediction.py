@@ -143,7 +143,10 @@ def predict_in_memory(
 ) -> dict[str, Floats]:
     arrays, options = split_arrays(options)
     selection, _, resources = split_options(options)
-    if isinstance(data, list | tuple) and not isinstance(data[0], str | os.PathLike):
+    if getattr(data, "shape", (1,))[:1] == (0,):
+        names = ["prediction", *["index"] * index, *["lower", "upper"] * (level is not None)]
+        return {name: np.empty(0) for name in names}
+    if isinstance(data, list | tuple) and data and not isinstance(data[0], str | os.PathLike):
         data = np.asarray(data)
     if (
         isinstance(data, np.ndarray)

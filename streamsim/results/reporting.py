@@ -53,7 +53,7 @@ def report(
         se_subsampling=np.sqrt(subsampling[: len(columns)]) + unfitted,
         intercept=float(values[-1]) if has_intercept else None,
         intercept_se=float(se[-1]) if has_intercept else None,
-        lambda_=float(fit.penalty),
+        lambda_=method.lambda_ or float(fit.penalty),
         knots=len(fit.spline.knots.at) - 2 if isinstance(fit, IndexFit) else None,
         event=_event(fit, schema),
         deviance=float(terms.deviance / terms.weight * tally.used),

@@ -182,7 +182,7 @@ def _text_plot(result: Result) -> list[str]:
     low, high = np.quantile(result.fitted.points[:, 0], [0.005, 0.995])
     value = result.link(np.linspace(low, high, _PLOT_WIDTH)).value
     height = np.rint((value - value.min()) / (np.ptp(value) or 1) * (_PLOT_HEIGHT - 1))
-    labels = {_PLOT_HEIGHT - 1: f"{value.max():.4g}", 0: f"{value.min():.4g}"}
+    labels = {_PLOT_HEIGHT - 1: f"{value.max():.5g}", 0: f"{value.min():.5g}"}
     margin = max(map(len, labels.values()))
     lines = [
         (

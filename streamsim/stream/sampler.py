@@ -238,6 +238,7 @@ class StreamSampler:
         if self._state and schema == self._state.schema:
             return self._model
         model = make_model(self._method, schema)
+        model.check_sizes()
         return replace(model, responses=self._model.responses) if self._state else model
 
     def _adopt(self, schema: Schema, model: Model) -> None:

@@ -264,3 +264,20 @@ def test_a_huge_code_for_missing_is_refused_not_fitted(simulate, model, column):
         streamsim.fit(table, 12, model=model, seed=0)
     with pytest.raises(StreamsimError, match="too large"):
         streamsim.StreamSampler(model).update(table[:100, :-1], table[:100, -1])
+
+
+def test_an_index_that_does_not_vary_is_refused_with_the_reason():
+    x, y = np.zeros((100_000, 2)), np.random.default_rng(0).normal(size=100_000)
+    with pytest.raises(StreamsimError, match="no predictor of the index varies"):
+        streamsim.fit(x, y, seed=0)
+    x[[7, 50_000], 1], y[[7, 50_000]] = 1, 40
+    with pytest.raises(StreamsimError, match="varies in the sample; raise --size"):
+        streamsim.fit(x, y, seed=0)
+    assert_allclose(streamsim.fit(x, y, size=len(y)).predict(x[6:8]), [0, 40], atol=0.05)
+
+
+def test_a_huge_penalty_gives_the_straight_line(simulate):
+    x, y, _ = simulate("d4", 5000)
+    result, line = streamsim.fit(x, y, lambda_=1e15), streamsim.fit(x, y, model="linear")
+    assert result.converged and result.lambda_ == 1e15
+    assert_allclose(result.coef, line.coef / np.linalg.norm(line.coef), atol=1e-4)

@@ -17,7 +17,9 @@ EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 def test_models_predict_what_they_did(model):
     result = streamsim.load(FOLDER / f"{model}.json")
     found = result.predict_columns(EXPECTED["rows"], level=0.95)
-    assert_allclose([found["prediction"], found["upper"]], EXPECTED[model]["predictions"], rtol=1e-10)
+    assert_allclose(
+        [found["prediction"], found["upper"]], EXPECTED[model]["predictions"], rtol=1e-10
+    )
     assert "town[Oslo]" in result.summary()
 
 
