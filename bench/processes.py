@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_REPEATS, _SLOW_SECONDS, _LIMIT_SECONDS = 3, 6.0, 90
+_REPEATS, _SLOW_SECONDS, _LIMIT_SECONDS = 3, 6.0, 60
 
 # A child's peak memory starts from its parent's, so a small launcher stands between.
 _LAUNCHER = f"""

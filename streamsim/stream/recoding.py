@@ -21,15 +21,14 @@ def _pick(values: Floats, old: list[str], new: list[str]) -> Floats:
 
 
 def recode(block: Block, old: Schema, new: Schema) -> Block:
-    if old.terms != new.terms:
-        block = replace(block, x=_pick(block.x, old.columns, new.columns))
-    if (
-        old.response_levels
-        and new.response_levels
-        and old.response_levels[0] != new.response_levels[0]
-    ):
-        block = replace(block, y=1 - block.y)
-    return block
+    x = block.x if old.terms == new.terms else _pick(block.x, old.columns, new.columns)
+    return replace(block, x=x, y=recode_response(block.y, old, new))
+
+
+def recode_response(y: Floats, old: Schema, new: Schema) -> Floats:
+    """A text response is the position of its label, among at most two."""
+    before, after = old.response_levels, new.response_levels
+    return 1 - y if before and after and before[0] != after[0] else y
 
 
 def recode_moments(moments: Moments, old: Schema, new: Schema) -> Moments:

@@ -10,12 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.block import Block
 from streamsim.errors import DataError, StreamsimError, naming
 from streamsim.models.catalogue import make_model
 from streamsim.models.fit import Fit
-from streamsim.models.model import Model, check_squares
+from streamsim.models.model import Model
 from streamsim.options import Method, Selection, split_options
 from streamsim.pipeline.estimate import Evidence, estimate
 from streamsim.pipeline.passes import Tally
@@ -29,9 +27,16 @@ from streamsim.sampling.sample import block_from
 from streamsim.sampling.top import Top
 from streamsim.sources.batches import encode_batch
 from streamsim.sources.schema import Schema
+from streamsim.stream.checks import check_kinds, check_magnitude, missing_counts
 from streamsim.stream.conclusion import gather_evidence
 from streamsim.stream.pending import Pending
-from streamsim.stream.recoding import recode, union, with_references, without_references
+from streamsim.stream.recoding import (
+    recode,
+    recode_response,
+    union,
+    with_references,
+    without_references,
+)
 from streamsim.stream.state import KEPT, StreamState
 from streamsim.threads import core_count, use_threads
 
@@ -101,7 +106,7 @@ class StreamSampler:
             return self
         try:
             rows, model, schema, tally = self._plain(X, y, columns) or self._encoded(X, y, columns)
-            _check_magnitude(rows["x"], rows["y"])
+            check_magnitude(rows["x"], rows["y"])
         except DataError as error:
             raise StreamsimError(
                 f"{_NAME}, in the batch from row {self._seen:,}: {error}"
@@ -124,15 +129,7 @@ class StreamSampler:
                 return self
             theirs = other._state.schema
             schema = union(self._state.schema, theirs) if self._state else theirs
-            seen = recode(
-                Block(
-                    np.empty(0, np.int64),
-                    np.empty((0, len(theirs.columns))),
-                    np.array(other._model.responses),
-                ),
-                theirs,
-                schema,
-            ).y
+            seen = recode_response(np.array(other._model.responses), theirs, schema)
             model = self._model_for(schema).having_seen(seen)
         self._adopt(schema, model)
         assert self._state
@@ -217,22 +214,11 @@ class StreamSampler:
         model = self._model_for(schema).having_seen(block.y)
         rows = block.arrays() | {KEPT + name: column for name, column in kept.items()}
         rows["row"] = block.row + self._seen
-        self._check_kinds(rows)
+        check_kinds(rows, self._pending.rows())
         unselected = self._selection == Selection() and type(X) is np.ndarray and not columns
         self._plain_width = block.x.shape[1] if unselected and not schema.response_levels else None
         filtered = Tally(0, -block.filtered, block.filtered, Counter())
         return rows, model, schema, add(self._tally, filtered)
-
-    def _check_kinds(self, rows: dict[str, Any]) -> None:
-        """Kept columns are stored in the type that they first had, so a later one must fit it."""
-        earlier = self._pending.rows()
-        for name in rows.keys() ^ earlier.keys() if earlier else ():
-            raise DataError(f"only some batches have {name.removeprefix(KEPT)}")
-        for name, column in earlier.items():
-            if not np.can_cast(rows[name].dtype, column.dtype, "same_kind"):
-                raise DataError(
-                    f'"{name.removeprefix(KEPT)}" was {column.dtype} and is now {rows[name].dtype}'
-                )
 
     def _model_for(self, schema: Schema) -> Model:
         if self._state and schema == self._state.schema:
@@ -278,7 +264,7 @@ class StreamSampler:
             complete = block.is_complete()
             self._tally = add(
                 self._tally,
-                Tally(0, int((~complete).sum()), 0, _missing(block, self._state.schema)),
+                Tally(0, int((~complete).sum()), 0, missing_counts(block, self._state.schema)),
             )
             rows = {name: column[complete] for name, column in rows.items()}
         if len(rows["y"]):
@@ -331,20 +317,3 @@ class StreamSampler:
             )
         for batch, _ in self._batches.items() & other._batches.items():
             raise DataError(f"both saw batch {batch}, so its rows would count twice")
-
-
-def _check_magnitude(x: Floats, y: Floats) -> None:
-    """Now, since the rows may be fitted only several batches later."""
-    flat = x.ravel("K")
-    if not np.vdot(flat, flat) + np.vdot(y, y) < 1e100:  # also if a value is missing
-        values = np.abs(np.append(flat, y))
-        check_squares(np.square(np.minimum(values[np.isfinite(values)].max(initial=0), 1e150)))
-
-
-def _missing(block: Block, schema: Schema) -> Counter[str]:
-    """Of the predictors; a response is also NaN where a condition left the row out."""
-    counts = (~np.isfinite(block.x)).sum(axis=0).tolist()
-    by_column = dict(zip(schema.columns, counts, strict=True))
-    return +Counter(
-        {term.name: by_column[term.columns[0]] for term in schema.terms if term.columns}
-    )

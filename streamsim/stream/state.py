@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import secrets
 import zlib
 from collections import Counter
 from collections.abc import Callable
@@ -55,8 +56,9 @@ class StreamState:
     reservoir: Top
     salt: int
     """Stirred by every block, so samplers with one seed but different rows are independent."""
-    origins: list[int] = field(default_factory=list)
-    """The salt after the first block, of this sampler and of each that was merged in."""
+    origins: list[int] = field(default_factory=lambda: [secrets.randbits(63)])
+    """What a copy would share: a random tag and the salt after the first block, of this sampler
+    and of each that was merged in."""
     used: int = 0
     level_counts: Counter[str] = field(default_factory=Counter)
     stretches: list[Stretch] = field(default_factory=list)
@@ -76,7 +78,7 @@ class StreamState:
             np.concatenate([block.x[::61].ravel(), block.y[::7], block.y[-7:]]).data
         )
         self.salt = int(stream_key(self.salt, digest, len(block)))
-        self.origins = self.origins or [self.salt]
+        self.origins += [] if self.used else [self.salt]
         if (
             self.used + len(block) < 2 * len(model.columns) + model.spare_rows
         ):  # too few for a pilot

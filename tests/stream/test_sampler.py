@@ -154,3 +154,11 @@ def test_merges_that_would_count_rows_twice_or_mix_models_are_refused(simulate):
         with pytest.raises(StreamsimError, match=reason):
             first.merge(other)
     assert first.result().rows == 20_000
+
+
+def test_a_sampler_too_small_for_a_block_cannot_be_merged_twice(simulate):
+    x, y, _ = simulate("logistic", 600, columns=3)
+    first, second = sampler().update(x[:300], y[:300]), sampler().update(x[300:], y[300:])
+    assert first.merge(second).result().rows == 600
+    with pytest.raises(StreamsimError, match="count twice"):
+        first.merge(second)
