@@ -90,11 +90,8 @@ def run_fit(
             return _refit(drawn, str(data))
         roles = drawn.roles() | ({"linear": None} if options.get("x") else {})
         options = roles | {"model": drawn.method.model} | _given(options)
-    with _job(data, options, setting, "absent" if labels else "required") as (
-        job,
-        model,
-        selection,
-    ):
+    response = "absent" if labels else "required"
+    with _job(data, options, setting, response) as (job, model, selection):
         schema, inputs = job.source.schema, job.source.paths
         if labels:
             lists = _measured(job, model, labels) if callable(labels) else _listed(labels)
@@ -136,8 +133,7 @@ def run_select(
     if options.get("size") is None:
         raise StreamsimError("select needs a size: the number of labels to buy")
     with _job(_single(data), options, setting, "absent") as (job, model, _):
-        picks = pick_rows(job, model, _listed(labels) if labels else [], job.plan.size)
-        return picks
+        return pick_rows(job, model, _listed(labels) if labels else [], job.plan.size)
 
 
 @contextlib.contextmanager
