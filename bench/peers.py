@@ -61,7 +61,7 @@ def projection_pursuit(model: str, file: h5py.File) -> Answer:
     fitted = ProjectionPursuitRegressor(
         r=1, fit_type="polyfit", degree=8, opt_level="low", random_state=0
     )
-    return fitted.fit(file["X"][()], file["y"][()])._alpha[:, 0], None
+    return fitted.fit(file["X"][()], file["y"][()])._alpha_[:, 0], None
 
 
 def sklearn_lbfgs(model: str, file: h5py.File) -> Answer:

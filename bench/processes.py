@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_REPEATS, _SLOW_SECONDS, _LIMIT_SECONDS = 3, 6.0, 60
+_REPEATS, _SLOW_SECONDS, _LIMIT_SECONDS = 3, 4.0, 45
 
 # A child's peak memory starts from its parent's, so a small launcher stands between.
 _LAUNCHER = f"""

@@ -21,7 +21,7 @@ from .distance import Yardstick
 from .pages import figure, publish, table
 from .tables import ALL_DESIGNS, GLMS, Table, on_all_cores, real, run_sections, simulated
 
-BATCH, SEEDS = 10_000, range(5)
+BATCH, SEEDS = 10_000, range(3)
 
 
 def streamed(
@@ -79,7 +79,7 @@ def coverage(folder: Path) -> None:
                 for o in (False, True)
             ),
         ]
-        for design, count in (("ridge", 100), ("logistic", 100), ("poisson", 100), ("d4", 50))
+        for design, count in (("ridge", 60), ("logistic", 60), ("poisson", 60), ("d4", 25))
     ]
     publish("stream-coverage", table(["design", "shuffled", "sorted by response"], rows))
 

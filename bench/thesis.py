@@ -12,7 +12,7 @@ from .distance import Yardstick
 from .pages import DOCS, figure, publish, table
 from .tables import Table, on_all_cores, real, run_sections, simulated
 
-ROWS, PILOT, REPEATS = 100_000, 500, 12
+ROWS, PILOT, REPEATS = 100_000, 500, 5
 SIZES = (100, 300, 500, 1000, 3000, 5000)
 CRITERIA = {"uniform": "uniform", "exact π": "a-optimal", "π̃": "pi-tilde"}
 
