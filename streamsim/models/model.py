@@ -47,6 +47,9 @@ class Model(ABC):
 
     tolerable_distance: ClassVar[float] = 0.4
     """A round that adds more than this share to the variance is run again from its own fit."""
+    most_news: ClassVar[float] = 1.0
+    """The most that a stream favours a block far from its pilot. In a GLM, rare levels make such
+    blocks, and favouring them starves the rest."""
     exact_slack: ClassVar[float] = 1e-6
     constant_response: ClassVar[str] = "the response is constant"
 

@@ -55,6 +55,7 @@ class _Effort(NamedTuple):
 @dataclass(frozen=True)
 class SingleIndex(Model):
     spare_rows: ClassVar[int] = 5
+    most_news: ClassVar[float] = 30.0
     tolerable_distance: ClassVar[float] = 0.75
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution[Fit]:

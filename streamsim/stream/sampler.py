@@ -232,7 +232,7 @@ class StreamSampler:
         if self._state is None:
             tops = Top(self._method.size or 0), Top(self._method.pilot or 0)
             self._state = StreamState(schema, *tops, int(stream_key(self._method.seed or 0)))
-            self._pending = Pending(min(2 * block_rows(0, len(schema.columns)), 2**16))
+            self._pending = Pending(min(4 * block_rows(0, len(schema.columns)), 2**16))
         elif schema is not self._state.schema and schema != self._state.schema:
             waiting, count = self._pending.rows(), self._pending.count
             self._pending = Pending(self._pending.capacity)

@@ -32,7 +32,7 @@ from streamsim.threads import map_in_order
 
 KEPT = "kept/"
 _DRIFT = 1.4
-_MOST_NEWS, _FLOOR = 30.0, 0.1
+_FLOOR = 0.1
 _MOST_DRIFT_REFITS = 40
 
 
@@ -87,7 +87,7 @@ class StreamState:
         else:
             scanned, *sums = self._measure_or_refit(model, block, prior)
             assert self.scoring
-            score, member = _blend(scanned, block), self.scoring.stretch
+            score, member = _blend(scanned, block, model.most_news), self.scoring.stretch
         if isinstance(model, Linear):
             self.moments = (
                 list(map(Moments.merge, self.moments, *sums)) if self.moments else sums[0]
@@ -199,12 +199,12 @@ class StreamState:
         self.moments = self.moments or other.moments
 
 
-def _blend(scanned: Floats, block: Block) -> Floats:
+def _blend(scanned: Floats, block: Block, most_news: float) -> Floats:
     """Influence plus distance from the centre, each over the block's mean."""
     influence, distance = scanned[0], np.sqrt(scanned[1], out=scanned[1])
     # Under the pilot, a row's distance is about √p. A block far beyond that holds news.
     mean_distance = distance.mean()
-    news = min(max(mean_distance / np.sqrt(block.x.shape[1] + 1), 1), _MOST_NEWS)
+    news = min(max(mean_distance / np.sqrt(block.x.shape[1] + 1), 1), most_news)
     score = np.array([news / (influence.mean() or 1.0), news / (mean_distance or 1.0)]) @ scanned
     score += _FLOOR * news
     return score if block.weight is None else score * block.weight
