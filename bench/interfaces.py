@@ -94,7 +94,7 @@ def memory(folder: Path) -> None:
     for design, model in (("d1", "sim"), ("logistic", "logistic")):
         for count in (10**7, 10**8):
             with simulated_file(folder, design, count) as path:
-                options = [[], ["--draw", "priority"], ["--memory", "220MB"]]
+                options = [[], ["--draw", "priority"], ["--memory", "150MB"]]
                 runs = [run(_fit(path, model, *more)) for more in options]
             rows.append(
                 [
@@ -104,7 +104,7 @@ def memory(folder: Path) -> None:
                 ]
             )
     publish(
-        "memory", table(["model", "rows", "default", "`--draw priority`", "`--memory 220MB`"], rows)
+        "memory", table(["model", "rows", "default", "`--draw priority`", "`--memory 150MB`"], rows)
     )
 
 

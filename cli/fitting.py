@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from streamsim.results.result import Result
 
 NOT_CONVERGED = 3
-# The interpreter, Numba with cached kernels, SciPy and h5py; --memory covers them too.
-_PROCESS_BYTES = 180 * 2**20
+# The interpreter, NumPy, h5py and the kernels' loader; --memory covers them too.
+_PROCESS_BYTES = 115 * 2**20
 _DEMO_ROWS, _DEMO_DESIGN = 1_000_000, "d4"
 
 Labels = Annotated[
@@ -158,13 +158,13 @@ def warmup() -> None:
 
     Example, when building an image: streamsim warmup
     """
-    from streamsim.warmup import compile_everything
+    from streamsim.compiled.warmup import compile_everything
 
     with progress_bars():
-        count, folders = compile_everything()
-    if not folders:
+        folders = compile_everything()
+    if None in folders:
         raise StreamsimError("no folder can hold the cache; set NUMBA_CACHE_DIR to a writable one")
-    print(f"{count} kernels are cached under {folders}.")
+    print(printable(f"{len(folders)} kernels are cached in {folders[0]}."))
 
 
 @contextlib.contextmanager

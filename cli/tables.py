@@ -67,7 +67,7 @@ def import_(
         "skip_rows": skip_rows,
         "encoding": encoding,
     }
-    with progress_bars(compiles=False) as progress:
+    with progress_bars() as progress:
         imported = import_tables(
             files, out, **typed(dialect), missing=missing or (), text=text or (), progress=progress
         )
@@ -97,6 +97,6 @@ def simulate(
     from streamsim import simulation
 
     given = typed({"design": design, "columns": columns, "seed": seed})
-    with progress_bars(compiles=False) as progress:
+    with progress_bars() as progress:
         simulation.simulate(out, rows=rows, **given, progress=progress)
     print(printable(f"Wrote {rows:,} rows to {out}."))

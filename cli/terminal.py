@@ -1,6 +1,7 @@
 """Progress bars and notices on standard error, shown only on a terminal."""
 
 import contextlib
+import logging
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -27,33 +28,23 @@ class _Bars:
             self._bar.close()
 
 
+class _CompileNotice(logging.Handler):
+    """Says once what the wait is for. The library logs nothing else."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write("Compiling kernels; later runs load them from the cache.", file=sys.stderr)
+        self.setLevel(logging.ERROR)
+
+
 @contextlib.contextmanager
-def progress_bars(compiles: bool = True) -> Iterator[Progress]:
+def progress_bars() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield silent
         return
-    with (
-        contextlib.closing(_Bars()) as bars,
-        _compile_notice() if compiles else contextlib.nullcontext(),
-    ):
+    log = logging.getLogger("streamsim")
+    log.handlers = [_CompileNotice()]
+    log.setLevel(logging.INFO)
+    with contextlib.closing(_Bars()) as bars:
         yield bars
-
-
-def _compile_notice() -> Any:
-    from numba.core import event
-    from tqdm import tqdm
-
-    class Notice(event.Listener):
-        shown = False
-
-        def on_start(self, event: Any) -> None:
-            if not self.shown:
-                self.shown = True
-                tqdm.write(
-                    "Compiling kernels; later runs load them from the cache.", file=sys.stderr
-                )
-
-        def on_end(self, event: Any) -> None:
-            pass
-
-    return event.install_listener("numba:compile", Notice())

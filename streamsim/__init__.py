@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that `streamsim --help` does not wait for Numba.
+# Imported on first use, so that `streamsim --help` does not wait for NumPy.
 _HOMES = {
     "fit": "api",
     "sample": "api",

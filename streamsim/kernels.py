@@ -1,14 +1,18 @@
 """Sums of products over rows: of a few dense features, and of a band."""
 
 import numpy as np
-from numba import float64, int64
 
-from streamsim.arrays import Floats, Ints
-from streamsim.compiled import kernel, reads, step, writes
+from streamsim.arrays import Floats
+from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.signature import (
+    IntVector,
+    Matrix,
+    Vector,
+)
 
 NARROW = 40
 """Up to this many features, the loop below beats BLAS; at a dozen, by more than twice."""
-_CACHED_ROWS, _TURNED_ROWS = 512, 32
+_CACHED_ROWS = 512
 
 
 @step
@@ -30,26 +34,27 @@ def add_cross_products(z: Floats, start: int, stop: int, out: Floats) -> None:
                 out[j + at // 3, k + at % 3] += sums[at]
 
 
-@kernel(reads(float64, 2), writes(float64, 2))
-def cross_products(z: Floats, out: Floats) -> None:
+@kernel
+def cross_products(z: Matrix, out: Matrix) -> None:
     for start in range(0, z.shape[1], _CACHED_ROWS):
         add_cross_products(z, start, min(start + _CACHED_ROWS, z.shape[1]), out)
 
 
-@kernel(reads(int64), reads(float64, 2), reads(float64), writes(float64))
-def add_band_times(first: Ints, values: Floats, vector: Floats, out: Floats) -> None:
+@kernel
+def add_band_times(first: IntVector, values: Matrix, vector: Vector, out: Vector) -> None:
     for i in range(len(first)):
         for d in range(4):
             out[i] += values[d, i] * vector[np.uint64(first[i] + d)]
 
 
-@kernel(reads(int64), reads(float64, 2), reads(float64, 2), writes(float64, 2))
-def add_band_cross(first: Ints, values: Floats, dense: Floats, out: Floats) -> None:
-    """Turns a few rows at a time to run across, so that the inner loop is contiguous."""
+@kernel
+def add_band_cross(
+    first: IntVector, values: Matrix, dense: Matrix, across: Matrix, out: Matrix
+) -> None:
+    """Turns a few rows at a time into `across`, so that the inner loop is contiguous."""
     width = out.shape[1]  # the features, filled up with zeros to a multiple of four
-    across = np.zeros((_TURNED_ROWS, width))
-    for start in range(0, len(first), _TURNED_ROWS):
-        count = min(_TURNED_ROWS, len(first) - start)
+    for start in range(0, len(first), len(across)):
+        count = min(len(across), len(first) - start)
         for j in range(len(dense)):
             feature = dense[j, start:]
             for i in range(count):
@@ -63,8 +68,8 @@ def add_band_cross(first: Ints, values: Floats, dense: Floats, out: Floats) -> N
                     out[target, j] += value * across[i, j]
 
 
-@kernel(reads(int64), reads(float64, 2), writes(float64, 2))
-def add_band_gram(first: Ints, values: Floats, out: Floats) -> None:
+@kernel
+def add_band_gram(first: IntVector, values: Matrix, out: Matrix) -> None:
     for i in range(len(first)):
         at = first[i]
         row = (values[0, i], values[1, i], values[2, i], values[3, i])

@@ -1,7 +1,8 @@
 """Solving with the positive definite matrices that fits produce, however their rows are scaled."""
 
+import contextlib
+
 import numpy as np
-from scipy.linalg import lapack
 
 from streamsim.arrays import Floats
 from streamsim.errors import DataError
@@ -22,9 +23,11 @@ def inverse_root(matrix: Floats, ridges: tuple[float, ...] = _RIDGES) -> Floats:
     if not len(unit):
         return unit
     for ridge in ridges:
-        lower, failed = lapack.dpotrf(unit + ridge * np.eye(len(unit)), lower=True)
-        if not failed and np.diagonal(lower).min() > 1e-7:
-            return lapack.dtrtri(lower, lower=True)[0] * scale
+        with contextlib.suppress(np.linalg.LinAlgError):
+            upper = np.linalg.cholesky(unit + ridge * np.eye(len(unit)), upper=True)
+            if np.diagonal(upper).min() > 1e-7:
+                # An upper triangle needs no pivoting, so its inverse stays triangular.
+                return np.linalg.inv(upper).T * scale
     raise NotDefinite("the fit broke down in rounding error; are some values codes for missing?")
 
 

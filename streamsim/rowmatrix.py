@@ -15,6 +15,7 @@ Sums = TypeVar("Sums", bound=tuple)
 # Small enough that a part's temporaries stay in cache, large enough to amortise Python.
 _PART_VALUES = 200_000
 _LEAST_PART_ROWS = 1024
+_TURNED_ROWS = 32
 
 
 def parts(rows: int, width: int) -> list[slice]:
@@ -111,7 +112,8 @@ class RowMatrix:
 def band_cross(band: Band, dense: Floats) -> Floats:
     """Σ dense·bandᵀ over the rows."""
     cross = np.zeros((band.width, -(-len(dense) // 4) * 4))
-    kernels.add_band_cross(band.first, band.values, dense, cross)
+    across = np.zeros((_TURNED_ROWS, cross.shape[1]))
+    kernels.add_band_cross(band.first, band.values, dense, across, cross)
     return cross.T[: len(dense)]
 
 

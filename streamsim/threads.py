@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -27,7 +26,6 @@ def core_count() -> int:
 
 @functools.cache
 def _blas() -> ThreadpoolController:
-    importlib.import_module("scipy.linalg")  # kernels call SciPy's BLAS, so it must be found too
     return ThreadpoolController()
 
 

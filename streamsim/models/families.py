@@ -7,10 +7,7 @@ import numpy as np
 
 from streamsim.arrays import Floats
 from streamsim.errors import DataError
-
-IDENTITY, LOGIT, LOG = range(3)
-LARGEST_PREDICTOR = 100.0
-"""Linear predictors are clipped here before exp, so that sums of squares stay finite."""
+from streamsim.models.kernels import IDENTITY, LARGEST_PREDICTOR, LOG, LOGIT
 
 
 @dataclass(frozen=True)

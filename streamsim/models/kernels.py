@@ -1,13 +1,21 @@
 """Short loops that the fits share: standardising rows, and evaluating piecewise cubics."""
 
 import numpy as np
-from numba import float64, int64
 
 from streamsim.arrays import Floats, Ints
-from streamsim.compiled import kernel, reads, step, writes
+from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.signature import (
+    Cube,
+    IntVector,
+    Matrix,
+    StridedMatrix,
+    Vector,
+)
 from streamsim.kernels import add_cross_products
 
-ROWS = reads(float64, 2, "A")
+IDENTITY, LOGIT, LOG = range(3)
+LARGEST_PREDICTOR = 100.0
+"""Linear predictors are clipped here before exp, so that sums of squares stay finite."""
 TILE = 256
 """Rows that are transposed at a time, so that they stay in the first-level cache."""
 
@@ -29,11 +37,9 @@ def load_rows(
         last[i] = (rows[i, columns - 1] - shift) * scale
 
 
-@kernel(
-    ROWS, reads(float64), reads(float64), reads(float64), writes(float64, 2), writes(float64, 2)
-)
+@kernel
 def add_moments(
-    x: Floats, y: Floats, origin: Floats, ones: Floats, tile: Floats, out: Floats
+    x: StridedMatrix, y: Vector, origin: Vector, ones: Vector, tile: Matrix, out: Matrix
 ) -> None:
     """The cross-products of (x − origin, y − origin, 1). `tile` must start as ones."""
     columns = x.shape[1]
@@ -45,14 +51,14 @@ def add_moments(
         add_cross_products(tile, 0, count, out)
 
 
-@kernel(ROWS, reads(float64), reads(float64), writes(float64, 2))
-def standardise(x: Floats, centre: Floats, factor: Floats, out: Floats) -> None:
+@kernel
+def standardise(x: StridedMatrix, centre: Vector, factor: Vector, out: Matrix) -> None:
     for start in range(0, len(x), TILE):
         load_rows(x, start, min(TILE, len(x) - start), centre, factor, out, start)
 
 
-@kernel(ROWS, reads(float64), reads(float64), writes(float64))
-def project(x: Floats, centre: Floats, slopes: Floats, out: Floats) -> None:
+@kernel
+def project(x: StridedMatrix, centre: Vector, slopes: Vector, out: Vector) -> None:
     """(x − centre)·slopes. Centring first keeps the digits of a predictor such as a timestamp."""
     for i in range(len(x)):
         total = 0.0
@@ -72,25 +78,16 @@ def locate(u: float, edges: Floats, lookup: Ints, grid_start: float, per_unit: f
     return piece
 
 
-@kernel(
-    reads(float64),
-    reads(float64),
-    reads(int64),
-    float64,
-    reads(float64),
-    reads(float64, 3),
-    writes(int64),
-    writes(float64, 2),
-)
+@kernel
 def evaluate_cubics(
-    u: Floats,
-    edges: Floats,
-    lookup: Ints,
+    u: Vector,
+    edges: Vector,
+    lookup: IntVector,
     per_unit: float,
-    origins: Floats,
-    cubics: Floats,
-    piece: Ints,
-    out: Floats,
+    origins: Vector,
+    cubics: Cube,
+    piece: IntVector,
+    out: Matrix,
 ) -> None:
     """out[k, i] = the k-th cubic of u[i]'s piece, in powers of u[i] − its origin."""
     for i in range(len(u)):

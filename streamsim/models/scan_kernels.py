@@ -7,15 +7,21 @@ the draw, so they are taken in float32; everything that is summed stays in float
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
-from numba import float64
 from numpy.typing import NDArray
 
 from streamsim.arrays import Floats, Ints
-from streamsim.compiled import kernel, reads, step, writes
-from streamsim.models.families import LARGEST_PREDICTOR, LOG, LOGIT
-from streamsim.models.kernels import ROWS, TILE, load_rows, locate
+from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.signature import (
+    Cube,
+    IntVector,
+    Matrix,
+    SingleMatrix,
+    SingleVector,
+    StridedMatrix,
+    Vector,
+)
+from streamsim.models.kernels import LARGEST_PREDICTOR, LOG, LOGIT, TILE, load_rows, locate
 
 Singles = NDArray[np.float32]
 
@@ -23,17 +29,17 @@ Singles = NDArray[np.float32]
 class Link(NamedTuple):
     """A fit as plain arrays. Its first `index_columns` columns go through piecewise cubics."""
 
-    centre: Floats
-    factor: Floats
-    slopes: Floats
+    centre: Vector
+    factor: Vector
+    slopes: Vector
     family: int
     intercept: float = 0.0
     index_columns: int = 0
-    edges: Floats = np.zeros(0)
-    lookup: Ints = np.zeros(0, np.int64)
+    edges: Vector = np.zeros(0)
+    lookup: IntVector = np.zeros(0, np.int64)
     cells_per_unit: float = 0.0
-    origins: Floats = np.zeros(0)
-    cubics: Floats = np.zeros((0, 4))
+    origins: Vector = np.zeros(0)
+    cubics: Matrix = np.zeros((0, 4))
 
 
 class Metric(NamedTuple):
@@ -43,10 +49,10 @@ class Metric(NamedTuple):
     weighted sums of s². The excess is how far the index lies below `low` or above `high`.
     """
 
-    rotation: Singles
-    norm_weights: Singles
-    leverage_weights: Singles
-    shifts: Floats = np.zeros((0, 0, 4))
+    rotation: SingleMatrix
+    norm_weights: SingleVector
+    leverage_weights: SingleVector
+    shifts: Cube = np.zeros((0, 0, 4))
     feature_unit: float = 1.0
     a: float = 0.0
     b: float = 0.0
@@ -56,6 +62,22 @@ class Metric(NamedTuple):
     reach: float = 0.0
     low: float = 0.0
     high: float = 0.0
+
+
+class Scratch(NamedTuple):
+    """A tile's rows run across each of these."""
+
+    z: Matrix
+    work: Matrix
+    piece: IntVector
+    features: SingleMatrix
+    rotated: SingleMatrix
+
+    @staticmethod
+    def of(columns: int, axes: int) -> "Scratch":
+        doubles = (np.zeros((count, TILE)) for count in (columns + 1, 11))
+        singles = (np.zeros((count, TILE), np.float32) for count in (columns + 4, axes + 2))
+        return Scratch(*doubles, np.zeros(TILE, np.int64), *singles)
 
 
 @step
@@ -73,11 +95,9 @@ def _exp(x: float) -> float:
 def _add_products(slopes: Floats, z: Floats, first: int, stop: int, out: Floats) -> None:
     for j in range(first, stop - 3, 4):
         a, b, c, d = slopes[j], slopes[j + 1], slopes[j + 2], slopes[j + 3]
-        four = z[j : j + 4].reshape(4 * TILE)
+        p, q, r, s = z[j], z[j + 1], z[j + 2], z[j + 3]
         for i in range(TILE):
-            out[i] += (
-                a * four[i] + b * four[i + TILE] + c * four[i + 2 * TILE] + d * four[i + 3 * TILE]
-            )
+            out[i] += a * p[i] + b * q[i] + c * r[i] + d * s[i]
     for j in range(stop - (stop - first) % 4, stop):
         slope = slopes[j]
         for i in range(TILE):
@@ -143,39 +163,25 @@ def _rotate(rotation: Singles, features: Singles, out: Singles) -> None:
         for j in range(0, last, 4):
             r0, r1, r2, r3 = r[j], r[j + 1], r[j + 2], r[j + 3]
             s0, s1, s2, s3 = s[j], s[j + 1], s[j + 2], s[j + 3]
-            four = features[j : j + 4].reshape(4 * TILE)
+            fa, fb, fc, fd = features[j], features[j + 1], features[j + 2], features[j + 3]
             for i in range(TILE):
-                a, b, c, d = four[i], four[i + TILE], four[i + 2 * TILE], four[i + 3 * TILE]
+                a, b, c, d = fa[i], fb[i], fc[i], fd[i]
                 r_out[i] += r0 * a + r1 * b + r2 * c + r3 * d
                 s_out[i] += s0 * a + s1 * b + s2 * c + s3 * d
 
 
-_LINK = numba.typeof(Link(np.zeros(0), np.zeros(0), np.zeros(0), 0))
-_METRIC = numba.typeof(Metric(np.zeros((0, 0), np.float32), *np.zeros((2, 0), np.float32)))
-_VECTOR, _OUT = reads(float64), writes(float64)
-
-
-@kernel(
-    ROWS,
-    _VECTOR,
-    _VECTOR,
-    _VECTOR,
-    _LINK,
-    _METRIC,
-    writes(float64, 2),
-    writes(float64, 2),
-    writes(float64, 2),
-)
+@kernel
 def scan(
-    x: Floats,
-    y: Floats,
-    offset: Floats,
-    weight: Floats,
+    x: StridedMatrix,
+    y: Vector,
+    offset: Vector,
+    weight: Vector,
     link: Link,
     metric: Metric,
-    out: Floats,
-    sums: Floats,
-    piece_moments: Floats,
+    scratch: Scratch,
+    out: Matrix,
+    sums: Matrix,
+    piece_moments: Matrix,
 ) -> int:
     """Returns the number of complete rows; the others score 0 and add to no sum.
 
@@ -183,15 +189,10 @@ def scan(
     and then the constant 1, Σw·z, Σw·z² and the gradient. `offset` and `weight` may be empty.
     """
     columns, inside, axes = x.shape[1], link.index_columns, len(metric.rotation)
-    z = np.zeros((columns + 1, TILE))
-    features = np.zeros((columns + 4, TILE), np.float32)
-    rotated = np.zeros((axes, TILE), np.float32)
-    norms = np.zeros((2, TILE), np.float32)
-    piece = np.zeros(TILE, np.int64)
-    work = np.zeros((11, TILE))
+    z, work, piece, features, rotated = scratch
     u, mean, slope, variance, unit = work[0], work[1], work[2], work[3], work[4]
     residual, own_weight, pull, index_pull, check = work[5], work[6], work[7], work[8], work[9]
-    least, norm, leverage = work[10], norms[0], norms[1]
+    least, norm, leverage = work[10], rotated[axes], rotated[axes + 1]
     for i in range(TILE):
         z[columns, i], variance[i], unit[i] = 1.0, 1.0, metric.feature_unit
 

@@ -14,7 +14,7 @@ from streamsim.models.fit import Fit
 from streamsim.models.index_fit import IndexFit
 from streamsim.models.moments import Scaling
 from streamsim.models.newton import Point
-from streamsim.models.scan_kernels import Link, Metric
+from streamsim.models.scan_kernels import Link, Metric, Scratch
 from streamsim.models.smoothing import weighted_quantiles
 from streamsim.rowmatrix import RowMatrix, parts
 
@@ -55,7 +55,10 @@ class Scorer:
         offset, weight = (_NOTHING if a is None else a for a in (block.offset, block.weight))
         # A response-free score needs y only to tell which rows are complete.
         y = block.y if self.metric.b else self.fit.family.encode(block.y)
-        rows = scan_kernels.scan(block.x, y, offset, weight, link, metric, out, sums, moments)
+        scratch = Scratch.of(block.x.shape[1], len(metric.rotation))
+        rows = scan_kernels.scan(
+            block.x, y, offset, weight, link, metric, scratch, out, sums, moments
+        )
         if self.certain is not None:
             low, high = np.searchsorted(self.certain, [block.row[0], block.row[-1] + 1])
             out[0, np.searchsorted(block.row, self.certain[low:high])] = metric.cap

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from streamsim.compiled import start_numba
 from streamsim.errors import naming
 from streamsim.options import Method, Resources
 from streamsim.pipeline.passes import Pass, State
@@ -85,6 +84,5 @@ def start_job(
     method = replace(method, seed=pick_seed()) if method.seed is None else method
     with naming(source.name):
         plan = make_plan(source, method, resources, setting.process_bytes)
-        start_numba()
         with use_threads(plan.threads):
             yield Job(source, method, plan, setting)

@@ -6,10 +6,14 @@ Nothing here has state, so a row's fate does not depend on which thread or machi
 import math
 
 import numpy as np
-from numba import float64, int64, uint64
 
-from streamsim.arrays import Floats, Ints
-from streamsim.compiled import kernel, reads, step, writes
+from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.signature import (
+    IntMatrix,
+    IntVector,
+    Matrix,
+    Vector,
+)
 
 # Inversion starts from P(0) = exp(-mean) or so, which must not underflow.
 _LARGEST_INVERTED_MEAN = 64.0
@@ -30,14 +34,14 @@ def _uniform(key: np.uint64, number: int) -> float:
     return float(np.int64(_bits(key, number) >> np.uint64(11)) | 1) * 2.0**-53
 
 
-@kernel(uint64, reads(int64), reads(float64), writes(float64))
-def fill_priorities(key: np.uint64, row: Ints, score: Floats, out: Floats) -> None:
+@kernel
+def fill_priorities(key: np.uint64, row: IntVector, score: Vector, out: Vector) -> None:
     for i in range(len(row)):
         out[i] = score[i] / _uniform(key, row[i])
 
 
-@kernel(uint64, int64, float64, writes(int64))
-def fill_rows_below(key: np.uint64, start: int, threshold: float, out: Ints) -> int:
+@kernel
+def fill_rows_below(key: np.uint64, start: int, threshold: float, out: IntVector) -> int:
     """Of `len(out)` rows from `start`, list those whose uniform is below `threshold`."""
     count = 0
     for row in range(start, start + len(out)):
@@ -69,9 +73,14 @@ def _binomial(trials: int, chance: float, key: np.uint64, number: int) -> int:
     return hits if chance <= 0.5 else trials - hits
 
 
-@kernel(uint64, reads(float64, 2), reads(int64), reads(int64), writes(float64), writes(int64, 2))
+@kernel
 def split_draws(
-    key: np.uint64, mass: Floats, first: Ints, draws: Ints, mass_left: Floats, counts: Ints
+    key: np.uint64,
+    mass: Matrix,
+    first: IntVector,
+    draws: IntVector,
+    mass_left: Vector,
+    counts: IntMatrix,
 ) -> None:
     """Share each group's `draws` among its items, multinomially, one binomial after another.
 

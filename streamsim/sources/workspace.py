@@ -12,7 +12,7 @@ Held = TypeVar("Held")
 class Workspace:
     def __init__(self, compiled: bool = True) -> None:
         self.compiled = compiled
-        """Whether readers may import Numba."""
+        """Whether readers may call kernels, which might have to be compiled first."""
         self._held: dict[Hashable, Any] = {}
         self._buffers: dict[Hashable, np.ndarray] = {}
 

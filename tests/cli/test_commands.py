@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -146,23 +145,3 @@ def test_ctrl_c_leaves_no_partial_output(tmp_path):
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130 and b"Traceback" not in process.stderr.read()
     assert os.listdir(tmp_path) == []
-
-
-def test_kernels_run_where_no_cache_can_be_written(tmp_path):
-    """A file where each cache folder would go blocks even a superuser."""
-    shutil.copytree(
-        Path(streamsim.__file__).parent,
-        tmp_path / "streamsim",
-        ignore=shutil.ignore_patterns("__pycache__"),
-    )
-    (tmp_path / "streamsim/sampling/__pycache__").touch()
-    code = (
-        "from streamsim.sampling.randomness import *;"
-        "print(len(rows_below(stream_key(1), range(50), 1.0)));"
-        "print(kernels.fill_rows_below.load().stats.cache_path);"
-    )
-    home = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, env=home, capture_output=True, text=True
-    )
-    assert done.stdout.split() == ["50", "None"]

@@ -102,7 +102,10 @@ def test_unshuffle_against_numpy(item_bytes):
 def test_fletcher_sums_against_numpy(size):
     data = np.random.default_rng(2).integers(0, 256, size, np.uint8)
     words = np.frombuffer(data.tobytes() + bytes(size % 2), ">u2").astype(np.int64)
-    assert kernels.fletcher_sums(data) == (words.sum() % 65535, words.cumsum().sum() % 65535)
+    assert divmod(kernels.fletcher32(data), 2**16) == (
+        words.cumsum().sum() % 65535,
+        words.sum() % 65535,
+    )
 
 
 def test_links_lead_to_the_other_file(xy, write, opened):

@@ -9,6 +9,7 @@ from h5py import h5z
 
 from streamsim.errors import DataError
 from streamsim.sources.cells import label_of
+from streamsim.sources.hdf5 import kernels
 
 _NAMES = {
     h5z.FILTER_DEFLATE: "gzip",
@@ -71,15 +72,12 @@ def undo(filters: tuple[Filter, ...], skipped: int, stored: Any, size: int) -> n
             except deflate.DeflateError:
                 return None
             data = np.frombuffer(inflated, np.uint8)
-            continue
-        from streamsim.sources.hdf5 import kernels  # only now, as it brings Numba
-
-        if code == h5z.FILTER_SHUFFLE:
+        elif code == h5z.FILTER_SHUFFLE:
             shuffled, data = data, np.empty_like(data)
             kernels.unshuffle(shuffled, max(settings[0], 1), data)
         else:
             data, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:].tobytes()
             high, low = divmod(int.from_bytes(checksum, "little"), 2**16)
-            if kernels.fletcher_sums(data) != (low % kernels.MODULUS, high % kernels.MODULUS):
+            if kernels.fletcher32(data) != high % kernels.MODULUS << 16 | low % kernels.MODULUS:
                 return None
     return data if len(data) == size else None

@@ -1,18 +1,21 @@
-"""HDF5's shuffle and Fletcher-32 filters, undone without the GIL."""
+"""HDF5's shuffle and Fletcher-32 filters, and scattered reads, without the GIL."""
 
-import numba
 import numpy as np
 
-from streamsim.arrays import Ints
-from streamsim.compiled import kernel, reads, writes
+from streamsim.compiled.kernel import kernel
+from streamsim.compiled.signature import (
+    Bytes,
+    IntVector,
+)
+from streamsim.compiled.system import read_at
 
 MODULUS = 2**16 - 1
 # Items at a time: few enough to stay in the cache, and to keep the sums within 64 bits.
 _TILE = 2048
 
 
-@kernel(reads(numba.uint8), numba.int64, writes(numba.uint8))
-def unshuffle(shuffled: np.ndarray, item_bytes: int, out: np.ndarray) -> None:
+@kernel
+def unshuffle(shuffled: Bytes, item_bytes: int, out: Bytes) -> None:
     """The filter stores every item's first byte, then every second byte, and so on."""
     count = len(shuffled) // item_bytes
     for start in range(0, count, _TILE):
@@ -33,9 +36,9 @@ def unshuffle(shuffled: np.ndarray, item_bytes: int, out: np.ndarray) -> None:
         out[i] = shuffled[i]
 
 
-@kernel(reads(numba.uint8))
-def fletcher_sums(data: np.ndarray) -> tuple[int, int]:
-    """The sum of the big-endian 16-bit words, and the sum of its running values."""
+@kernel
+def fletcher32(data: Bytes) -> int:
+    """The sum of the big-endian 16-bit words; above it, the sum of its running values."""
     plain, running = 0, 0
     for start in range(0, len(data) - 1, 2 * _TILE):
         tile = data[start : start + 2 * _TILE]
@@ -49,21 +52,15 @@ def fletcher_sums(data: np.ndarray) -> tuple[int, int]:
     if len(data) % 2:
         plain += int(data[-1]) * 256
         running += plain
-    return plain % MODULUS, running % MODULUS
+    return running % MODULUS << 16 | plain % MODULUS
 
 
-_pread = numba.types.ExternalFunction(
-    "pread", numba.intp(numba.intc, numba.uintp, numba.uintp, numba.int64)
-)
-
-
-@kernel(
-    numba.int64, reads(numba.int64), reads(numba.int64), reads(numba.int64), writes(numba.uint8)
-)
-def read_runs(file: int, offsets: Ints, starts: Ints, stops: Ints, out: np.ndarray) -> int:
+@kernel
+def read_runs(
+    file: int, offsets: IntVector, starts: IntVector, stops: IntVector, out: Bytes
+) -> int:
     """How many runs were read whole. From Python, threads would queue for the GIL at each one."""
     for run in range(len(offsets)):
-        size = stops[run] - starts[run]
-        if _pread(file, out[starts[run] :].ctypes.data, size, offsets[run]) != size:
+        if read_at(file, out[starts[run] : stops[run]], offsets[run]) != stops[run] - starts[run]:
             return run
     return len(offsets)

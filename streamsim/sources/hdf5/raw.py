@@ -11,6 +11,7 @@ import numpy as np
 
 from streamsim.arrays import Ints
 from streamsim.errors import DataError
+from streamsim.sources.hdf5.kernels import read_runs
 from streamsim.sources.hdf5.runs import gather
 from streamsim.sources.hdf5.shape import Shape
 from streamsim.sources.stores import Rows, Wanted, row_count
@@ -111,8 +112,6 @@ class RawReader:
         starts, stops = ((ends - lengths) * size)[whole], (ends * size)[whole]
         memory, done = out.reshape(-1).view(np.uint8), 0
         if self._workspace.compiled and os.name == "posix":
-            from streamsim.sources.hdf5.kernels import read_runs
-
             done = read_runs(self._file.fileno(), offsets, starts, stops, memory)
         for offset, start, stop in zip(offsets[done:], starts[done:], stops[done:], strict=True):
             self._fill(memory.data[start:stop], int(offset))

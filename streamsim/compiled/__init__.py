@@ -1,0 +1,1 @@
+"""Kernels: compiled by Numba once, and from then on loaded without it."""

@@ -1,0 +1,73 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import streamsim
+from streamsim.sampling import kernels
+
+USE_A_KERNEL = """
+import sys
+from streamsim.sampling.randomness import kernels, rows_below, stream_key
+print(len(rows_below(stream_key(1), range(50), 1.0)), "numba" in sys.modules)
+print(kernels.fill_rows_below.cached_in)
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Runs a copy of the package; gives the kernel's answer, if it compiled, and its folder."""
+    source = Path(streamsim.__file__).parent
+    shutil.copytree(source, tmp_path / "streamsim", ignore=shutil.ignore_patterns("__pycache__"))
+
+    def run(home=os.devnull, **more):
+        command, env = [sys.executable, "-c", USE_A_KERNEL], {"HOME": str(home), **more}
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        return done.stdout.split()
+
+    return run
+
+
+def test_a_cache_is_used_until_it_is_damaged_or_stale(install, tmp_path):
+    folder = tmp_path / "streamsim/compiled/__pycache__"
+    compiled, loaded = ["50", "True", str(folder)], ["50", "False", str(folder)]
+    assert (install(), install()) == (compiled, loaded)
+    (stored,) = folder.glob("*.bin")
+    stored.write_bytes(stored.read_bytes()[:-100])
+    assert (install(), install()) == (compiled, loaded)
+    source = tmp_path / "streamsim/sampling/kernels.py"
+    source.write_text(source.read_text().replace("< threshold", "> threshold"))
+    assert install()[:2] == ["0", "True"]
+
+
+def test_kernels_run_where_no_cache_can_be_written(install, tmp_path):
+    """A file where each cache folder would go blocks even a superuser."""
+    (tmp_path / "streamsim/compiled/__pycache__").touch()
+    assert install() == ["50", "True", "None"]
+    assert install(home=tmp_path) == ["50", "True", str(tmp_path / ".cache/streamsim")]
+
+
+def test_portable_code_has_its_own_entry(install, tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert install(**cache)[:2] == install(**cache, NUMBA_CPU_NAME="generic")[:2] == ["50", "True"]
+    assert len(list((tmp_path / "cache/streamsim").iterdir())) == 2
+
+
+def test_a_cached_fit_imports_neither_numba_nor_scipy(simulate, write_xy):
+    path = write_xy(*simulate("d4", 100_000)[:2])
+    streamsim.fit(path, seed=1)
+    code = f"import streamsim, sys; streamsim.fit({str(path)!r}, seed=1).summary();"
+    code += "print(*{'numba', 'scipy'} & set(sys.modules), 'done')"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "done\n"
+
+
+@pytest.mark.parametrize(
+    "out", [np.zeros(4), np.zeros((2, 2), np.int64), np.zeros(8, np.int64)[::2], [0, 0]]
+)
+def test_an_array_of_the_wrong_kind_never_reaches_the_machine_code(out):
+    with pytest.raises(TypeError, match="fill_rows_below"):
+        kernels.fill_rows_below(np.uint64(1), 0, 1.0, out)
