@@ -26,6 +26,11 @@ _OPTIONS: dict[str, Any] = {
 }
 _WORD = ir.IntType(64)
 _pread = types.ExternalFunction("pread", types.intp(types.intc, *[types.uintp] * 2, types.int64))
+_memcpy = types.ExternalFunction("memcpy", types.uintp(*[types.uintp] * 3))
+_FROM_C = {
+    system.read_at: lambda file, out, offset: _pread(file, out.ctypes.data, len(out), offset),
+    system.copy: lambda source, target, n: _memcpy(target.ctypes.data, source.ctypes.data, n),
+}
 
 
 def machine_code(function: Callable[..., Any]) -> bytes:
@@ -46,8 +51,7 @@ def machine_code(function: Callable[..., Any]) -> bytes:
 @functools.cache
 def _jitted(function: Any, is_step: bool = True) -> Any:
     """A copy of the function that sees compiled steps under the names of the plain ones."""
-    if function is system.read_at:
-        return numba.njit(**_OPTIONS)(lambda f, out, at: _pread(f, out.ctypes.data, len(out), at))
+    function = _FROM_C.get(function, function)
     names = dict(function.__globals__)
     for name in function.__code__.co_names:
         if hasattr(names.get(name), "is_step"):

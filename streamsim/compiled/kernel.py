@@ -20,7 +20,7 @@ from streamsim.compiled.signature import ArrayKind, leaves
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_C_TYPES = {int: ctypes.c_int64, float: ctypes.c_double, np.uint64: ctypes.c_uint64}
+_C_TYPES: dict[Any, Any] = {int: ctypes.c_int64, float: ctypes.c_double, np.uint64: ctypes.c_uint64}
 _loading = threading.Lock()
 
 

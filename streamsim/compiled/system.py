@@ -9,3 +9,8 @@ from streamsim.compiled.signature import Bytes
 @step
 def read_at(file: int, out: Bytes, offset: int) -> int:
     return os.preadv(file, [out.data], offset)
+
+
+@step
+def copy(source: Bytes, target: Bytes, count: int) -> None:
+    target[:count] = source[:count]

@@ -1,7 +1,7 @@
 """The response distributions of generalised linear models, each with its canonical link."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,10 @@ class Gaussian:
     def encode(self, y: Floats) -> Floats:
         """The response as the model counts it. Missing values stay missing."""
         return y
+
+    def support(self) -> dict[str, Any]:
+        """The fields of the scan kernel's `Link` that say which responses there can be."""
+        return {}
 
     def mean(self, predictor: Floats) -> Floats:
         return predictor
@@ -52,6 +56,9 @@ class Binomial:
             raise DataError(f"a logistic response has two values, but this has {values}")
         return np.where(known, is_event, np.nan)
 
+    def support(self) -> dict[str, Any]:
+        return {"responses": np.array([self.other, self.event], float)}
+
     def mean(self, predictor: Floats) -> Floats:
         return 1 / (1 + np.exp(-np.maximum(predictor, -LARGEST_PREDICTOR)))
 
@@ -77,6 +84,9 @@ class Poisson:
         for count in negative[np.isfinite(negative)][:1]:
             raise DataError(f"a Poisson response cannot be negative, but this has {count:g}")
         return y
+
+    def support(self) -> dict[str, Any]:
+        return {"least_response": 0.0}
 
     def mean(self, predictor: Floats) -> Floats:
         return np.exp(np.clip(predictor, -LARGEST_PREDICTOR, LARGEST_PREDICTOR))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamsim.arrays import Floats, Ints
+from streamsim.arrays import Floats, Ints, aligned_zeros
 from streamsim.compiled.kernel import kernel, step
 from streamsim.compiled.signature import (
     Cube,
@@ -33,6 +33,9 @@ class Link(NamedTuple):
     factor: Vector
     slopes: Vector
     family: int
+    responses: Vector = np.zeros(0)
+    """The two values of a binary response, the event last. Any other is not complete."""
+    least_response: float = -np.inf
     intercept: float = 0.0
     index_columns: int = 0
     edges: Vector = np.zeros(0)
@@ -75,9 +78,13 @@ class Scratch(NamedTuple):
 
     @staticmethod
     def of(columns: int, axes: int) -> "Scratch":
-        doubles = (np.zeros((count, TILE)) for count in (columns + 1, 11))
-        singles = (np.zeros((count, TILE), np.float32) for count in (columns + 4, axes + 2))
-        return Scratch(*doubles, np.zeros(TILE, np.int64), *singles)
+        return Scratch(
+            aligned_zeros((columns + 1, TILE)),
+            aligned_zeros((11, TILE)),
+            np.zeros(TILE, np.int64),
+            aligned_zeros((columns + 4, TILE), np.float32),
+            aligned_zeros((axes + 2, TILE), np.float32),
+        )
 
 
 @step
@@ -196,6 +203,7 @@ def scan(
     for i in range(TILE):
         z[columns, i], variance[i], unit[i] = 1.0, 1.0, metric.feature_unit
 
+    other, event = (link.responses[0], link.responses[1]) if len(link.responses) else (0.0, 0.0)
     complete = 0
     for start in range(0, len(x), TILE):
         count = min(TILE, len(x) - start)
@@ -203,7 +211,11 @@ def scan(
         for i in range(TILE):
             u[i], mean[i], own_weight[i], residual[i] = 0.0, link.intercept, 1.0, np.nan
         for i in range(count):
-            residual[i] = y[np.uint64(start + i)]
+            response = y[np.uint64(start + i)]
+            residual[i] = response if response >= link.least_response else np.nan
+        for i in range(TILE if len(link.responses) else 0):
+            is_other, is_event = residual[i] == other, residual[i] == event
+            residual[i] = 1.0 if is_event else 0.0 if is_other else np.nan
         for i in range(count if len(offset) else 0):
             mean[i] += offset[np.uint64(start + i)]
         for i in range(count if len(weight) else 0):

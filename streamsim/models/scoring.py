@@ -1,5 +1,6 @@
 """From a pilot's fit to the scores, gradient totals and auxiliaries of a round."""
 
+import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ _MOST_AXES = 32
 _REACH = 0.7
 _MAINSTAY_LEVERAGE = 0.05
 _NOTHING = np.empty(0)
+_own = threading.local()
 
 
 class ScanSums(NamedTuple):
@@ -53,12 +55,12 @@ class Scorer:
         out = np.empty((1 + leverage, len(block)))
         sums, moments = np.zeros((3, block.x.shape[1] + 1)), np.zeros_like(link.cubics)
         offset, weight = (_NOTHING if a is None else a for a in (block.offset, block.weight))
-        # A response-free score needs y only to tell which rows are complete.
-        y = block.y if self.metric.b else self.fit.family.encode(block.y)
-        scratch = Scratch.of(block.x.shape[1], len(metric.rotation))
+        scratch = _scratch(block.x.shape[1], len(metric.rotation))
         rows = scan_kernels.scan(
-            block.x, y, offset, weight, link, metric, scratch, out, sums, moments
+            block.x, block.y, offset, weight, link, metric, scratch, out, sums, moments
         )
+        if rows < len(block) and not metric.b:
+            self.fit.family.encode(block.y)  # refuses a response that the model cannot have
         if self.certain is not None:
             low, high = np.searchsorted(self.certain, [block.row[0], block.row[-1] + 1])
             out[0, np.searchsorted(block.row, self.certain[low:high])] = metric.cap
@@ -68,7 +70,9 @@ class Scorer:
     def _plan(self) -> tuple[Link, Metric]:
         fit = self.fit
         link = Link(fit.scaling.centre, 1 / fit.scaling.scale, fit.slopes, fit.family.link)
-        return _own_arrays(link._replace(**fit.link())), _own_arrays(self.metric)
+        # A response-free score needs y only to tell which rows are complete.
+        link = link if self.metric.b else link._replace(**fit.family.support())
+        return _contiguous(link._replace(**fit.link())), _contiguous(self.metric)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_plan"}
@@ -174,6 +178,13 @@ def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
     return metric._replace(shifts=np.einsum("kb,pbd->pkd", unit * rotation[:, columns:], pieces))
 
 
-def _own_arrays(fields: Any) -> Any:
-    """The kernel's signature wants contiguous, writable arrays; unpickled ones are read-only."""
+def _contiguous(fields: Any) -> Any:
     return fields._make(np.array(f, order="C") if isinstance(f, np.ndarray) else f for f in fields)
+
+
+def _scratch(columns: int, axes: int) -> Scratch:
+    """This thread's, kept from block to block."""
+    if getattr(_own, "shape", None) != (columns, axes):
+        _own.shape, _own.scratch = (columns, axes), Scratch.of(columns, axes)
+    scratch: Scratch = _own.scratch
+    return scratch

@@ -15,7 +15,7 @@ from streamsim.threads import use_threads
 
 _FAN_IN = 8
 # Spans that one task works through, at most; fewer where that leaves a thread without a task.
-_SPANS_A_TASK = 32
+_SPANS_A_TASK = 8
 
 
 def run_on_cluster(

@@ -15,7 +15,7 @@ from streamsim.models.model import TOO_LARGE
 from streamsim.models.scoring import ScanSums, Scorer
 from streamsim.pipeline.plan import Span
 from streamsim.rowmatrix import add
-from streamsim.sampling.multinomial import DrawPlan, by_tile
+from streamsim.sampling.multinomial import DrawPlan, tile_totals
 from streamsim.sampling.randomness import priorities, rows_below
 from streamsim.sampling.sample import GrowingSample
 from streamsim.sampling.top import Top
@@ -81,9 +81,7 @@ class ReservoirPass:
         tops = [Top(self.size, cutoff) for cutoff in self._cutoffs]
         counts, total = np.zeros(2, np.int64), Tally()
         if self.share < 1:
-            wanted = np.concatenate(
-                [rows_below(self.key, range(b.start, b.stop), self.share) for b in span.blocks()]
-            )
+            wanted = rows_below(self.key, span.rows, self.share)
             for start in range(0, len(wanted), span.block_rows):
                 counts += self._offer(source.read(wanted[start : start + span.block_rows]), tops)
             return Reservoirs(tops, counts, total)
@@ -139,7 +137,7 @@ class ScorePass:
             block = source.read(rows)
             (score,), sums = self.scorer.scan(block)
             if self.priority_key is None:
-                tile_mass.frombytes((by_tile(score, self.tile) @ np.ones(self.tile)).tobytes())
+                tile_mass.frombytes(tile_totals(score, self.tile).tobytes())
                 top.add(score, {"row": block.row})
             else:
                 if self.excluded is not None:
@@ -168,7 +166,7 @@ class DrawPass:
     plan: DrawPlan
 
     def run(self, source: Source, span: Span) -> GrowingSample:
-        hit, at_once = self.plan.tiles_in(span.rows), max(span.block_rows // 2 // self.plan.tile, 1)
+        hit, at_once = self.plan.tiles_in(span.rows), max(span.block_rows // self.plan.tile, 1)
         drawn = GrowingSample()
         for first in hit[::at_once]:
             tiles = slice(first, min(first + at_once, hit.stop))

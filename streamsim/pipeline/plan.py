@@ -48,7 +48,7 @@ class Plan:
 
     def spans(self, rows: range, chunk_rows: int = 1) -> list[Span]:
         """Enough tasks to balance the threads, each long enough that few chunks are cut."""
-        blocks = min(max(len(rows) // (32 * self.block_rows), 1), 8)
+        blocks = min(max(len(rows) // (32 * self.block_rows), 1), 32)
         blocks = max(blocks, min(8 * chunk_rows, len(rows) // 8, 2**20) // self.block_rows)
         length = blocks * self.block_rows
         return [Span(rows[at : at + length], self.block_rows) for at in range(0, len(rows), length)]

@@ -8,15 +8,11 @@ import math
 import numpy as np
 
 from streamsim.compiled.kernel import kernel, step
-from streamsim.compiled.signature import (
-    IntMatrix,
-    IntVector,
-    Matrix,
-    Vector,
-)
+from streamsim.compiled.signature import IntMatrix, IntVector, Matrix, Vector
 
 # Inversion starts from P(0) = exp(-mean) or so, which must not underflow.
 _LARGEST_INVERTED_MEAN = 64.0
+_GLANCE = 64
 
 
 @step
@@ -44,11 +40,23 @@ def fill_priorities(key: np.uint64, row: IntVector, score: Vector, out: Vector) 
 def fill_rows_below(key: np.uint64, start: int, threshold: float, out: IntVector) -> int:
     """Of `len(out)` rows from `start`, list those whose uniform is below `threshold`."""
     count = 0
-    for row in range(start, start + len(out)):
-        if _uniform(key, row) < threshold:
+    for first in range(0, len(out), _GLANCE):
+        hits = 0
+        for i in range(_GLANCE):  # vectorised, and mostly finds none
+            hits += _uniform(key, start + first + i) < threshold
+        for row in range(start + first, start + min(first + _GLANCE * (hits > 0), len(out))):
             out[count] = row
-            count += 1
+            count += _uniform(key, row) < threshold
     return count
+
+
+@kernel
+def total_tiles(score: Vector, tile: int, out: Vector) -> None:
+    for at in range(len(out)):
+        own, total = score[at * tile : (at + 1) * tile], 0.0
+        for i in range(len(own)):
+            total += own[i]
+        out[at] = total
 
 
 @step
@@ -95,7 +103,12 @@ def split_draws(
             mass_left[i] = running
         left = draws[group]
         for i in range(items):
-            if left == 0:
+            if left == 1:  # the last draw needs one random number, not one for each item
+                point, last = _uniform(key, first[group] + i) * mass_left[i], i
+                for later in range(i + 1, items):
+                    last += mass_left[later] > point
+                counts[group, last] = 1
+            if left <= 1:
                 break
             if mass[group, i] > 0.0:
                 chance = 1.0 if mass[group, i] == mass_left[i] else mass[group, i] / mass_left[i]

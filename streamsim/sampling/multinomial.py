@@ -20,10 +20,16 @@ def tile_rows(table_rows: int) -> int:
     return max(_LEAST_TILE_ROWS, 1 << (max(table_rows - 1, 0) // _MOST_TILES).bit_length())
 
 
-def by_tile(score: Floats, tile: int) -> Floats:
+def _by_tile(score: Floats, tile: int) -> Floats:
     """A row of scores for each tile; the table's last tile is filled up with zeros."""
     spare = -len(score) % tile
     return (np.append(score, np.zeros(spare)) if spare else score).reshape(-1, tile)
+
+
+def tile_totals(score: Floats, tile: int) -> Floats:
+    totals = np.empty(-(-len(score) // tile))
+    kernels.total_tiles(score, tile, totals)
+    return totals
 
 
 def split(key: np.uint64, mass: Floats, first: Ints, draws: Ints) -> Ints:
@@ -68,20 +74,20 @@ class DrawPlan:
         low, high = np.searchsorted(self.certain, [block.row[0], block.row[-1] + 1])
         certain = np.searchsorted(block.row, self.certain[low:high])
         score[certain] = 0.0
-        mass = by_tile(score, self.tile)
-        count = split(self.key, mass, self.tile_start[tiles], self.tile_draws[tiles]).ravel()
-        hit = np.flatnonzero(count)
-        tile = hit // self.tile
-        chance = self.tile_chance[tiles][tile] * score[hit] / mass[tile].sum(axis=1)
+        mass = _by_tile(score, self.tile)
+        counts = split(self.key, mass, self.tile_start[tiles], self.tile_draws[tiles]).ravel()
+        counts[certain] = 1
+        taken = np.flatnonzero(counts > 0)
+        count, tile, is_drawn = counts[taken], taken // self.tile, score[taken] > 0
+        total = np.where(is_drawn, tile_totals(score, self.tile)[tile], 1.0)
+        chance = self.tile_chance[tiles][tile] * score[taken] / total
         if not self.distinct:
             each = 1 / (self.draws * chance)
-            return Sample(block[hit], count[hit] * each, count[hit] * each**2, int(count.sum()))
-        probability = np.ones(len(count))
+            return Sample(block[taken], count * each, count * each**2, int(count.sum()))
         with np.errstate(divide="ignore"):
-            probability[hit] = -np.expm1(self.draws * np.log1p(-np.minimum(chance, 1.0)))
-        count[certain] = 1
-        taken = np.flatnonzero(count)
-        return Sample.included_with(block[taken], probability[taken], int(count.sum()))
+            probability = -np.expm1(self.draws * np.log1p(-np.minimum(chance, 1.0)))
+        probability[~is_drawn] = 1.0
+        return Sample.included_with(block[taken], probability, int(count.sum()))
 
 
 def plan_draw(
@@ -134,6 +140,7 @@ def _split_among_tiles(
     key, hit, counts = stream_key(*purpose, "tiles"), [], []
     for start, share in zip(starts[:, None], shares.T.copy(), strict=True):
         count = split(key, mass[None, start[0] : start[0] + _GROUP_TILES], start, share)[0]
-        hit.append(start + np.flatnonzero(count))
-        counts.append(count[count > 0])
+        own = np.flatnonzero(count > 0)
+        hit.append(start + own)
+        counts.append(count[own])
     return np.concatenate(hit), np.concatenate(counts)

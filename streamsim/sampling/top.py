@@ -33,6 +33,8 @@ class Top:
     def add(self, key: Floats, columns: Columns) -> None:
         """Offer rows; those that stay are copied."""
         chosen = np.flatnonzero(key > self.cutoff)
+        if len(self._slots) > 1 and not len(chosen):
+            return
         if len(chosen) > len(self._free) or len(self._slots) == 1:
             self._grow(len(chosen), columns)
         if len(chosen) > len(self._free):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from streamsim.block import Block
-from streamsim.sampling.multinomial import by_tile, count_certain, plan_draw, split, tile_rows
+from streamsim.sampling.multinomial import count_certain, plan_draw, split, tile_rows, tile_totals
 from streamsim.sampling.randomness import priorities, rows_below, stream_key
 from streamsim.sampling.sample import Sample, priority_sample
 from streamsim.sampling.top import Top
@@ -31,7 +31,7 @@ def draw(score, size, seed, take_all=False, tiles_at_once=3):
     rows, tile = np.arange(len(score)), tile_rows(len(score))
     top = Top(size // 2)
     top.add(score, {"row": rows})
-    masses = by_tile(score, tile).sum(axis=1)
+    masses = tile_totals(score, tile)
     plan = plan_draw((seed,), range(len(score)), masses, top.rows() if take_all else None, size)
     samples = []
     for first in range(0, len(plan.tile_start), tiles_at_once):

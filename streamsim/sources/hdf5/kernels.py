@@ -3,15 +3,14 @@
 import numpy as np
 
 from streamsim.compiled.kernel import kernel
-from streamsim.compiled.signature import (
-    Bytes,
-    IntVector,
-)
-from streamsim.compiled.system import read_at
+from streamsim.compiled.signature import Bytes, IntVector
+from streamsim.compiled.system import copy, read_at
 
 MODULUS = 2**16 - 1
 # Items at a time: few enough to stay in the cache, and to keep the sums within 64 bits.
 _TILE = 2048
+# Copying this much takes about as long as one more call to the system.
+_GAP_BYTES = 4096
 
 
 @kernel
@@ -56,11 +55,26 @@ def fletcher32(data: Bytes) -> int:
 
 
 @kernel
-def read_runs(
-    file: int, offsets: IntVector, starts: IntVector, stops: IntVector, out: Bytes
+def read_rows(
+    file: int, offsets: IntVector, extent_rows: int, shift: int, rows: IntVector, spare: Bytes, out: Bytes
 ) -> int:
-    """How many runs were read whole. From Python, threads would queue for the GIL at each one."""
-    for run in range(len(offsets)):
-        if read_at(file, out[starts[run] : stops[run]], offsets[run]) != stops[run] - starts[run]:
-            return run
-    return len(offsets)
+    """How many of the rows were read. Each extent starts at its offset plus `shift`.
+
+    Rows that lie close together are read at once, into `spare` if others lie between them.
+    """
+    size, done = len(out) // len(rows), 0
+    gap, most = max(_GAP_BYTES // size, 1), len(spare) // size
+    while done < len(rows):
+        first, stop, is_dense = rows[done], done + 1, True
+        extent, within = divmod(first, extent_rows)
+        limit = first + min(most, extent_rows - within)
+        while stop < len(rows) and rows[stop] < limit and 0 <= rows[stop] - rows[stop - 1] <= gap:
+            is_dense &= rows[stop] - rows[stop - 1] == 1
+            stop += 1
+        run = (out[done * size :] if is_dense else spare)[: (rows[stop - 1] - first + 1) * size]
+        if read_at(file, run, offsets[extent] + shift + within * size) != len(run):
+            return done
+        for at in range(stop if is_dense else done, stop):
+            copy(run[(rows[at] - first) * size :], out[at * size :], size)
+        done = stop
+    return done
