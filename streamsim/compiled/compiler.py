@@ -1,4 +1,4 @@
-"""From a kernel's Python to machine code with one C entry. The only module that imports Numba."""
+"""From a kernel's Python to machine code with one C entry."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.np.arrayobj import populate_array
 
-from streamsim.compiled import system
 from streamsim.compiled.cache import ENTRY
+from streamsim.compiled.intrinsics import NATIVE
 from streamsim.compiled.signature import ArrayKind, is_record, leaves, members
 
 _OPTIONS: dict[str, Any] = {
@@ -25,12 +25,6 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,  # the code must run without Numba's runtime
 }
 _WORD = ir.IntType(64)
-_pread = types.ExternalFunction("pread", types.intp(types.intc, *[types.uintp] * 2, types.int64))
-_memcpy = types.ExternalFunction("memcpy", types.uintp(*[types.uintp] * 3))
-_FROM_C = {
-    system.read_at: lambda file, out, offset: _pread(file, out.ctypes.data, len(out), offset),
-    system.copy: lambda source, target, n: _memcpy(target.ctypes.data, source.ctypes.data, n),
-}
 
 
 def machine_code(function: Callable[..., Any]) -> bytes:
@@ -51,7 +45,9 @@ def machine_code(function: Callable[..., Any]) -> bytes:
 @functools.cache
 def _jitted(function: Any, is_step: bool = True) -> Any:
     """A copy of the function that sees compiled steps under the names of the plain ones."""
-    function = _FROM_C.get(function, function)
+    function = NATIVE.get(function, function)
+    if not isinstance(function, FunctionType):
+        return function
     names = dict(function.__globals__)
     for name in function.__code__.co_names:
         if hasattr(names.get(name), "is_step"):

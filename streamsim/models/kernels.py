@@ -4,6 +4,7 @@ import numpy as np
 
 from streamsim.arrays import Floats, Ints
 from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.primitives import DOUBLES, get, pairs, put
 from streamsim.compiled.signature import (
     Cube,
     IntVector,
@@ -16,7 +17,7 @@ from streamsim.kernels import add_cross_products
 IDENTITY, LOGIT, LOG = range(3)
 LARGEST_PREDICTOR = 100.0
 """Linear predictors are clipped here before exp, so that sums of squares stay finite."""
-TILE = 256
+TILE = 128
 """Rows that are transposed at a time, so that they stay in the first-level cache."""
 
 
@@ -25,16 +26,30 @@ def load_rows(
     x: Floats, start: int, count: int, centre: Floats, factor: Floats, out: Floats, at: int
 ) -> None:
     """out[j, at + i] = (x[start + i, j] − centre[j])·factor[j]."""
-    columns, rows = x.shape[1], x[start : start + count]
-    for j in range(0, columns - 1, 2):  # in pairs, which halves the passes over a wide tile
-        first, second, pair = out[j, at:], out[j + 1, at:], rows[:, j:]
-        shifts, scales = (centre[j], centre[j + 1]), (factor[j], factor[j + 1])
-        for i in range(count):
-            first[i] = (pair[i, 0] - shifts[0]) * scales[0]
-            second[i] = (pair[i, 1] - shifts[1]) * scales[1]
-    last, shift, scale = out[columns - 1, at:], centre[columns - 1], factor[columns - 1]
-    for i in range(count * (columns % 2)):
-        last[i] = (rows[i, columns - 1] - shift) * scale
+    columns, by_lanes = x.shape[1], count - count % DOUBLES
+    done = 0  # columns
+    if x.strides[0] == x.itemsize:
+        done = columns
+        for j in range(columns):
+            shift, scale = centre[j], factor[j]
+            for i in range(0, by_lanes, DOUBLES):
+                put(out, j, at + i, (get(x.T, j, start + i) - shift) * scale)
+    elif x.strides[1] == x.itemsize and columns > 1:
+        done = columns
+        for i in range(0, by_lanes, DOUBLES):
+            for pair in range(0, columns, 2):
+                j = min(pair, columns - 2)
+                first, second = pairs(x, start + i, j)
+                put(out, j, at + i, (first - centre[np.uint64(j)]) * factor[np.uint64(j)])
+                put(
+                    out,
+                    j + 1,
+                    at + i,
+                    (second - centre[np.uint64(j + 1)]) * factor[np.uint64(j + 1)],
+                )
+    for i in range(by_lanes if done else 0, count):
+        for j in range(columns):
+            out[j, at + i] = (x[start + i, j] - centre[j]) * factor[j]
 
 
 @kernel

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamsim.arrays import Floats, Ints, aligned_zeros
 from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.primitives import DOUBLES, SINGLES, get, put, spread
 from streamsim.compiled.signature import (
     Cube,
     IntVector,
@@ -67,11 +68,17 @@ class Metric(NamedTuple):
     high: float = 0.0
 
 
+AXES_AT_ONCE = 3
+# The rows of `Scratch.work`.
+_U, _MEAN, _SLOPE, _VARIANCE, _RESIDUAL, _WEIGHT, _PULL, _INDEX_PULL, _UNIT, _SPARE = range(10)
+
+
 class Scratch(NamedTuple):
-    """A tile's rows run across each of these."""
+    """A tile's rows run across each of these, but for `sums`, which has lanes."""
 
     z: Matrix
     work: Matrix
+    sums: Matrix
     piece: IntVector
     features: SingleMatrix
     rotated: SingleMatrix
@@ -80,9 +87,10 @@ class Scratch(NamedTuple):
     def of(columns: int, axes: int) -> "Scratch":
         return Scratch(
             aligned_zeros((columns + 1, TILE)),
-            aligned_zeros((11, TILE)),
+            aligned_zeros((_SPARE + 1, TILE)),
+            aligned_zeros((columns + 1, 3 * DOUBLES)),
             np.zeros(TILE, np.int64),
-            aligned_zeros((columns + 4, TILE), np.float32),
+            aligned_zeros((columns + 1, TILE), np.float32),
             aligned_zeros((axes + 2, TILE), np.float32),
         )
 
@@ -99,16 +107,18 @@ def _exp(x: float) -> float:
 
 
 @step
-def _add_products(slopes: Floats, z: Floats, first: int, stop: int, out: Floats) -> None:
-    for j in range(first, stop - 3, 4):
-        a, b, c, d = slopes[j], slopes[j + 1], slopes[j + 2], slopes[j + 3]
-        p, q, r, s = z[j], z[j + 1], z[j + 2], z[j + 3]
-        for i in range(TILE):
-            out[i] += a * p[i] + b * q[i] + c * r[i] + d * s[i]
-    for j in range(stop - (stop - first) % 4, stop):
-        slope = slopes[j]
-        for i in range(TILE):
-            out[i] += slope * z[j, i]
+def _add_products(slopes: Floats, z: Floats, first: int, stop: int, work: Floats, to: int) -> None:
+    for i in range(0, TILE if stop > first else 0, 4 * DOUBLES):
+        k, m, n = i + DOUBLES, i + 2 * DOUBLES, i + 3 * DOUBLES
+        a, b, c, d = get(work, to, i), get(work, to, k), get(work, to, m), get(work, to, n)
+        for j in range(first, stop):
+            slope = slopes[np.uint64(j)]
+            a, b = a + get(z, j, i) * slope, b + get(z, j, k) * slope
+            c, d = c + get(z, j, m) * slope, d + get(z, j, n) * slope
+        put(work, to, i, a)
+        put(work, to, k, b)
+        put(work, to, m, c)
+        put(work, to, n, d)
 
 
 @step
@@ -139,42 +149,56 @@ def _invert_link(family: int, mean: Floats, variance: Floats) -> None:
 
 
 @step
-def _sum_column(
-    z: Floats, weight: Floats, pull: Floats, factor: Floats, out: Singles
-) -> tuple[float, float, float]:
-    """Σw·z, Σw·z² and Σ pull·z; the float32 feature factor·z goes to `out`."""
-    first, second, gradient = 0.0, 0.0, 0.0
-    for i in range(TILE):
-        weighted = weight[i] * z[i]
+def _sum_column(scratch: Scratch, j: int, pull: int, factor: int) -> None:
+    """Adds to Σw·z, Σw·z² and Σ pull·z, and leaves factor·z as the column's feature."""
+    z, work, sums = scratch.z, scratch.work, scratch.sums
+    first, second, gradient = get(sums, j, 0), get(sums, j, DOUBLES), get(sums, j, 2 * DOUBLES)
+    for i in range(0, TILE, DOUBLES):
+        value = get(z, j, i)
+        weighted = value * get(work, _WEIGHT, i)
         first += weighted
-        second += weighted * z[i]
-        gradient += pull[i] * z[i]
-        out[i] = factor[i] * z[i]
-    return first, second, gradient
+        second += weighted * value
+        gradient += value * get(work, pull, i)
+        put(scratch.features, j, i, value * get(work, factor, i))
+    put(sums, j, 0, first)
+    put(sums, j, DOUBLES, second)
+    put(sums, j, 2 * DOUBLES, gradient)
 
 
 @step
 def _rotate(rotation: Singles, features: Singles, out: Singles) -> None:
-    """rotation @ features, two axes by four features at a time; five times BLAS's speed here.
-
-    Both are padded to fit, and the last feature is constant.
-    """
+    """rotation @ features, whose last is constant. At these sizes BLAS takes much longer."""
     last = rotation.shape[1] - 1
-    for k in range(0, len(rotation), 2):
-        r, s, r_out, s_out = rotation[k], rotation[k + 1], out[k], out[k + 1]
-        r_start, s_start = r[last], s[last]
-        for i in range(TILE):
-            r_out[i] = r_start
-        for i in range(TILE):
-            s_out[i] = s_start
-        for j in range(0, last, 4):
-            r0, r1, r2, r3 = r[j], r[j + 1], r[j + 2], r[j + 3]
-            s0, s1, s2, s3 = s[j], s[j + 1], s[j + 2], s[j + 3]
-            fa, fb, fc, fd = features[j], features[j + 1], features[j + 2], features[j + 3]
-            for i in range(TILE):
-                a, b, c, d = fa[i], fb[i], fc[i], fd[i]
-                r_out[i] += r0 * a + r1 * b + r2 * c + r3 * d
-                s_out[i] += s0 * a + s1 * b + s2 * c + s3 * d
+    for i in range(0, TILE, 2 * SINGLES):
+        for k in range(0, len(rotation), AXES_AT_ONCE):
+            p, q, r = rotation[k], rotation[k + 1], rotation[k + 2]
+            pa = pb = spread(p[last])
+            qa = qb = spread(q[last])
+            ra = rb = spread(r[last])
+            for j in range(last):
+                a, b = get(features, j, i), get(features, j, i + SINGLES)
+                pa, qa, ra = pa + a * p[j], qa + a * q[j], ra + a * r[j]
+                pb, qb, rb = pb + b * p[j], qb + b * q[j], rb + b * r[j]
+            put(out, k, i, pa)
+            put(out, k + 1, i, qa)
+            put(out, k + 2, i, ra)
+            put(out, k, i + SINGLES, pb)
+            put(out, k + 1, i + SINGLES, qb)
+            put(out, k + 2, i + SINGLES, rb)
+
+
+@step
+def _weigh_squares(metric: Metric, rotated: Singles) -> None:
+    """The norms, then the leverages, go to the two rows after the axes."""
+    axes = len(metric.rotation)
+    for i in range(0, TILE, SINGLES):
+        norm = leverage = spread(np.float32(0))
+        for k in range(axes):
+            square = get(rotated, k, i) * get(rotated, k, i)
+            norm += square * metric.norm_weights[k]
+            leverage += square * metric.leverage_weights[k]
+        put(rotated, axes, i, norm)
+        put(rotated, axes + 1, i, leverage)
 
 
 @kernel
@@ -196,90 +220,83 @@ def scan(
     and then the constant 1, Σw·z, Σw·z² and the gradient. `offset` and `weight` may be empty.
     """
     columns, inside, axes = x.shape[1], link.index_columns, len(metric.rotation)
-    z, work, piece, features, rotated = scratch
-    u, mean, slope, variance, unit = work[0], work[1], work[2], work[3], work[4]
-    residual, own_weight, pull, index_pull, check = work[5], work[6], work[7], work[8], work[9]
-    least, norm, leverage = work[10], rotated[axes], rotated[axes + 1]
-    for i in range(TILE):
-        z[columns, i], variance[i], unit[i] = 1.0, 1.0, metric.feature_unit
-
+    z, work, lane_sums, piece, features, rotated = scratch
+    u, mean, slope, variance = work[_U], work[_MEAN], work[_SLOPE], work[_VARIANCE]
+    residual, own_weight, spare = work[_RESIDUAL], work[_WEIGHT], work[_SPARE]
+    norm, leverage = rotated[axes], rotated[axes + 1]
+    z[columns], work[_VARIANCE], work[_UNIT], lane_sums[:] = 1.0, 1.0, metric.feature_unit, 0.0
     other, event = (link.responses[0], link.responses[1]) if len(link.responses) else (0.0, 0.0)
+
     complete = 0
     for start in range(0, len(x), TILE):
         count = min(TILE, len(x) - start)
         load_rows(x, start, count, link.centre, link.factor, z, 0)
         for i in range(TILE):
-            u[i], mean[i], own_weight[i], residual[i] = 0.0, link.intercept, 1.0, np.nan
+            work[_U, i], work[_MEAN, i] = 0.0, link.intercept
+            work[_WEIGHT, i], work[_RESIDUAL, i] = 1.0, np.nan
         for i in range(count):
             response = y[np.uint64(start + i)]
             residual[i] = response if response >= link.least_response else np.nan
         for i in range(TILE if len(link.responses) else 0):
-            is_other, is_event = residual[i] == other, residual[i] == event
-            residual[i] = 1.0 if is_event else 0.0 if is_other else np.nan
+            residual[i] = 1.0 if residual[i] == event else 0.0 if residual[i] == other else np.nan
         for i in range(count if len(offset) else 0):
             mean[i] += offset[np.uint64(start + i)]
         for i in range(count if len(weight) else 0):
             own_weight[i] = weight[np.uint64(start + i)]
-        _add_products(link.slopes, z, 0, inside, u)
-        _add_products(link.slopes, z, inside, columns, mean)
+        _add_products(link.slopes, z, 0, inside, work, _U)
+        _add_products(link.slopes, z, inside, columns, work, _MEAN)
 
         # A NaN or an infinity in any column reaches u or the mean, even through a slope of 0.
         spoiled = 0
         for i in range(TILE):
-            check[i] = abs(u[i] + mean[i] + residual[i] + own_weight[i])
-            spoiled += not check[i] < np.inf
+            spoiled += not abs(u[i] + mean[i] + residual[i] + own_weight[i]) < np.inf
         complete += TILE - spoiled
         for i in range(TILE if spoiled else 0):
-            if not check[i] < np.inf:
+            if not abs(u[i] + mean[i] + residual[i] + own_weight[i]) < np.inf:
                 u[i], mean[i], residual[i], own_weight[i] = 0.0, 0.0, 0.0, 0.0
-                for j in range(columns):
-                    z[j, i] = 0.0
+                z[:columns, i] = 0.0
 
         for i in range(TILE):
-            least[i] = metric.floor + metric.reach * max(metric.low - u[i], u[i] - metric.high, 0.0)
+            spare[i] = metric.floor + metric.reach * max(metric.low - u[i], u[i] - metric.high, 0.0)
         if inside:
             _add_cubics(link, u, piece, mean, slope)
         _invert_link(link.family, mean, variance)
-        for i in range(TILE):
-            residual[i] -= mean[i]
-            pull[i] = own_weight[i] * residual[i]
-            index_pull[i] = pull[i] * slope[i]
-            slope[i] *= metric.feature_unit
+        for i in range(0, TILE, DOUBLES):
+            error = get(work, _RESIDUAL, i) - get(work, _MEAN, i)
+            pull = error * get(work, _WEIGHT, i)
+            put(work, _RESIDUAL, i, error)
+            put(work, _PULL, i, pull)
+            if inside:
+                put(work, _INDEX_PULL, i, pull * get(work, _SLOPE, i))
+                put(work, _SLOPE, i, get(work, _SLOPE, i) * metric.feature_unit)
         for i in range(TILE if inside else 0):
-            at, t, term = np.uint64(piece[i]), u[i], pull[i]
+            at, t, term = np.uint64(piece[i]), u[i], work[_PULL, i]
             piece_moments[at, 0] += term
             piece_moments[at, 1] += term * t
             piece_moments[at, 2] += term * t * t
             piece_moments[at, 3] += term * t * t * t
-        for j in range(columns + 1):
-            if j < inside:
-                totals = _sum_column(z[j], own_weight, index_pull, slope, features[j])
-            else:
-                totals = _sum_column(z[j], own_weight, pull, unit, features[j])
-            for k in range(3):
-                sums[k, j] += totals[k]
+        for j in range(inside):
+            _sum_column(scratch, j, _INDEX_PULL, _SLOPE)
+        for j in range(inside, columns + 1):
+            _sum_column(scratch, j, _PULL, _UNIT)
 
-        for i in range(TILE):
-            norm[i], leverage[i] = 0.0, 0.0
         _rotate(metric.rotation, features, rotated)
         for i in range(TILE if len(metric.shifts) else 0):
             for k in range(metric.shifts.shape[1]):
                 cubic, t = metric.shifts[piece[i], k], u[i]
                 rotated[k, i] += cubic[0] + t * (cubic[1] + t * (cubic[2] + t * cubic[3]))
-        for k in range(axes):
-            in_norm, in_leverage = metric.norm_weights[k], metric.leverage_weights[k]
-            for i in range(TILE):
-                square = rotated[k, i] * rotated[k, i]
-                norm[i] += in_norm * square
-                leverage[i] += in_leverage * square
-
+        _weigh_squares(metric, rotated)
         for i in range(TILE):
             v = variance[i]
             size = metric.a * residual[i] ** 2 + v * (metric.b + metric.c * v * leverage[i])
-            score = math.sqrt(size * norm[i]) + least[i]
-            check[i] = own_weight[i] * (score if score < metric.cap else metric.cap)
+            score = math.sqrt(size * norm[i]) + spare[i]
+            spare[i] = own_weight[i] * (score if score < metric.cap else metric.cap)
         for i in range(count):
-            out[0, np.uint64(start + i)] = check[i]
+            out[0, np.uint64(start + i)] = spare[i]
         for i in range(count if len(out) > 1 else 0):
             out[1, np.uint64(start + i)] = leverage[i]
+
+    for j in range(columns + 1):
+        for lane in range(3 * DOUBLES):
+            sums[lane // DOUBLES, j] += lane_sums[j, lane]
     return complete

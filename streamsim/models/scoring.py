@@ -165,12 +165,12 @@ def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
         weights = np.repeat(np.eye(2), half, axis=1)
 
     unit = 1 / np.sqrt(typical)
-    count = len(rotation)  # the kernel takes axes in pairs and columns in fours
-    dense = np.zeros((count + count % 2, -(-columns // 4) * 4 + 1), np.float32)
+    count, padding = len(rotation), -len(rotation) % scan_kernels.AXES_AT_ONCE
+    dense = np.zeros((count + padding, columns + 1), np.float32)
     dense[:count, :columns] = rotation[:, :columns]
     if not isinstance(fit, IndexFit):
         dense[:count, -1] = unit * rotation[:, columns]
-    weights = np.pad(weights, ((0, 0), (0, count % 2))).astype(np.float32)
+    weights = np.pad(weights, ((0, 0), (0, padding))).astype(np.float32)
     metric = Metric(dense, weights[0], weights[1], feature_unit=float(unit))
     if not (profile and isinstance(fit, IndexFit)):
         return metric

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamsim.compiled.kernel import kernel
 from streamsim.compiled.signature import Bytes, IntVector
-from streamsim.compiled.system import copy, read_at
+from streamsim.compiled.primitives import copy, read_at
 
 MODULUS = 2**16 - 1
 # Items at a time: few enough to stay in the cache, and to keep the sums within 64 bits.
@@ -56,7 +56,13 @@ def fletcher32(data: Bytes) -> int:
 
 @kernel
 def read_rows(
-    file: int, offsets: IntVector, extent_rows: int, shift: int, rows: IntVector, spare: Bytes, out: Bytes
+    file: int,
+    offsets: IntVector,
+    extent_rows: int,
+    shift: int,
+    rows: IntVector,
+    spare: Bytes,
+    out: Bytes,
 ) -> int:
     """How many of the rows were read. Each extent starts at its offset plus `shift`.
 
