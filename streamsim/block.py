@@ -33,6 +33,10 @@ class Block:
         """The arrays that are present, by field name."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
+    def weights(self) -> Floats:
+        """1 for each row, if they have none."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
     def is_complete(self) -> Bools:
         complete: Bools = np.asarray(np.isfinite(self.x).all(axis=1))
         for column in (self.y, self.offset, self.weight):

@@ -4,11 +4,7 @@ import numpy as np
 
 from streamsim.arrays import Floats
 from streamsim.compiled.kernel import kernel, step
-from streamsim.compiled.signature import (
-    IntVector,
-    Matrix,
-    Vector,
-)
+from streamsim.compiled.signature import IntVector, Matrix, SingleMatrix, Vector
 
 NARROW = 40
 """Up to this many features, the loop below beats BLAS; at a dozen, by more than twice."""
@@ -38,6 +34,13 @@ def add_cross_products(z: Floats, start: int, stop: int, out: Floats) -> None:
 def cross_products(z: Matrix, out: Matrix) -> None:
     for start in range(0, z.shape[1], _CACHED_ROWS):
         add_cross_products(z, start, min(start + _CACHED_ROWS, z.shape[1]), out)
+
+
+@kernel
+def scale_to_singles(dense: Matrix, factor: Vector, out: SingleMatrix) -> None:
+    for j in range(len(dense)):
+        for i in range(len(factor)):
+            out[j, i] = dense[j, i] * factor[i]
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamsim import kernels
 from streamsim.arrays import Floats, Ints
+from streamsim.precision import Precision
 from streamsim.threads import map_in_order
 
 Sums = TypeVar("Sums", bound=tuple)
@@ -56,18 +57,18 @@ class RowMatrix:
     def width(self) -> int:
         return len(self.dense) + (self.band.width if self.band else 0)
 
-    def scaled(self, factor: Floats) -> "RowMatrix":
-        """Each row's vector times its factor."""
-        band = self.band and self.band._replace(values=self.band.values * factor)
-        return RowMatrix(self.dense * factor, band)
+    def scaled(self, factor: Floats, more: Floats | None = None) -> "RowMatrix":
+        """Each row's vector times its factor, with one `more` feature after the dense ones."""
+        count, rows = self.dense.shape
+        dense = np.empty((count + (more is not None), rows))
+        np.multiply(self.dense, factor, out=dense[:count])
+        dense[count:] = more
+        return RowMatrix(dense, self.band and self.band._replace(values=self.band.values * factor))
 
-    def squared(self) -> "RowMatrix":
-        band = self.band and self.band._replace(values=np.square(self.band.values))
-        return RowMatrix(np.square(self.dense), band)
-
-    def with_dense(self, more: Floats) -> "RowMatrix":
-        """With further features after the dense ones."""
-        return RowMatrix(np.vstack([self.dense, more]), self.band)
+    def fourth_powers(self) -> "RowMatrix":
+        squares = np.square(self.dense)
+        band = self.band and self.band._replace(values=np.square(np.square(self.band.values)))
+        return RowMatrix(np.square(squares, out=squares), band)
 
     def times(self, vector: Floats) -> Floats:
         """aᵀ·vector for each row's a."""
@@ -84,8 +85,10 @@ class RowMatrix:
             return self.dense @ weight
         return np.concatenate([self.dense @ weight, band_cross(self.band, weight[None])[0]])
 
-    def gram(self, weight: Floats | None = None) -> Floats:
+    def gram(self, weight: Floats | None = None, precision: Precision = np.float64) -> Floats:
         """Σ weight·aaᵀ, for weights that are not negative."""
+        if precision is np.float32:
+            return cross_products(self.full(None if weight is None else np.sqrt(weight), precision))
         rooted = self if weight is None else self.scaled(np.sqrt(weight))
         dense, band = rooted.dense, rooted.band
         if not band:
@@ -98,8 +101,15 @@ class RowMatrix:
         kernels.add_band_gram(band.first + count, band.values, gram)
         return gram
 
-    def full(self) -> Floats:
-        """All features as one (width, rows) array."""
+    def full(self, factor: Floats | None = None, precision: Precision = np.float64) -> np.ndarray:
+        """All features as one (width, rows) array, each row's times its factor."""
+        if precision is np.float32:
+            full = self.full()
+            out = np.empty(full.shape, precision)
+            kernels.scale_to_singles(full, np.ones(len(out.T)) if factor is None else factor, out)
+            return out
+        if factor is not None:
+            return self.scaled(factor).full()
         if not self.band:
             return self.dense
         count, rows = self.dense.shape
@@ -117,10 +127,10 @@ def band_cross(band: Band, dense: Floats) -> Floats:
     return cross.T[: len(dense)]
 
 
-def cross_products(dense: Floats) -> Floats:
+def cross_products(dense: np.ndarray) -> Floats:
     """dense @ dense.T."""
-    if len(dense) > kernels.NARROW:
-        return dense @ dense.T
+    if len(dense) > kernels.NARROW or dense.dtype == np.float32:
+        return (dense @ dense.T).astype(float, copy=False)
     lower = np.zeros((len(dense) + 2,) * 2)
     kernels.cross_products(np.ascontiguousarray(dense), lower)
     return mirrored(lower)

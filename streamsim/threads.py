@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -52,17 +52,22 @@ def use_threads(count: int) -> Iterator[None]:
         _pool.reset(token)
 
 
+def _with_errors(errors: Any, work: Callable[[Item], Outcome], item: Item) -> Outcome:
+    with np.errstate(**errors):
+        return work(item)
+
+
 def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
     """`map` on the pool, with only a few outcomes waiting at a time, so memory stays flat."""
     current = _pool.get()
     if current is None or (isinstance(items, list) and len(items) == 1):
         yield from map(work, items)
         return
-    pool, count = current
+    (pool, count), errors = current, np.geterr()
     running: deque[Future[Outcome]] = deque()
     try:
         for item in items:
-            running.append(pool.submit(work, item))
+            running.append(pool.submit(_with_errors, errors, work, item))
             if len(running) > 2 * count:
                 yield running.popleft().result()
         while running:

@@ -10,6 +10,7 @@ from streamsim.arrays import Bools, Floats
 from streamsim.block import Block
 from streamsim.models.families import Family
 from streamsim.models.moments import Scaling
+from streamsim.precision import Precision
 from streamsim.rowmatrix import RowMatrix, sum_over_parts
 
 
@@ -141,15 +142,15 @@ class Fit(ABC):
         )
         return float(each.sum() if rows.weight is None else rows.weight @ each)
 
-    def terms(self, rows: Block, curved: bool = False) -> Terms:
+    def terms(self, rows: Block, curved: bool = False, precision: Precision = np.float64) -> Terms:
         def of_part(part: slice) -> Terms:
-            return self._terms(rows[part], curved)
+            return self._terms(rows[part], curved, precision)
 
         return sum_over_parts(of_part, len(rows), len(self.slopes) + 8)
 
-    def _terms(self, rows: Block, curved: bool) -> Terms:
+    def _terms(self, rows: Block, curved: bool, precision: Precision) -> Terms:
         at, y = self.linearise(rows), self.family.encode(rows.y)
-        weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+        weight = rows.weights()
         weighted_residual = weight * at.residual
         return Terms(
             rows=len(rows),
@@ -160,6 +161,6 @@ class Fit(ABC):
             variance=float(weight @ at.variance),
             pearson=float(weighted_residual @ (at.residual / np.maximum(at.variance, 1e-100))),
             gradient=at.jacobian.total(weighted_residual),
-            hessian=at.jacobian.gram(weight * at.variance),
+            hessian=at.jacobian.gram(weight * at.variance, precision),
             curvature=self.curvature(rows.x, weighted_residual) if curved else 0.0,
         )

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from streamsim.models.fit import Coefficients, Fit
 from streamsim.models.model import PILOT_SLACK, Model, Population
 from streamsim.models.moments import Scaling
 from streamsim.models.newton import Point, Solution, descend
+from streamsim.precision import cheaply, suits_singles
 from streamsim.rowmatrix import RowMatrix
 
 # Tight enough that only a runaway still takes long steps; loose enough that it has not underflowed.
@@ -94,19 +96,23 @@ class IteratedGlm(Model):
     def family(self, y: Floats) -> Family: ...
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution[Fit]:
-        moments = self.moments(rows)
+        moments = self.rough_moments(rows)
         flat, mean = self._flat(rows, moments.scaling(), moments.independent)
         # About one row's worth of ridge keeps a separated pilot finite.
         ridge = float(flat.family.variance(np.array([mean]))[0]) / len(rows)
         flat = replace(flat, penalty=max(flat.penalty, ridge))
-        return _descend(rows, flat, previous, PILOT_SLACK / len(rows))
+        # The pilot's own error is one squared standard error for each column.
+        slack = PILOT_SLACK * max(len(self.columns) / 10, 1)
+        return _descend(rows, flat, previous, slack / len(rows), suits_singles(moments.cross))
 
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution[Fit]:
-        flat, _ = self._flat(rows, table.scaling, self.moments(rows).independent)
-        solution = _descend(rows, flat, start, _SEPARATION_SLACK / table.rows)
+        moments, is_sample = self.rough_moments(rows), len(rows) < table.rows
+        flat, _ = self._flat(rows, table.scaling, moments.independent)
+        is_rough = is_sample and suits_singles(moments.cross)
+        solution = _descend(rows, flat, start, _SEPARATION_SLACK / table.rows, is_rough)
         if separation := self._separation(solution, rows):
             return replace(solution, problem=separation, is_stuck=True)
-        if solution.problem or len(rows) < table.rows:
+        if solution.problem or is_sample:
             return solution
         return _descend(rows, solution.fit, None, self.exact_slack / table.rows)
 
@@ -140,11 +146,13 @@ class IteratedGlm(Model):
         return GlmFit(family, scaling, np.zeros(len(kept)), kept, penalty, intercept), mean
 
 
-def _descend(rows: Block, start: GlmFit, earlier: Fit | None, tolerance: float) -> Solution[GlmFit]:
+def _descend(
+    rows: Block, start: GlmFit, earlier: Fit | None, tolerance: float, is_rough: bool = False
+) -> Solution[GlmFit]:
     """From an earlier fit if that gets there quickly, else from `start`."""
 
     def evaluate(fit: GlmFit, curved: bool) -> Point[GlmFit]:
-        return Point(fit, fit.terms(rows))
+        return Point(fit, cheaply(partial(fit.terms, rows, False), lambda t: t.hessian, is_rough))
 
     if isinstance(earlier, GlmFit) and earlier.family == start.family:
         warm = replace(earlier.rescaled(start.scaling, start.kept), penalty=start.penalty)

@@ -9,10 +9,12 @@ import numpy as np
 from streamsim.arrays import Floats
 from streamsim.block import Block
 from streamsim.errors import DataError
+from streamsim.kernels import NARROW
 from streamsim.models.fit import Fit
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution
 from streamsim.options import Method
+from streamsim.precision import Precision, cheaply
 
 # Squared standard errors that a fit may stop short of its optimum.
 PILOT_SLACK = 0.05
@@ -80,3 +82,11 @@ class Model(ABC):
             moments = Moments.of(rows[rows.is_complete()])
         check_squares(moments.cross.diagonal())
         return moments
+
+    def rough_moments(self, rows: Block) -> Moments:
+        """Good enough to standardise by, and to tell which columns are independent."""
+
+        def compute(precision: Precision) -> Moments:
+            return self.moments(rows) if precision is np.float64 else Moments.of(rows, precision)
+
+        return cheaply(compute, lambda moments: moments.cross, rows.x.shape[1] > NARROW)

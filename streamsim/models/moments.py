@@ -9,6 +9,7 @@ from streamsim.arrays import Bools, Floats
 from streamsim.block import Block
 from streamsim.kernels import NARROW
 from streamsim.models import kernels
+from streamsim.precision import Precision
 from streamsim.rowmatrix import RowMatrix, mirrored, parts
 from streamsim.threads import map_in_order
 
@@ -53,15 +54,15 @@ class Moments:
     cross: Floats
 
     @staticmethod
-    def of(block: Block) -> "Moments":
+    def of(block: Block, precision: Precision = np.float64) -> "Moments":
         """NaN if a row is not complete."""
         width = block.x.shape[1] + 1
         if not len(block):
             return Moments(0, 0.0, np.zeros(width), np.zeros((width, width)))
-        pieces = map_in_order(
-            lambda part: _moments(block[part]), parts(len(block), 1 if _is_plain(block) else width)
+        pieces = parts(len(block), 1 if _is_plain(block) else width)
+        return reduce(
+            Moments.merge, map_in_order(lambda at: _moments(block[at], precision), pieces)
         )
-        return reduce(Moments.merge, pieces)
 
     def merge(self, other: "Moments") -> "Moments":
         if not (self.rows and other.rows):
@@ -91,7 +92,7 @@ class Moments:
         return np.diagonal(lower) > 0
 
 
-def _moments(block: Block) -> Moments:
+def _moments(block: Block, precision: Precision) -> Moments:
     # Measuring from the first row keeps the digits of large values, and a constant exactly zero.
     y = block.y if block.offset is None else block.y - block.offset
     origin = np.append(block.x[0], y[0])
@@ -112,7 +113,11 @@ def _moments(block: Block) -> Moments:
             z = np.empty((width, len(block)))
             kernels.standardise(block.x, origin, ones, z)
             z[-2], z[-1] = y - y[0], 1.0
-            gram = RowMatrix(z).gram(block.weight)
+            if precision is np.float32:  # too few digits to take the mean out afterwards
+                shift = z[:-1] @ block.weights() / block.weights().sum()
+                z[:-1] -= shift[:, None]
+                origin += shift
+            gram = RowMatrix(z).gram(block.weight, precision)
         weight, sums = gram[-1, -1], gram[-1, :-1]
         cross = gram[:-1, :-1] - np.outer(sums, sums / weight)
         return Moments(len(block), float(weight), origin + sums / weight, cross)

@@ -101,8 +101,8 @@ class Scorer:
 def auxiliaries(guide: Fit, rows: Block) -> RowMatrix:
     """Each row's gradient at the guide, and its weight."""
     at = guide.linearise(rows)
-    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
-    return at.jacobian.scaled(weight * at.residual).with_dense(weight)
+    weight = rows.weights()
+    return at.jacobian.scaled(weight * at.residual, more=weight)
 
 
 def mainstays(guide: Point[Fit], rows: Block) -> Ints:
@@ -113,7 +113,7 @@ def mainstays(guide: Point[Fit], rows: Block) -> Ints:
         return at.variance * np.square(guide.whitener @ at.jacobian.full()).sum(axis=0)
 
     own = np.concatenate([leverage(part) for part in parts(len(rows), 2 * len(guide.whitener))])
-    own *= 1.0 if rows.weight is None else rows.weight
+    own *= rows.weights()
     highest = np.argsort(-own)[: len(rows) // 8]
     return np.sort(rows.row[highest[own[highest] > _MAINSTAY_LEVERAGE]])
 
@@ -127,7 +127,7 @@ def make_scorer(guide: Point[Fit], pilot: Block, criterion: str, leverage: bool 
         # A row far from the pilot can have a small residual by luck; its leverage covers that.
         metric = metric._replace(a=1.0, c=leverage * guide.terms.dispersion / len(pilot))
     score = Scorer(guide.fit, metric).scan(replace(pilot, weight=None))[0][0]
-    weight = np.ones(len(pilot)) if pilot.weight is None else pilot.weight
+    weight = pilot.weights()
     usual = np.minimum(score, weighted_quantiles(score, weight, np.array([0.99])))
     floor = _FLOOR_SHARE * float(np.average(usual, weights=weight)) or 1.0
     metric = metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor)

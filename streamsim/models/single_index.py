@@ -212,7 +212,7 @@ class SingleIndex(Model):
 def _scatter(fit: IndexFit, rows: Block) -> Scatter:
     """What is left for the link to explain, against the index."""
     y = rows.y - fit.linear_part(rows.x) - (0.0 if rows.offset is None else rows.offset)
-    return Scatter(fit.index(rows.x), y, np.ones(len(y)) if rows.weight is None else rows.weight)
+    return Scatter(fit.index(rows.x), y, rows.weights())
 
 
 def _same_index(a: IndexFit, b: IndexFit) -> bool:

@@ -1,6 +1,7 @@
 """From a weighted sample to a fit and its variance."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from streamsim.models.moments import Moments
 from streamsim.models.newton import Point, Solution
 from streamsim.models.scoring import auxiliaries
 from streamsim.pipeline.passes import Tally
+from streamsim.precision import Precision, cheaply, suits_singles
 from streamsim.rowmatrix import RowMatrix
 from streamsim.sampling.calibration import Calibration
 from streamsim.sampling.sample import Sample
@@ -89,25 +91,48 @@ def estimate(model: Model, evidence: Evidence) -> Estimate:
     calibration = None
     if evidence.whitener is not None and evidence.moments is None:
         calibration = Calibration(evidence.auxiliary_rows, evidence.whitener)
-
-    def of_part(part: slice) -> Influence:
-        return influence(solution, sample.rows[part], sample.weight[part])
-
-    parts = variance(sample, of_part, calibration, len(solution.whitener))
+    parts = cheaply(
+        partial(variance, sample, _Influences(solution, sample), calibration),
+        lambda found: found.full,
+        calibration is not None and suits_singles(solution.terms.hessian),
+    )
     if evidence.moments is not None:
         parts = parts._replace(subsampling=np.zeros_like(parts.full))
     return Estimate(solution, parts, evidence)
 
 
-def influence(point: Point[Fit], rows: Block, stands_for: Floats | float = 1.0) -> Influence:
+@dataclass(frozen=True)
+class _Influences:
+    point: Point[Fit]
+    sample: Sample
+
+    @property
+    def whitener(self) -> Floats:
+        return self.point.whitener
+
+    def gradients(self, part: slice, precision: Precision) -> np.ndarray:
+        rows = self.sample.rows[part]
+        at = self.point.fit.linearise(rows)
+        return at.jacobian.full(at.residual * rows.weights(), precision)
+
+    def of(self, part: slice, precision: Precision) -> Influence:
+        return influence(self.point, self.sample.rows[part], self.sample.weight[part], precision)
+
+
+def influence(
+    point: Point[Fit],
+    rows: Block,
+    stands_for: Floats | float = 1.0,
+    precision: Precision = np.float64,
+) -> Influence:
     """In the coordinates of `point.whitener`, where rounding cannot grow with H's condition."""
     at = point.fit.linearise(rows)
     own_weight = 1.0 if rows.weight is None else rows.weight
-    white = point.whitener @ at.jacobian.full()
+    white = point.whitener.astype(precision, copy=False) @ at.jacobian.full(None, precision)
     pull = np.maximum(stands_for - 1 + point.fit.own_leverage, 0) * own_weight
     shrinkage: Floats | float = 1.0
     if np.any(pull):
         leverage = pull * at.variance * np.einsum("ji,ji->i", white, white)
         shrinkage = np.maximum(1 - leverage, _LEAST_SHRINKAGE)
-    white *= own_weight * at.residual
+    white *= (own_weight * at.residual).astype(precision, copy=False)
     return Influence(white, shrinkage)

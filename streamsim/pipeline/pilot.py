@@ -30,7 +30,7 @@ def draw_pilot(job: Job, model: Model) -> Pilot:
                 sample if job.method.response_free else _with_rare_rows(job, model, sample)
             )
     everything = job.run(ReservoirPass(_key(job), 2 * job.plan.whole))
-    sample = priority_sample(everything.tops[0])
+    sample = priority_sample(everything.tops[0], pop=True)
     if len(sample) < everything.tally.used:  # the estimate of their number was far too low
         return Pilot(sample)
     check_enough(model, everything.tally)
@@ -47,7 +47,7 @@ def uniform_sample(job: Job, size: int) -> Sample:
         share = share if share < _SPARSE_SHARE else 1.0
         found = job.run(ReservoirPass(_key(job), size, share))
         if found.counts[0] > size or share == 1:
-            return priority_sample(found.tops[0])
+            return priority_sample(found.tops[0], pop=True)
         share *= 1.5 * size / max(found.counts[0], 1)
 
 

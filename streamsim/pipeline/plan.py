@@ -55,9 +55,13 @@ class Plan:
 
 
 def default_sizes(rows: int, columns: int) -> tuple[int, int]:
-    """r0·r = 8np with r = 4·r0, which adds about a fifth to the full fit's variance."""
-    pilot = max(_LEAST_PILOT, math.isqrt(2 * rows * columns))
-    return pilot, max(_LEAST_SIZE, 4 * pilot)
+    """r0·r = 8np, which adds about a fifth to the full fit's variance.
+
+    r is 4·r0, falling to r0 on wide tables, where a sampled row costs far more than a pilot's.
+    """
+    ratio = min(max(160 / columns, 1), 4)
+    pilot = max(_LEAST_PILOT, int(math.sqrt(8 * rows * columns / ratio)))
+    return pilot, max(_LEAST_SIZE, int(ratio * pilot))
 
 
 def block_rows(rows: int, columns: int) -> int:

@@ -94,7 +94,7 @@ def draw_by_priority(
     # Starting from half the threshold that the pilot expects keeps most rows from being copied.
     for cutoff in (scorer.expected_mass / size / 2, 0.0):
         scores = job.run(ScorePass(scorer, size, 1, key, excluded, cutoff))
-        sample = priority_sample(scores.top) if len(scores.top) else None
+        sample = priority_sample(scores.top, pop=True) if len(scores.top) else None
         if not cutoff or scores.top.cutoff > cutoff:
             break
     scores.top.clear()

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamsim.arrays import Floats
+from streamsim.kernels import NARROW
 from streamsim.linear_algebra import inverse_root, solve
+from streamsim.precision import Precision, cheaply
 from streamsim.rowmatrix import RowMatrix, Sums, sum_over_parts
 from streamsim.sampling.sample import Sample
 
@@ -49,7 +52,7 @@ def calibrate(
 
     An auxiliary that rests on few rows is matched loosely, and not at all below ten.
     """
-    spread = _sweep(lambda part: _spread(sample, auxiliaries, part), sample, auxiliaries)
+    spread = cheaply(partial(_spread, sample, auxiliaries), lambda s: s.gram, len(totals) > NARROW)
     variance = np.diagonal(spread.gram)
     support = variance**2 / np.maximum(spread.fourth_powers, np.finfo(float).tiny)
     used = np.flatnonzero(support >= _LEAST_SUPPORT)
@@ -89,10 +92,13 @@ def _sweep(work: Callable[[slice], Sums], sample: Sample, auxiliaries: Auxiliari
     return sum_over_parts(work, len(sample), 2 * len(auxiliaries(slice(0, 1)).dense) + 8)
 
 
-def _spread(sample: Sample, auxiliaries: Auxiliaries, part: slice) -> _Spread:
-    values, noise = auxiliaries(part), sample.noise[part]
-    fourth_powers = values.squared().squared().total(noise**2)
-    return _Spread(values.total(sample.weight[part]), values.gram(noise), fourth_powers)
+def _spread(sample: Sample, auxiliaries: Auxiliaries, precision: Precision) -> _Spread:
+    def of_part(part: slice) -> _Spread:
+        values, noise = auxiliaries(part), sample.noise[part]
+        gram, fourth_powers = values.gram(noise, precision), values.fourth_powers().total(noise**2)
+        return _Spread(values.total(sample.weight[part]), gram, fourth_powers)
+
+    return _sweep(of_part, sample, auxiliaries)
 
 
 def _dual(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from streamsim.arrays import Floats
+from streamsim.arrays import Floats, resized
 from streamsim.block import Block
 from streamsim.sampling.top import Top
 
@@ -53,10 +53,8 @@ class GrowingSample:
 
     def append(self, more: Sample) -> None:
         for name, values in (more.rows.arrays() | {"w": more.weight, "noise": more.noise}).items():
-            held = self._arrays[name] = np.require(
-                self._arrays.get(name, values[:0].copy()), None, ("C", "O", "W")
-            )
-            held.resize((len(held) + len(values), *values.shape[1:]), refcheck=False)
+            held = self._arrays.get(name, values[:0].copy())
+            held = self._arrays[name] = resized(held, len(held) + len(values))
             held[len(held) - len(values) :] = values
         self.draws += more.draws
 
@@ -73,8 +71,8 @@ def block_from(columns: Mapping[str, np.ndarray]) -> Block:
     return Block(**{name: columns[name] for name in names})  # type: ignore[arg-type]
 
 
-def priority_sample(top: Top) -> Sample:
+def priority_sample(top: Top, pop: bool = False) -> Sample:
     """Of the largest score/U, with τ the next largest, a row is in with chance min(1, score/τ)."""
-    columns = top.rows()
+    columns = top.pop_rows() if pop else top.rows()
     score = columns.get("score", np.ones(len(columns["key"])))
     return Sample.included_with(block_from(columns), score / np.maximum(score, top.cutoff))

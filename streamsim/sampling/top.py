@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.arrays import Floats
+from streamsim.arrays import Floats, Ints, resized
 
 Columns = Mapping[str, np.ndarray]
 
 # Spare slots, as a share of `size`. They make the cost of finding a new cutoff constant per row.
 _SLACK = 0.25
+_MOVED_ROWS = 1024
 
 
 class Top:
@@ -53,11 +54,28 @@ class Top:
 
     def rows(self) -> dict[str, np.ndarray]:
         """A copy of the kept rows in order of `row`, with their `key`. Settles `cutoff`."""
+        kept = self._kept()
+        return {name: column[kept] for name, column in self._slots.items()}
+
+    def pop_rows(self) -> dict[str, np.ndarray]:
+        """`rows`, leaving none behind. Slots that were filled in order need no second copy."""
+        kept, slots = self._kept(), self._slots
+        self.clear()
+        if (np.diff(kept) < 0).any():
+            return {name: column[kept] for name, column in slots.items()}
+        for name, column in slots.items():
+            column = np.require(column, None, "W")
+            for start in range(0, len(kept), _MOVED_ROWS):
+                moved = kept[start : start + _MOVED_ROWS]
+                if moved[-1] >= start + len(moved):
+                    column[start : start + len(moved)] = column[moved]
+            slots[name] = resized(column, len(kept))
+        return slots
+
+    def _kept(self) -> Ints:
         self._raise_cutoff(np.empty(0))
         kept = np.flatnonzero(self._slots["key"] > self.cutoff)
-        if len(kept):
-            kept = kept[np.argsort(self._slots["row"][kept], kind="stable")]
-        return {name: column[kept] for name, column in self._slots.items()}
+        return kept[np.argsort(self._slots["row"][kept], kind="stable")] if len(kept) else kept
 
     def __getstate__(self) -> dict[str, Any]:
         """Only the kept rows travel between machines."""
@@ -72,8 +90,9 @@ class Top:
         self._free = np.flatnonzero(self._slots["key"] <= self.cutoff)
 
     def _grow(self, wanted: int, columns: Columns) -> None:
-        held = len(self._slots["key"])
-        capacity = min(4 * held + wanted, self.size + int(_SLACK * self.size) + 1)
+        held, most = len(self._slots["key"]), self.size + int(_SLACK * self.size) + 1
+        # Slots cost no memory until they are filled, so the last step is a long one.
+        capacity = 4 * held + wanted if 4 * held + wanted < most // 8 else max(most, held)
         if capacity == held and len(self._slots) > 1:
             return
         for name, column in {**columns, "key": self._slots["key"]}.items():

@@ -1,11 +1,11 @@
 """The two parts of a fit's variance, from the influence of its sample's rows."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from streamsim.arrays import Floats
+from streamsim.precision import Precision
 from streamsim.rowmatrix import cross_products, sum_over_parts
 from streamsim.sampling.calibration import Calibration
 from streamsim.sampling.sample import Sample
@@ -17,13 +17,25 @@ _LARGEST_LEVERAGE = 0.9
 class Influence(NamedTuple):
     """H⁻¹g, a column for each row."""
 
-    values: Floats
+    values: np.ndarray
     shrinkage: Floats | float
     """The share of each row's residual that is left once the fit has bent toward it."""
 
     def sandwich(self, weight: Floats | float = 1.0) -> Floats:
-        rooted = self.values * (np.sqrt(weight) / self.shrinkage)
-        return cross_products(rooted)
+        factor = np.asarray(np.sqrt(weight) / self.shrinkage, self.values.dtype)
+        return cross_products(self.values * factor)
+
+
+class Influences(Protocol):
+    """Of any part of a sample's rows."""
+
+    @property
+    def whitener(self) -> Floats:
+        """Turns gradients into influences."""
+
+    def gradients(self, part: slice, precision: Precision) -> np.ndarray: ...
+
+    def of(self, part: slice, precision: Precision) -> Influence: ...
 
 
 class Variance(NamedTuple):
@@ -33,40 +45,32 @@ class Variance(NamedTuple):
     """What the draw adds."""
 
 
-class _FirstSweep(NamedTuple):
-    full: Floats
-    cross: Floats
-
-
 class _Sum(NamedTuple):
     matrix: Floats
 
 
 def variance(
-    sample: Sample,
-    influence: Callable[[slice], Influence],
-    calibration: Calibration | None,
-    parameters: int,
+    sample: Sample, influences: Influences, calibration: Calibration | None, precision: Precision
 ) -> Variance:
     """Calibration removes the part of the influence that the auxiliaries explain."""
+    width = 2 * len(influences.whitener)
+    if calibration is not None:
 
-    def first(part: slice) -> _FirstSweep:
-        rows, noise = influence(part), sample.noise[part]
-        if calibration is None:
-            return _FirstSweep(rows.sandwich(sample.weight[part]), rows.sandwich(noise))
-        cross = rows.values @ calibration.auxiliaries(part).scaled(noise).full().T
-        return _FirstSweep(rows.sandwich(sample.weight[part]), cross)
+        def cross(part: slice) -> _Sum:
+            weighted = calibration.auxiliaries(part).full(sample.noise[part], precision)
+            return _Sum((influences.gradients(part, precision) @ weighted.T).astype(float))
 
-    full, cross = sum_over_parts(first, len(sample), 2 * parameters)
-    if calibration is None:
-        return Variance(full, cross)
-    slopes = cross @ calibration.whitener.T
+        total = sum_over_parts(cross, len(sample), width).matrix
+        slopes = (influences.whitener @ total @ calibration.whitener.T).astype(precision)
+        whitener = calibration.whitener.astype(precision)
 
-    def second(part: slice) -> _Sum:
-        noise = sample.noise[part]
-        white = calibration.whitener @ calibration.auxiliaries(part).full()
-        leverage = np.minimum(noise * np.einsum("ji,ji->i", white, white), _LARGEST_LEVERAGE)
-        unexplained = influence(part).values - slopes @ white
-        return _Sum(Influence(unexplained, 1 - leverage).sandwich(noise))
+    def of_part(part: slice) -> Variance:
+        rows, noise = influences.of(part, precision), sample.noise[part]
+        full = rows.sandwich(sample.weight[part])
+        if calibration is not None:
+            white = whitener @ calibration.auxiliaries(part).full(None, precision)
+            leverage = np.minimum(noise * np.einsum("ji,ji->i", white, white), _LARGEST_LEVERAGE)
+            rows = Influence(rows.values - slopes @ white, 1 - leverage)
+        return Variance(full, rows.sandwich(noise))
 
-    return Variance(full, sum_over_parts(second, len(sample), 2 * parameters).matrix)
+    return sum_over_parts(of_part, len(sample), width)

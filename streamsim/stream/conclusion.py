@@ -46,7 +46,7 @@ def gather_evidence(state: StreamState, model: Model, schema: Schema, tally: Tal
     if is_whole or not model.method.calibrate:
         return evidence
     member, fit = state.sample.rows()["stretch"], None
-    counted = (member >= 0) * (1.0 if drawn.rows.weight is None else drawn.rows.weight)
+    counted = (member >= 0) * drawn.rows.weights()
     for _ in range(_CALIBRATIONS):
         fit = model.guide(evidence.sample.weighted(), fit).fit
         evidence = Evidence(drawn, table, tally, fit)  # frees the earlier auxiliaries

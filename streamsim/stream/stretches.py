@@ -49,7 +49,7 @@ def stretch_auxiliaries(
 
     `member` is each row's stretch. `seen` is the rows again, coded as `schema` says.
     """
-    own_weight = np.ones(len(sample)) if sample.rows.weight is None else sample.rows.weight
+    own_weight = sample.rows.weights()
     values, totals = np.zeros((len(fit.parameters), len(sample))), np.zeros(len(fit.parameters))
     for number, stretch in enumerate(stretches):
         own = np.flatnonzero(member == number)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -51,7 +53,12 @@ def test_subsampling_variance_is_that_of_repeated_draws():
         _, tilted, calibration = calibrated(seed)
         y = tilted.rows.y
         totals.append(tilted.weight @ y)
-        found = variance(tilted, lambda part, y=y: Influence(y[None, part], 1.0), calibration, 1)
+        influences = SimpleNamespace(
+            whitener=np.eye(1),
+            gradients=lambda part, _, y=y: y[None, part],
+            of=lambda part, _, y=y: Influence(y[None, part], 1.0),
+        )
+        found = variance(tilted, influences, calibration, np.float64)
         estimated.append(found.subsampling[0, 0])
     assert np.mean(estimated) == pytest.approx(
         np.mean((np.array(totals) - TARGET.sum()) ** 2), rel=0.2

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamsim.compiled.kernel import kernel
-from streamsim.compiled.signature import Bytes, IntVector
 from streamsim.compiled.primitives import copy, read_at
+from streamsim.compiled.signature import Bytes, IntVector
 
 MODULUS = 2**16 - 1
 # Items at a time: few enough to stay in the cache, and to keep the sums within 64 bits.
