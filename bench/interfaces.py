@@ -49,7 +49,7 @@ def passes(folder: Path) -> None:
                     "exact": _fit(path, model, "--exact"),
                     "numpy": peer("numpy_cross_products", model, path),
                 }
-            runs = race(commands)
+            runs = race(commands, warm=path)
             read, rounds = runs["read"].seconds(), runs["one"].output["rounds"]
             one, two = (runs[name].seconds("score") / rounds for name in ("one", "two"))
             rows += [
@@ -95,12 +95,12 @@ def memory(folder: Path) -> None:
         for count in (10**7, 10**8):
             with simulated_file(folder, design, count) as path:
                 options = [[], ["--draw", "priority"], ["--memory", "150MB"]]
-                runs = [run(_fit(path, model, *more)) for more in options]
+                runs = race({str(more): _fit(path, model, *more) for more in options}, warm=path)
             rows.append(
                 [
                     model,
                     f"{count:,}",
-                    *(f"{one.megabytes:.0f} MB, {one.wall:.2f} s" for one in runs),
+                    *(f"{one.megabytes:.0f} MB, {one.wall:.2f} s" for one in runs.values()),
                 ]
             )
     publish(
@@ -136,7 +136,7 @@ def layouts(folder: Path) -> None:
         os.sync()
         read = _READ_ALL.format(path=str(path))
         category = ["--categorical", "site"] * ("category" in name)
-        runs = race({"fit": _fit(path, "logistic", "-y", "y", *category), "read": script(read)})
+        runs = race({"fit": _fit(path, "logistic", "-y", "y", *category), "read": script(read)}, warm=path)
         fit = runs["fit"]
         rows.append(
             [
@@ -201,7 +201,7 @@ def commands(folder: Path) -> None:
                     f"import streamsim; streamsim.fit({str(path)!r}, model={name!r}, seed=1)"
                 ),
             }
-            runs = race(jobs)
+            runs = race(jobs, warm=path)
         rows.append(
             line(
                 f"{name}: `predict`, beyond start-up",

@@ -14,7 +14,7 @@ from streamsim.simulation import DESIGNS
 from . import interfaces
 from .distance import Yardstick
 from .pages import DOCS, figure, publish, table
-from .processes import Run, ours, peer, race
+from .processes import Run, ours, peer, prepare, race
 from .tables import Table, simulated_file
 
 LIBRARIES = {
@@ -127,6 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     parser.add_argument("--scratch", type=Path, help="a folder with 12 GB free, on a real disk")
     arguments = parser.parse_args()
+    prepare()
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
         for name in arguments.only:
             sections[name](Path(scratch))
