@@ -136,7 +136,9 @@ def layouts(folder: Path) -> None:
         os.sync()
         read = _READ_ALL.format(path=str(path))
         category = ["--categorical", "site"] * ("category" in name)
-        runs = race({"fit": _fit(path, "logistic", "-y", "y", *category), "read": script(read)}, warm=path)
+        runs = race(
+            {"fit": _fit(path, "logistic", "-y", "y", *category), "read": script(read)}, warm=path
+        )
         fit = runs["fit"]
         rows.append(
             [

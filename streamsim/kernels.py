@@ -1,39 +1,55 @@
 """Sums of products over rows: of a few dense features, and of a band."""
 
+import math
+
 import numpy as np
 
 from streamsim.arrays import Floats
 from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.primitives import DOUBLES, get, put
 from streamsim.compiled.signature import IntVector, Matrix, SingleMatrix, Vector
 
 NARROW = 40
 """Up to this many features, the loop below beats BLAS; at a dozen, by more than twice."""
-_CACHED_ROWS = 512
+TILE = 128
+"""Rows that a kernel works on at a time, so that they stay in the first-level cache."""
 
 
 @step
-def add_cross_products(z: Floats, start: int, stop: int, out: Floats) -> None:
-    """Adds to the lower half of `out`, which has two spare rows and columns, 3 × 3 at a time."""
-    last = len(z) - 1
-    for j in range(0, last + 1, 3):
-        a, b, c = z[j, start:stop], z[min(j + 1, last), start:stop], z[min(j + 2, last), start:stop]
+def add_cross_products(tile: Floats, out: Floats) -> None:
+    """Adds to the lanes of the lower half of `out`, 3 × 3 at a time. See `CrossProducts`."""
+    for j in range(0, len(tile), 3):
         for k in range(0, j + 1, 3):
-            p, q = z[k, start:stop], z[min(k + 1, last), start:stop]
-            r = z[min(k + 2, last), start:stop]
-            ap = aq = ar = bp = bq = br = cp = cq = cr = 0.0
-            for i in range(stop - start):
-                ap, aq, ar = ap + a[i] * p[i], aq + a[i] * q[i], ar + a[i] * r[i]
-                bp, bq, br = bp + b[i] * p[i], bq + b[i] * q[i], br + b[i] * r[i]
-                cp, cq, cr = cp + c[i] * p[i], cq + c[i] * q[i], cr + c[i] * r[i]
-            sums = (ap, aq, ar, bp, bq, br, cp, cq, cr)
-            for at in range(9):
-                out[j + at // 3, k + at % 3] += sums[at]
+            m, n, o = k * DOUBLES, (k + 1) * DOUBLES, (k + 2) * DOUBLES
+            ap, aq, ar = get(out, j, m), get(out, j, n), get(out, j, o)
+            bp, bq, br = get(out, j + 1, m), get(out, j + 1, n), get(out, j + 1, o)
+            cp, cq, cr = get(out, j + 2, m), get(out, j + 2, n), get(out, j + 2, o)
+            for i in range(0, TILE, DOUBLES):
+                a, b, c = get(tile, j, i), get(tile, j + 1, i), get(tile, j + 2, i)
+                p, q, r = get(tile, k, i), get(tile, k + 1, i), get(tile, k + 2, i)
+                ap, aq, ar = ap + a * p, aq + a * q, ar + a * r
+                bp, bq, br = bp + b * p, bq + b * q, br + b * r
+                cp, cq, cr = cp + c * p, cq + c * q, cr + c * r
+            for row, sums in enumerate(((ap, aq, ar), (bp, bq, br), (cp, cq, cr))):
+                put(out, j + row, m, sums[0])
+                put(out, j + row, n, sums[1])
+                put(out, j + row, o, sums[2])
 
 
 @kernel
-def cross_products(z: Matrix, out: Matrix) -> None:
-    for start in range(0, z.shape[1], _CACHED_ROWS):
-        add_cross_products(z, start, min(start + _CACHED_ROWS, z.shape[1]), out)
+def cross_products(z: Matrix, weight: Vector, tile: Matrix, out: Matrix) -> None:
+    """`weight` may be empty."""
+    for start in range(0, z.shape[1], TILE):
+        count, root = min(TILE, z.shape[1] - start), tile[len(tile) - 1]
+        root[:] = 1.0
+        for i in range(count if len(weight) else 0):
+            root[i] = math.sqrt(weight[np.uint64(start + i)])
+        for j in range(len(z)):
+            for i in range(0, count - DOUBLES + 1, DOUBLES):
+                put(tile, j, i, get(z, j, start + i) * get(tile, len(tile) - 1, i))
+            for i in range(count - count % DOUBLES, TILE):
+                tile[j, i] = z[j, start + i] * root[i] if i < count else 0.0
+        add_cross_products(tile[:-1], out)
 
 
 @kernel
@@ -72,10 +88,11 @@ def add_band_cross(
 
 
 @kernel
-def add_band_gram(first: IntVector, values: Matrix, out: Matrix) -> None:
+def add_band_gram(first: IntVector, values: Matrix, weighted: Matrix, out: Matrix) -> None:
     for i in range(len(first)):
         at = first[i]
         row = (values[0, i], values[1, i], values[2, i], values[3, i])
         for d in range(4):
+            factor = weighted[d, i]
             for e in range(4):
-                out[np.uint64(at + d), np.uint64(at + e)] += row[d] * row[e]
+                out[np.uint64(at + d), np.uint64(at + e)] += factor * row[e]

@@ -7,14 +7,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from streamsim import kernels
-from streamsim.arrays import Floats, Ints
+from streamsim.arrays import Floats, Ints, aligned_zeros
+from streamsim.compiled.primitives import DOUBLES
 from streamsim.precision import Precision
 from streamsim.threads import map_in_order
 
 Sums = TypeVar("Sums", bound=tuple)
 
 # Small enough that a part's temporaries stay in cache, large enough to amortise Python.
-_PART_VALUES = 200_000
+_PART_VALUES = 400_000
 _LEAST_PART_ROWS = 1024
 _TURNED_ROWS = 32
 
@@ -89,16 +90,16 @@ class RowMatrix:
         """Σ weight·aaᵀ, for weights that are not negative."""
         if precision is np.float32:
             return cross_products(self.full(None if weight is None else np.sqrt(weight), precision))
-        rooted = self if weight is None else self.scaled(np.sqrt(weight))
-        dense, band = rooted.dense, rooted.band
-        if not band:
-            return cross_products(dense)
-        count = len(dense)
+        if not self.band:
+            return cross_products(self.dense, weight)
+        count, band = len(self.dense), self.band
+        weighted = band if weight is None else band._replace(values=band.values * weight)
         gram = np.zeros((self.width, self.width))
-        gram[:count, :count] = cross_products(dense)
-        gram[:count, count:] = band_cross(band, dense)
-        gram[count:, :count] = gram[:count, count:].T
-        kernels.add_band_gram(band.first + count, band.values, gram)
+        if count:
+            gram[:count, :count] = cross_products(self.dense, weight)
+            gram[:count, count:] = band_cross(weighted, self.dense)
+            gram[count:, :count] = gram[:count, count:].T
+        kernels.add_band_gram(band.first + count, band.values, weighted.values, gram)
         return gram
 
     def full(self, factor: Floats | None = None, precision: Precision = np.float64) -> np.ndarray:
@@ -127,16 +128,31 @@ def band_cross(band: Band, dense: Floats) -> Floats:
     return cross.T[: len(dense)]
 
 
-def cross_products(dense: np.ndarray) -> Floats:
-    """dense @ dense.T."""
+def cross_products(dense: np.ndarray, weight: Floats | None = None) -> Floats:
+    """Σ weight·aaᵀ over the columns a, in the precision of `dense`."""
     if len(dense) > kernels.NARROW or dense.dtype == np.float32:
-        return (dense @ dense.T).astype(float, copy=False)
-    lower = np.zeros((len(dense) + 2,) * 2)
-    kernels.cross_products(np.ascontiguousarray(dense), lower)
-    return mirrored(lower)
+        rooted = dense if weight is None else dense * np.sqrt(weight).astype(dense.dtype)
+        return (rooted @ rooted.T).astype(float, copy=False)
+    sums = CrossProducts.of(len(dense))
+    weight = np.empty(0) if weight is None else weight
+    kernels.cross_products(np.ascontiguousarray(dense), weight, sums.tile, sums.lanes)
+    return sums.matrix()
 
 
-def mirrored(padded_lower: Floats) -> Floats:
-    """The symmetric matrix that the cross-product kernels leave the lower half of."""
-    lower = padded_lower[:-2, :-2]
-    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+class CrossProducts(NamedTuple):
+    """What the cross-product kernels work in: whole threes of features, and a spare tile row."""
+
+    width: int
+    tile: Floats
+    lanes: Floats
+
+    @staticmethod
+    def of(width: int) -> "CrossProducts":
+        padded = width + -width % 3
+        tile = aligned_zeros((padded + 1, kernels.TILE))
+        return CrossProducts(width, tile, aligned_zeros((padded, padded * DOUBLES)))
+
+    def matrix(self) -> Floats:
+        lower = (self.lanes.reshape(-1, DOUBLES) @ np.ones(DOUBLES)).reshape(2 * [len(self.lanes)])
+        lower = lower[: self.width, : self.width]
+        return np.where(np.tri(self.width, dtype=bool), lower, lower.T)

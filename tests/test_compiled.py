@@ -71,3 +71,13 @@ def test_a_cached_fit_imports_neither_numba_nor_scipy(simulate, write_xy):
 def test_an_array_of_the_wrong_kind_never_reaches_the_machine_code(out):
     with pytest.raises(TypeError, match="fill_rows_below"):
         kernels.fill_rows_below(np.uint64(1), 0, 1.0, out)
+
+
+def test_plain_python_gives_the_machine_codes_answer(simulate, write_xy):
+    path = write_xy(*simulate("logistic", 3000, columns=3)[:2])
+    options = {"model": "logistic", "pilot": 300, "size": 400, "seed": 1}
+    code = f"import streamsim; fit = streamsim.fit({str(path)!r}, **{options});"
+    code += "print(*fit.coef, *fit.se)"
+    plain = subprocess.check_output([sys.executable, "-c", code], env={"NUMBA_DISABLE_JIT": "1"})
+    fit = streamsim.fit(path, **options)
+    assert list(map(float, plain.split())) == pytest.approx([*fit.coef, *fit.se], rel=1e-5)

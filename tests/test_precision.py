@@ -30,7 +30,9 @@ def test_singles_change_no_answer(simulate, monkeypatch, change, model, unit):
     if change:
         change(x)
     seen, products = set(), rowmatrix.cross_products
-    monkeypatch.setattr(rowmatrix, "cross_products", lambda z: seen.add(z.dtype) or products(z))
+    monkeypatch.setattr(
+        rowmatrix, "cross_products", lambda z, *w: seen.add(z.dtype) or products(z, *w)
+    )
     options = {"model": model, "pilot": 4000, "size": 6000, "seed": 1}
     fit = streamsim.fit(x, y * unit, **options)
     assert np.dtype(np.float32) in seen

@@ -21,6 +21,8 @@ class Linearised(NamedTuple):
     predictor: Floats
     """The mean on the link's scale; `jacobian` is its derivative in the parameters."""
     mean: Floats
+    y: Floats
+    """As the family counts it."""
     residual: Floats
     variance: Floats
 
@@ -131,9 +133,8 @@ class Fit(ABC):
         jacobian, predictor = self.jacobian(rows.x)
         if rows.offset is not None:
             predictor += rows.offset
-        mean = self.family.mean(predictor)
-        residual = self.family.encode(rows.y) - mean
-        return Linearised(jacobian, predictor, mean, residual, self.family.variance(mean))
+        mean, y = self.family.mean(predictor), self.family.encode(rows.y)
+        return Linearised(jacobian, predictor, mean, y, y - mean, self.family.variance(mean))
 
     def deviance(self, rows: Block) -> float:
         predictor = self.predictor(rows.x) + (0.0 if rows.offset is None else rows.offset)
@@ -149,15 +150,14 @@ class Fit(ABC):
         return sum_over_parts(of_part, len(rows), len(self.slopes) + 8)
 
     def _terms(self, rows: Block, curved: bool, precision: Precision) -> Terms:
-        at, y = self.linearise(rows), self.family.encode(rows.y)
-        weight = rows.weights()
+        at, weight = self.linearise(rows), rows.weights()
         weighted_residual = weight * at.residual
         return Terms(
             rows=len(rows),
             weight=weight.sum(),
-            deviance=float(weight @ self.family.deviance(y, at.predictor, at.mean)),
+            deviance=float(weight @ self.family.deviance(at.y, at.predictor, at.mean)),
             squares=float(weighted_residual @ at.residual),
-            rounding=float((weight * y) @ y),
+            rounding=float((weight * at.y) @ at.y),
             variance=float(weight @ at.variance),
             pearson=float(weighted_residual @ (at.residual / np.maximum(at.variance, 1e-100))),
             gradient=at.jacobian.total(weighted_residual),

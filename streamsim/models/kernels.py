@@ -12,13 +12,11 @@ from streamsim.compiled.signature import (
     StridedMatrix,
     Vector,
 )
-from streamsim.kernels import add_cross_products
+from streamsim.kernels import TILE, add_cross_products
 
 IDENTITY, LOGIT, LOG = range(3)
 LARGEST_PREDICTOR = 100.0
 """Linear predictors are clipped here before exp, so that sums of squares stay finite."""
-TILE = 128
-"""Rows that are transposed at a time, so that they stay in the first-level cache."""
 
 
 @step
@@ -56,14 +54,17 @@ def load_rows(
 def add_moments(
     x: StridedMatrix, y: Vector, origin: Vector, ones: Vector, tile: Matrix, out: Matrix
 ) -> None:
-    """The cross-products of (x − origin, y − origin, 1). `tile` must start as ones."""
+    """The cross-products of (x − origin, y − origin, 1)."""
     columns = x.shape[1]
+    tile[columns + 1] = 1.0
     for start in range(0, len(x), TILE):
         count, response = min(TILE, len(x) - start), y[start:]
         load_rows(x, start, count, origin, ones, tile, 0)
         for i in range(count):
             tile[columns, i] = response[i] - origin[columns]
-        add_cross_products(tile, 0, count, out)
+        if count < TILE:
+            tile[:, count:] = 0.0
+        add_cross_products(tile[:-1], out)
 
 
 @kernel

@@ -10,7 +10,7 @@ from streamsim.block import Block
 from streamsim.kernels import NARROW
 from streamsim.models import kernels
 from streamsim.precision import Precision
-from streamsim.rowmatrix import RowMatrix, mirrored, parts
+from streamsim.rowmatrix import CrossProducts, RowMatrix, parts
 from streamsim.threads import map_in_order
 
 # A column is a combination of earlier ones if they leave less than this share of its variance.
@@ -99,16 +99,9 @@ def _moments(block: Block, precision: Precision) -> Moments:
     ones, width = np.ones(len(origin)), len(origin) + 1
     with np.errstate(invalid="ignore", over="ignore"):
         if _is_plain(block):
-            lower = np.zeros((width + 2, width + 2))
-            kernels.add_moments(
-                block.x,
-                np.ascontiguousarray(y),
-                origin,
-                ones,
-                np.ones((width, kernels.TILE)),
-                lower,
-            )
-            gram = mirrored(lower)
+            sums, y = CrossProducts.of(width), np.ascontiguousarray(y)
+            kernels.add_moments(block.x, y, origin, ones, sums.tile, sums.lanes)
+            gram = sums.matrix()
         else:
             z = np.empty((width, len(block)))
             kernels.standardise(block.x, origin, ones, z)
@@ -118,9 +111,9 @@ def _moments(block: Block, precision: Precision) -> Moments:
                 z[:-1] -= shift[:, None]
                 origin += shift
             gram = RowMatrix(z).gram(block.weight, precision)
-        weight, sums = gram[-1, -1], gram[-1, :-1]
-        cross = gram[:-1, :-1] - np.outer(sums, sums / weight)
-        return Moments(len(block), float(weight), origin + sums / weight, cross)
+        weight, totals = gram[-1, -1], gram[-1, :-1]
+        cross = gram[:-1, :-1] - np.outer(totals, totals / weight)
+        return Moments(len(block), float(weight), origin + totals / weight, cross)
 
 
 def _is_plain(block: Block) -> bool:

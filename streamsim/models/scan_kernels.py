@@ -22,7 +22,8 @@ from streamsim.compiled.signature import (
     StridedMatrix,
     Vector,
 )
-from streamsim.models.kernels import LARGEST_PREDICTOR, LOG, LOGIT, TILE, load_rows, locate
+from streamsim.kernels import TILE
+from streamsim.models.kernels import LARGEST_PREDICTOR, LOG, LOGIT, load_rows, locate
 
 Singles = NDArray[np.float32]
 

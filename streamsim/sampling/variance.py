@@ -21,9 +21,10 @@ class Influence(NamedTuple):
     shrinkage: Floats | float
     """The share of each row's residual that is left once the fit has bent toward it."""
 
-    def sandwich(self, weight: Floats | float = 1.0) -> Floats:
-        factor = np.asarray(np.sqrt(weight) / self.shrinkage, self.values.dtype)
-        return cross_products(self.values * factor)
+    def sandwich(self, weight: Floats | None = None) -> Floats:
+        if np.ndim(self.shrinkage):
+            weight = (1.0 if weight is None else weight) / np.square(self.shrinkage)
+        return cross_products(self.values, weight)
 
 
 class Influences(Protocol):

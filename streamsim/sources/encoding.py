@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from streamsim.arrays import Bools, Floats, Ints
 from streamsim.block import Block
@@ -18,25 +19,34 @@ _FLOAT = np.dtype(np.float64)
 
 @dataclass
 class _Stretch:
-    """Evenly spaced columns of one matrix that need no decoding, so one slice holds them."""
+    """Evenly spaced columns of a matrix, or fields of a record, so that one view holds them."""
 
     first: Column
-    start: int
     width: int = 1
     step: int = 1
+    """In columns, or in a record's bytes."""
 
     def extend(self, column: Column) -> bool:
         """Take the column in if it continues the stretch."""
-        same = column.store is self.first.store and column.fields == self.first.fields
-        gap = (column.index or 0) - (self.start + self.step * (self.width - 1))
-        if not same or gap < 1 or (self.width > 1 and gap != self.step):
+        (holder, start), (other, at) = _place(self.first), _place(column)
+        gap = at - (start + self.step * (self.width - 1))
+        if holder != other or gap < 1 or (self.width > 1 and gap != self.step):
             return False
         self.width, self.step = self.width + 1, gap
         return True
 
     def view(self, reading: Reading) -> np.ndarray:
-        matrix = self.first.within(reading.stored(self.first.store))
-        return matrix[:, self.start : self.start + self.step * self.width : self.step]
+        held, start = self.first.within(reading.stored(self.first.store)), self.first.index
+        if start is None:
+            return as_strided(held, (len(held), self.width), (held.strides[0], self.step))
+        return held[:, start : start + self.step * self.width : self.step]
+
+
+def _place(column: Column) -> tuple[object, int]:
+    """What the columns of one stretch share, and where this one lies in it."""
+    if column.slot:
+        return (column.store, column.slot[0].str), column.slot[1]
+    return (column.store, column.fields), column.index or 0
 
 
 class Encoder:
@@ -47,11 +57,12 @@ class Encoder:
         """Both lists begin each entry with its first column in a block's `x`."""
         at, stretch = 0, None
         for column, term in zip(roles.terms, schema.terms, strict=True):
-            if column.index is None or column.decode or term.levels is not None or schema.missing:
+            is_placed = column.index is not None or column.slot
+            if not is_placed or column.decode or term.levels is not None or schema.missing:
                 self._singles.append((at, column, term))
                 stretch = None
             elif stretch is None or not stretch.extend(column):
-                stretch = _Stretch(column, column.index)
+                stretch = _Stretch(column)
                 self._stretches.append((at, stretch))
             at += 1 if term.levels is None else len(term.columns)
         self._width = at
@@ -90,11 +101,11 @@ class Encoder:
     def _x(self, reading: Reading) -> Floats:
         views = [(at, stretch.view(reading)) for at, stretch in self._stretches]
         by_rows = False
-        if views and not self._singles:
-            view = views[0][1]
-            if len(views) == 1 and view.dtype == _FLOAT and view.flags.aligned:
+        for _, view in views:
+            if view.shape[1] == self._width and view.dtype == _FLOAT and view.flags.aligned:
                 return view
-            by_rows = abs(view.strides[0]) > abs(view.strides[1])
+            # Copying is fastest in the order that most of the columns lie in.
+            by_rows |= 2 * view.shape[1] > self._width and view.strides[0] > abs(view.strides[1])
         shape = (reading.count, self._width)
         x = reading.workspace.buffer("x", shape, _FLOAT, "C" if by_rows else "F")
         for at, view in views:

@@ -31,6 +31,8 @@ class Column:
     """Why the column is unreadable, or is no predictor unless it is named."""
     path: str | None = None
     """The dataset that holds this column alone."""
+    slot: tuple[np.dtype, int] | None = None
+    """A plain field's type, and its first byte in the record."""
 
     def within(self, stored: np.ndarray) -> np.ndarray:
         """The vector or matrix that holds this column, out of what its store read."""
@@ -99,9 +101,13 @@ def matrix_columns(
 def record_columns(store: Store, dtype: np.dtype, way: tuple[str, ...] = ()) -> Iterator[Column]:
     """A nested field is called outer.inner, and the items of an array field name_0, name_1, …"""
     name = ".".join(way)
-    if dtype.names:
+    if dtype.names and dtype.fields:
         for inner in dtype.names:
-            yield from record_columns(store, dtype[inner], (*way, inner))
+            field, offset, *_ = dtype.fields[inner]
+            for column in record_columns(store, field, (*way, inner)):
+                if not (way or field.names or field.ndim or dtype.hasobject):
+                    column.slot = field, offset
+                yield column
     elif dtype.ndim == 1 and dtype.shape[0] <= MAX_TABLE_COLUMNS:
         for at in range(dtype.shape[0]):
             yield typed_column(f"{name}_{at}", store, dtype.base, fields=way, index=at)

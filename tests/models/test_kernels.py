@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from streamsim.block import Block
 from streamsim.models.catalogue import make_model
-from streamsim.models.moments import Moments
+from streamsim.models.moments import Moments, Scaling
 from streamsim.models.scoring import Scorer, auxiliaries, make_scorer, scoring_metric
 from streamsim.options import Method
 from streamsim.sources.schema import Schema, Term
@@ -112,3 +112,16 @@ def test_moments_merge_and_keep_the_digits_of_large_values():
     twin = np.cov(np.column_stack([x - x[0], rows.y]).T, aweights=rows.weight, ddof=0)
     assert_allclose(moments.cross / moments.weight, twin, atol=1e-7)
     assert list(moments.independent) == [True, False, True]
+
+
+@pytest.mark.parametrize("columns", [1, 2, 5, 12])
+@pytest.mark.parametrize("rows", [1, 7, 8, 129, 1000])
+def test_rows_are_transposed_from_any_strides(rows, columns):
+    random = np.random.default_rng(rows)
+    big = random.normal(size=(2 * rows, 2 * columns))
+    scaling = Scaling.of(random.normal(size=columns), random.uniform(1, 2, columns))
+    for whole in (big, np.asfortranarray(big)):
+        for x in (whole[:rows, :columns], whole[::2, ::2], whole[::-2, columns:]):
+            assert_allclose(scaling.apply(x).T, (x - scaling.centre) / scaling.scale)
+            moments = Moments.of(Block(np.arange(rows), x, np.ones(rows)))
+            assert_allclose(moments.cross[:-1, :-1], rows * np.cov(x.T, ddof=0), atol=1e-9)

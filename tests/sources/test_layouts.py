@@ -52,6 +52,20 @@ def test_datasets_from_several_groups(xy, write, read):
     assert_array_equal(read(path, schema=schema)[0].x, block.x)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_any_fields_of_any_record_read_as_their_own_values(seed, write, read):
+    random = np.random.default_rng(seed)
+    kinds = np.repeat(random.choice(["f8", "f8", ">f8", "f4", "i1"], 3), 4)
+    fields = [(f"f{j}", kind) for j, kind in enumerate(kinds)]
+    records = np.zeros(50, np.dtype([*fields, ("y", "f8")], align=bool(seed % 2)))
+    for name in records.dtype.names:
+        records[name] = random.integers(-100, 100, 50)
+    names = [name for name, _ in fields][:: [1, 2, -1][seed % 3]][: 2 + seed]
+    block, schema = read(write({"t": records}), x=names)
+    assert sorted(schema.columns) == sorted(names)
+    assert_array_equal(block.x, np.column_stack([records[name] for name in schema.columns]))
+
+
 def test_records(write, read, opened):
     colour = h5py.enum_dtype({"red": 7, "blue": -2}, "i1")
     fields = [
