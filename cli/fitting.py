@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 NOT_CONVERGED = 3
 # The interpreter, NumPy, h5py and the kernels' loader; --memory covers them too.
-_PROCESS_BYTES = 115 * 2**20
+_PROCESS_BYTES = 110 * 2**20
 _DEMO_ROWS, _DEMO_DESIGN = 1_000_000, "d4"
+_IMPORT_FLAGS = ("--decimal", "--delimiter", "--encoding", "--skip-rows", "--text")
 
 Labels = Annotated[
     list[Path] | None,
@@ -191,9 +192,15 @@ def _read_pipe(options: dict[str, Any], setting: "Setting") -> Any:
     given = typed(options)
     sampler = StreamSampler(**given)
     exact = given.get("keep", "").split(",")
-    for batch in read_batches("-", exact=exact, missing=given.get("missing", ())):
-        sampler.update(batch)
-        setting.progress("read", sampler.rows_seen, None)
+    try:
+        for batch in read_batches("-", exact=exact, missing=given.get("missing", ())):
+            sampler.update(batch)
+            setting.progress("read", sampler.rows_seen, None)
+    except StreamsimError as error:
+        if not any(flag in str(error) for flag in _IMPORT_FLAGS):
+            raise
+        advice = "Only import has such options, so save the text in a file and import that"
+        raise StreamsimError(f"{error}. {advice}") from None
     return sampler
 
 

@@ -193,7 +193,7 @@ def _weigh_squares(metric: Metric, rotated: Singles) -> None:
     """The norms, then the leverages, go to the two rows after the axes."""
     axes = len(metric.rotation)
     for i in range(0, TILE, SINGLES):
-        norm = leverage = spread(np.float32(0))
+        norm, leverage = spread(np.float32(0)), spread(np.float32(0))
         for k in range(axes):
             square = get(rotated, k, i) * get(rotated, k, i)
             norm += square * metric.norm_weights[k]

@@ -113,12 +113,13 @@ def _bytes_needed(source: Source, plan: Plan, method: Method) -> int:
     """The peak of our own allocations, with a margin."""
     rows, columns = source.stop - source.start, len(source.schema.columns)
     reading = source.reader_bytes(plan.block_rows) + plan.block_rows * 8 * (columns + 8)
-    fitting = min(rows * 8 * (6 * columns + 200), max(8 * MB, 6 * 8 * 1024 * columns))
+    fitting = min(rows * 8 * (6 * columns + 200), max(12 * MB, 6 * 8 * 1024 * columns))
     matrices = 8 * (columns + 50) ** 2 * (12 + 4 * plan.threads + (method.folds or 0))
     held = min(plan.whole if rows <= 2 * plan.whole else max(plan.pilot, plan.size), rows)
     sample = held * 8 * (2.5 * columns + 24)
     tiles = 2 * 8 * rows // tile_rows(rows)
-    return int(plan.threads * (reading + fitting) + matrices + max(sample, tiles))
+    working = max(reading, fitting) + min(reading, fitting) // 4  # they take turns
+    return int(plan.threads * working + matrices + max(sample, tiles))
 
 
 def _available_bytes() -> int:

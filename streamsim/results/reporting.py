@@ -7,6 +7,7 @@ import numpy as np
 
 from streamsim import __version__
 from streamsim.arrays import Floats
+from streamsim.models.ends import with_steady_ends
 from streamsim.models.families import Binomial
 from streamsim.models.fit import Fit
 from streamsim.models.index_fit import IndexFit
@@ -39,6 +40,10 @@ def report(
         "sample_rows": evidence.sample.draws,
         "distinct_rows": len(evidence.sample),
     }
+    stored, covariance = fit, sum(estimate.covariance(), np.zeros(()))
+    if isinstance(fit, IndexFit):
+        root = estimate.solution.whitener
+        stored, covariance = with_steady_ends(fit, covariance, terms.dispersion * root.T @ root)
     return Result(
         model=method.model,
         response=schema.response or "y",
@@ -66,9 +71,7 @@ def report(
         problem=estimate.solution.problem,
         options=plain(_given(selection) | _given(method)),
         version=__version__,
-        fitted=Fitted(
-            fit, sum(estimate.covariance(), np.zeros(())), schema, _points(fit, evidence.sample)
-        ),
+        fitted=Fitted(stored, covariance, schema, _points(stored, evidence.sample)),
         **defaults | estimate.facts | facts,
     )
 

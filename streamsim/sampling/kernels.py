@@ -77,7 +77,7 @@ def _binomial(trials: int, chance: float, key: np.uint64, number: int) -> int:
                 count += 1
             hits += count
         left -= batch
-        key = _bits(key, -1)
+        key = _bits(key, 2**62)
     return hits if chance <= 0.5 else trials - hits
 
 

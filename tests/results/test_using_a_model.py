@@ -134,3 +134,14 @@ def test_the_plot_shows_the_fit(shop, options):
     assert [label.get_text() for label in coefficients.get_yticklabels()] == result.columns
     assert abs(residuals.collections[0].get_offsets()[:, 1].mean()) < 0.1
     assert np.ptp(link.lines[0].get_ydata()) > 0.3
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_noise_of_the_last_rows_does_not_steer_predictions_beyond_it(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(20_000, 1))
+    y = np.sin(3 * x[:, 0]) * (x[:, 0] < 0) + x[:, 0] + 0.3 * random.normal(size=len(x))
+    fit = streamsim.fit(x, y, seed=1, lambda_=1e-10, knots=40, spacing="equal")
+    far = x.max() + 2
+    assert fit.predict([[far]])[0] == pytest.approx(far, abs=2.5)
+    assert np.square(fit.predict(x) - y).sum() == pytest.approx(fit.deviance, rel=1e-9)
