@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_REPEATS, _SLOW_SECONDS, _LIMIT_SECONDS = 3, 6.0, 120
+_REPEATS, _SLOW_SECONDS, _LIMIT_SECONDS = 5, 6.0, 120
 
 # A child's peak memory starts from its parent's, so a small launcher stands between.
 _LAUNCHER = f"""
@@ -78,7 +78,7 @@ def run(command: Sequence[str]) -> Run:
 def race(
     commands: Mapping[str, Sequence[str]], cold: Path | None = None, warm: Path | None = None
 ) -> dict[str, Run]:
-    """Each command's median run of three; a slow peer runs once."""
+    """Each command's median run of five; a slow peer runs once."""
     runs: dict[str, list[Run]] = {name: [] for name in commands}
     for _ in range(_REPEATS):
         for name, command in commands.items():

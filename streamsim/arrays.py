@@ -16,10 +16,3 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarra
     """From the start of a cache line, so that no vector that a kernel loads straddles two."""
     memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _CACHE_LINE)
-
-
-def resized(array: np.ndarray, rows: int) -> np.ndarray:
-    """In place if it can be, so no view of it may be in use. Further rows are zeros."""
-    array = np.require(array, None, ("C", "O", "W"))
-    array.resize((rows, *array.shape[1:]), refcheck=False)
-    return array

@@ -134,7 +134,7 @@ def cross_products(dense: np.ndarray, weight: Floats | None = None) -> Floats:
         rooted = dense if weight is None else dense * np.sqrt(weight).astype(dense.dtype)
         return (rooted @ rooted.T).astype(float, copy=False)
     sums = CrossProducts.of(len(dense))
-    weight = np.empty(0) if weight is None else weight
+    weight = np.empty(0) if weight is None else np.ascontiguousarray(weight, float)
     kernels.cross_products(np.ascontiguousarray(dense), weight, sums.tile, sums.lanes)
     return sums.matrix()
 

@@ -73,14 +73,35 @@ def standardise(x: StridedMatrix, centre: Vector, factor: Vector, out: Matrix) -
         load_rows(x, start, min(TILE, len(x) - start), centre, factor, out, start)
 
 
+@step
+def add_products(slopes: Floats, z: Floats, first: int, stop: int, work: Floats, to: int) -> None:
+    """Adds slopes·z, over the features from `first` to `stop`, to row `to` of `work`."""
+    for i in range(0, TILE if stop > first else 0, 4 * DOUBLES):
+        k, m, n = i + DOUBLES, i + 2 * DOUBLES, i + 3 * DOUBLES
+        a, b, c, d = get(work, to, i), get(work, to, k), get(work, to, m), get(work, to, n)
+        for j in range(first, stop):
+            slope = slopes[np.uint64(j)]
+            a, b = a + get(z, j, i) * slope, b + get(z, j, k) * slope
+            c, d = c + get(z, j, m) * slope, d + get(z, j, n) * slope
+        put(work, to, i, a)
+        put(work, to, k, b)
+        put(work, to, m, c)
+        put(work, to, n, d)
+
+
 @kernel
-def project(x: StridedMatrix, centre: Vector, slopes: Vector, out: Vector) -> None:
-    """(x − centre)·slopes. Centring first keeps the digits of a predictor such as a timestamp."""
-    for i in range(len(x)):
-        total = 0.0
-        for j in range(x.shape[1]):
-            total += (x[i, j] - centre[j]) * slopes[j]
-        out[i] = total
+def project(
+    x: StridedMatrix, centre: Vector, factor: Vector, slopes: Vector, tile: Matrix, out: Vector
+) -> None:
+    """z·slopes. Centring first keeps the digits of a predictor such as a timestamp."""
+    columns = x.shape[1]
+    for start in range(0, len(x), TILE):
+        count, own = min(TILE, len(x) - start), out[start:]
+        load_rows(x, start, count, centre, factor, tile, 0)
+        tile[columns] = 0.0
+        add_products(slopes, tile, 0, columns, tile, columns)
+        for i in range(count):
+            own[i] = tile[columns, i]
 
 
 @step

@@ -5,9 +5,9 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from streamsim.arrays import Bools, Floats
+from streamsim.arrays import Bools, Floats, aligned_zeros
 from streamsim.block import Block
-from streamsim.kernels import NARROW
+from streamsim.kernels import NARROW, TILE
 from streamsim.models import kernels
 from streamsim.precision import Precision
 from streamsim.rowmatrix import CrossProducts, RowMatrix, parts
@@ -39,8 +39,9 @@ class Scaling:
 
     def project(self, x: Floats, slopes: Floats, columns: slice = slice(None)) -> Floats:
         """zᵀ·slopes over some columns, for each row."""
-        out = np.empty(len(x))
-        kernels.project(x[:, columns], self.centre[columns], (slopes / self.scale)[columns], out)
+        x, out = x[:, columns], np.empty(len(x))
+        terms = self.centre[columns], 1 / self.scale[columns], np.ascontiguousarray(slopes[columns])
+        kernels.project(x, *terms, aligned_zeros((x.shape[1] + 1, TILE)), out)
         return out
 
 

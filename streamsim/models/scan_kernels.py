@@ -23,7 +23,7 @@ from streamsim.compiled.signature import (
     Vector,
 )
 from streamsim.kernels import TILE
-from streamsim.models.kernels import LARGEST_PREDICTOR, LOG, LOGIT, load_rows, locate
+from streamsim.models.kernels import LARGEST_PREDICTOR, LOG, LOGIT, add_products, load_rows, locate
 
 Singles = NDArray[np.float32]
 
@@ -105,21 +105,6 @@ def _exp(x: float) -> float:
     for _ in range(10):
         value *= value
     return value
-
-
-@step
-def _add_products(slopes: Floats, z: Floats, first: int, stop: int, work: Floats, to: int) -> None:
-    for i in range(0, TILE if stop > first else 0, 4 * DOUBLES):
-        k, m, n = i + DOUBLES, i + 2 * DOUBLES, i + 3 * DOUBLES
-        a, b, c, d = get(work, to, i), get(work, to, k), get(work, to, m), get(work, to, n)
-        for j in range(first, stop):
-            slope = slopes[np.uint64(j)]
-            a, b = a + get(z, j, i) * slope, b + get(z, j, k) * slope
-            c, d = c + get(z, j, m) * slope, d + get(z, j, n) * slope
-        put(work, to, i, a)
-        put(work, to, k, b)
-        put(work, to, m, c)
-        put(work, to, n, d)
 
 
 @step
@@ -244,8 +229,8 @@ def scan(
             mean[i] += offset[np.uint64(start + i)]
         for i in range(count if len(weight) else 0):
             own_weight[i] = weight[np.uint64(start + i)]
-        _add_products(link.slopes, z, 0, inside, work, _U)
-        _add_products(link.slopes, z, inside, columns, work, _MEAN)
+        add_products(link.slopes, z, 0, inside, work, _U)
+        add_products(link.slopes, z, inside, columns, work, _MEAN)
 
         # A NaN or an infinity in any column reaches u or the mean, even through a slope of 0.
         spoiled = 0

@@ -1,7 +1,7 @@
 """Fitting the penalised single-index model: the spline is profiled out and β moves on a sphere."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from streamsim.errors import DataError
 from streamsim.linear_algebra import solve
 from streamsim.models.families import Gaussian
 from streamsim.models.fit import Fit
+from streamsim.models.index_descent import SHORT_STEPS, Effort, IndexSolution, scatter, settle
 from streamsim.models.index_fit import IndexFit
 from streamsim.models.model import FINAL_SLACK, PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
-from streamsim.models.newton import MOST_STEPS, Point, Solution, descend
-from streamsim.models.smoothing import Layout, Scatter, Smoother, best_smooth
+from streamsim.models.newton import Solution
+from streamsim.models.smoothing import Layout
 from streamsim.models.spline import Knots, Spline
 from streamsim.models.starts import Starts, ranks
 
@@ -29,27 +30,14 @@ _LAYOUTS = [
 ]
 _SEARCH_LAYOUT = [Layout("mixed", 10)]
 _SEARCH_ROWS = 2500
-_SEARCH_STEPS = 8
 _SCATTERED_STARTS = 12
 _BLIND_GAIN, _FAR_FETCHED_GAIN = 0.7, 0.1
 _DOMINANT_SHARE = 0.1
 _CLEAR_GAIN = 0.98
 _MOST_GRID_COLUMNS, _MOST_GRID_VALUES = 8, 12
-# Knots and λ are chosen again while moving β still lowers the objective by this share.
-_UNSETTLED = 3e-3
 _SAME_INDEX = 0.99
 _MOST_RIVALS = 3
 _RIVAL_MARGIN = 1.15
-
-IndexSolution = Solution[IndexFit]
-
-
-class _Effort(NamedTuple):
-    layouts: list[Layout]
-    table_rows: int
-    slack: float
-    most_steps: int = MOST_STEPS
-    most_alternations: int = 10
 
 
 @dataclass(frozen=True)
@@ -86,7 +74,7 @@ class SingleIndex(Model):
                 starts += [blank.with_slopes(slopes)] if slopes[blank.inside].any() else []
         starts = starts or self._search(rows, blank)
         starts += self._steadied(rows, starts[0])
-        effort = _Effort(self._layouts(), table.rows, slack)
+        effort = Effort(self._layouts(), table.rows, slack)
         first, *others = (self._settle(rows, start, effort) for start in starts)
         on_grid = _grid_slopes(first.fit, rows)
         others += [self._settle(rows, blank.with_slopes(s), effort) for s in on_grid]
@@ -119,14 +107,14 @@ class SingleIndex(Model):
         some = rows[:: max(1, len(rows) // max(_SEARCH_ROWS, 30 * len(self.columns)))]
         some = Block.concatenate([some])  # contiguous again
         used = np.flatnonzero(blank.kept[blank.inside])
-        points = _scatter(blank, some)
+        points = scatter(blank, some)
         z = blank.scaling.apply(some.x)[used]
         starts = Starts(z, points.y, points.weight, blank.covariance[np.ix_(used, used)])
 
         def rough(direction: Floats, rows: Block = some) -> IndexSolution:
             slopes = blank.slopes * (rows is some)
             slopes[used] = direction
-            effort = _Effort(_SEARCH_LAYOUT, len(some), 1.0, _SEARCH_STEPS, 2)
+            effort = Effort(_SEARCH_LAYOUT, len(some), 1.0, SHORT_STEPS, 2)
             return self._settle(rows, blank.with_slopes(slopes), effort)
 
         least_squares = starts.least_squares()
@@ -154,7 +142,7 @@ class SingleIndex(Model):
 
         A wrong index that threads the link through those few rows is a local minimum.
         """
-        _, y, weight = _scatter(start, rows)
+        _, y, weight = scatter(start, rows)
         low, middle, high = np.quantile(y[:: len(y) // _SEARCH_ROWS + 1], [0.1, 0.5, 0.9])
         squares = weight * np.square(y - middle)
         if squares.max() <= _DOMINANT_SHARE * squares.sum() or low == high:
@@ -166,53 +154,14 @@ class SingleIndex(Model):
             rows, y=np.arcsinh((y - low) / (middle - low or high - low)), offset=None, weight=None
         )
         found = self._settle(
-            logged, inside, _Effort([Layout("mixed", 20)], len(y), 1.0, _SEARCH_STEPS, 3)
+            logged, inside, Effort([Layout("mixed", 20)], len(y), 1.0, SHORT_STEPS, 3)
         ).fit
         return [
             start.with_slopes(np.append(found.slopes[start.inside], start.slopes[start.outside]))
         ]
 
-    def _settle(self, rows: Block, fit: IndexFit, effort: _Effort) -> IndexSolution:
-        """Alternate between choosing the knots and λ, and moving β."""
-
-        def evaluate(fit: IndexFit, curved: bool) -> Point[IndexFit]:
-            if fit is not start:
-                smoother = Smoother(_scatter(fit, rows), fit.spline.knots, fit.basis)
-                fit = replace(fit, spline=smoother.spline(fit.penalty, fit.tension))
-            visited.append(Point(fit, fit.terms(rows, curved)))
-            return visited[-1]
-
-        tolerance, most_steps = effort.slack / effort.table_rows, effort.most_steps
-        for remaining in reversed(range(effort.most_alternations)):
-            smooth = best_smooth(
-                _scatter(fit, rows),
-                effort.table_rows,
-                effort.layouts,
-                fit.basis,
-                self.method.lambda_,
-            )
-            start = replace(
-                fit, spline=smooth.spline, penalty=smooth.penalty, tension=smooth.tension
-            )
-            visited: list[Point[IndexFit]] = []
-            # Knots that are about to be placed again are not worth a long descent.
-            steps = _SEARCH_STEPS if remaining else most_steps
-            solution = descend(start, evaluate, tolerance, most_steps=steps)
-            settled = solution.objective >= (1 - _UNSETTLED) * visited[0].objective
-            if settled and solution.problem and steps < most_steps:
-                solution = descend(solution.fit, evaluate, tolerance, True, most_steps)
-            fit = solution.fit
-            if len(visited) == 1 or (
-                settled and not fit.spline.swings_past(fit.spline(fit.index(rows.x))[0])
-            ):
-                break
-        return solution
-
-
-def _scatter(fit: IndexFit, rows: Block) -> Scatter:
-    """What is left for the link to explain, against the index."""
-    y = rows.y - fit.linear_part(rows.x) - (0.0 if rows.offset is None else rows.offset)
-    return Scatter(fit.index(rows.x), y, rows.weights())
+    def _settle(self, rows: Block, fit: IndexFit, effort: Effort) -> IndexSolution:
+        return settle(rows, fit, effort, self.method.lambda_)
 
 
 def _same_index(a: IndexFit, b: IndexFit) -> bool:
@@ -252,7 +201,7 @@ def _distinct(solutions: list[IndexSolution], keep_first: bool = False) -> list[
 
 def _points_down(fit: IndexFit, rows: Block) -> bool:
     """The index should rise with y, or, if they are uncorrelated, with its largest slope."""
-    u, y, weight = _scatter(fit, rows)
+    u, y, weight = scatter(fit, rows)
     centred = weight * (u - np.average(u, weights=weight))
     products = centred * (y - np.average(y, weights=weight))
     # A few huge responses hide a correlation from the test that their ranks still show.

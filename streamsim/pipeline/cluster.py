@@ -2,13 +2,12 @@
 
 import copy
 import uuid
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 from streamsim.errors import import_extra
 from streamsim.pipeline.passes import Pass, State
-from streamsim.pipeline.plan import Plan, Span
+from streamsim.pipeline.plan import Span
 from streamsim.sources.collection import Collection
 from streamsim.sources.source import Source
 from streamsim.threads import use_threads
@@ -18,13 +17,9 @@ _FAN_IN = 8
 _SPANS_A_TASK = 8
 
 
-def run_on_cluster(
-    client: Any, source: Source, plan: Plan, work: Pass[State], report: Callable[[int, int], None]
-) -> State:
+def run_on_cluster(client: Any, source: Source, spans: list[Span], work: Pass[State]) -> State:
     """Tasks are functions of their arguments alone, so Dask can run a lost one again."""
     dask = import_extra("dask", "dask")
-    rows = range(source.start, source.stop)
-    spans = plan.spans(rows, source.chunk_rows)
     threads = max(sum(client.nthreads().values()), 1)
     length = min(max(len(spans) // (4 * threads), 1), _SPANS_A_TASK)
     shared = dask.delayed(_Opaque(work), traverse=False)
@@ -42,7 +37,6 @@ def run_on_cluster(
             for at in range(0, len(states), _FAN_IN)
         ]
     state: State = client.compute(states[0]).result().value
-    report(len(rows), len(rows))
     return state
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from streamsim.errors import naming
 from streamsim.options import Method, Resources
 from streamsim.pipeline.passes import Pass, State
-from streamsim.pipeline.plan import Plan, make_plan
+from streamsim.pipeline.plan import Plan, Span, make_plan
 from streamsim.progress import Progress, silent
 from streamsim.sampling.randomness import pick_seed
 from streamsim.sources.source import Source
@@ -52,17 +52,20 @@ class Job:
         report = partial(self.setting.progress, work.stage)
         with self.timed(work.stage):
             report(0, len(self.rows))
+            spans = self.plan.spans(self.rows, self.source.chunk_rows)
             if self.setting.client is None:
-                state = self._run_here(work, report)
+                state = self._run_here(work, spans, report)
             else:
                 from streamsim.pipeline.cluster import run_on_cluster
 
-                state = run_on_cluster(self.setting.client, self.source, self.plan, work, report)
+                state = run_on_cluster(self.setting.client, self.source, spans, work)
+                report(len(self.rows), len(self.rows))
             self.source.check_unchanged()
         return state
 
-    def _run_here(self, work: Pass[State], report: Callable[[int, int], None]) -> State:
-        spans = self.plan.spans(self.rows, self.source.chunk_rows)
+    def _run_here(
+        self, work: Pass[State], spans: list[Span], report: Callable[[int, int], None]
+    ) -> State:
         states = map_in_order(partial(work.run, self.source), spans)
         total = next(states)
         for span, state in zip(spans[1:], states, strict=True):

@@ -167,14 +167,14 @@ class DrawPass:
 
     def run(self, source: Source, span: Span) -> GrowingSample:
         hit, at_once = self.plan.tiles_in(span.rows), max(span.block_rows // self.plan.tile, 1)
-        drawn = GrowingSample()
+        drawn, most = GrowingSample(), self.plan.most_rows(slice(hit.start, hit.stop))
         for first in hit[::at_once]:
             tiles = slice(first, min(first + at_once, hit.stop))
             block = source.read(self.plan.rows_of(tiles, span.rows.stop))
-            drawn.append(self.plan.take(tiles, block, self.scorer.scan(block)[0][0]))
+            drawn.append(self.plan.take(tiles, block, self.scorer.scan(block)[0][0]), most)
         return drawn
 
     def merge(self, earlier: GrowingSample, later: GrowingSample) -> GrowingSample:
         if later.draws:
-            earlier.append(later.sample())
+            earlier.append(later.sample(), self.plan.draws + len(self.plan.certain))
         return earlier

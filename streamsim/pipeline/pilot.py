@@ -41,7 +41,7 @@ def draw_pilot(job: Job, model: Model) -> Pilot:
 def uniform_sample(job: Job, size: int) -> Sample:
     """The rows it gives do not depend on the share tried, so the layout may choose that."""
     # Further rows from a chunk that is decoded anyway cost little; a second pass costs much.
-    margin = 1.15 if job.source.chunk_rows == 1 else 4.0
+    margin = 1.1 if job.source.chunk_rows == 1 else 4.0
     share = margin * (size + 4 * np.sqrt(size) + 4) / len(job.rows)
     while True:
         share = share if share < _SPARSE_SHARE else 1.0

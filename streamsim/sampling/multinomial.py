@@ -65,6 +65,11 @@ class DrawPlan:
     def tiles_in(self, span: range) -> range:
         return range(*np.searchsorted(self.tile_start, [span.start, span.stop]))
 
+    def most_rows(self, tiles: slice) -> int:
+        """A bound on the rows that these tiles give."""
+        draws = self.tile_draws[tiles]
+        return min(int(draws.sum()) + len(self.certain), self.tile * len(draws))
+
     def rows_of(self, tiles: slice, stop: int) -> Ints:
         rows = (self.tile_start[tiles, None] + np.arange(self.tile)).ravel()
         return rows[: np.searchsorted(rows, stop)]

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
-from streamsim.arrays import Floats, resized
+from streamsim.arrays import Floats
 from streamsim.block import Block
 from streamsim.sampling.top import Top
 
@@ -45,24 +46,32 @@ class Sample:
 
 
 class GrowingSample:
-    """Grows in place: joining the pieces at the end would hold every row twice."""
+    """Filled in place: joining the pieces at the end would hold every row twice."""
 
     def __init__(self) -> None:
-        self.draws = 0
+        self.draws = self._count = 0
         self._arrays: dict[str, np.ndarray] = {}
 
-    def append(self, more: Sample) -> None:
+    def append(self, more: Sample, most: int) -> None:
+        """There will be at `most` so many rows. Room costs no memory until it is filled."""
+        start, self._count = self._count, self._count + len(more)
         for name, values in (more.rows.arrays() | {"w": more.weight, "noise": more.noise}).items():
-            held = self._arrays.get(name, values[:0].copy())
-            held = self._arrays[name] = resized(held, len(held) + len(values))
-            held[len(held) - len(values) :] = values
+            held = self._arrays.get(name, values[:0])
+            if len(held) < self._count or not start:
+                self._arrays[name] = np.empty((most, *values.shape[1:]), values.dtype)
+                self._arrays[name][:start] = held[:start]
+            self._arrays[name][start : self._count] = values
         self.draws += more.draws
 
     def sample(self) -> Sample:
-        """Nothing may be appended afterwards."""
-        return Sample(
-            block_from(self._arrays), self._arrays["w"], self._arrays["noise"], self.draws
-        )
+        filled = self._filled()
+        return Sample(block_from(filled), filled["w"], filled["noise"], self.draws)
+
+    def _filled(self) -> dict[str, np.ndarray]:
+        return {name: values[: self._count] for name, values in self._arrays.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_arrays": self._filled()}
 
 
 def block_from(columns: Mapping[str, np.ndarray]) -> Block:

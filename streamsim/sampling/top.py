@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.arrays import Floats, Ints, resized
+from streamsim.arrays import Floats, Ints
 
 Columns = Mapping[str, np.ndarray]
 
@@ -61,16 +61,13 @@ class Top:
         """`rows`, leaving none behind. Slots that were filled in order need no second copy."""
         kept, slots = self._kept(), self._slots
         self.clear()
-        if (np.diff(kept) < 0).any():
+        if (np.diff(kept) < 0).any() or not all(c.flags.writeable for c in slots.values()):
             return {name: column[kept] for name, column in slots.items()}
-        for name, column in slots.items():
-            column = np.require(column, None, "W")
-            for start in range(0, len(kept), _MOVED_ROWS):
-                moved = kept[start : start + _MOVED_ROWS]
-                if moved[-1] >= start + len(moved):
-                    column[start : start + len(moved)] = column[moved]
-            slots[name] = resized(column, len(kept))
-        return slots
+        for start in range(0, len(kept), _MOVED_ROWS):
+            moved = kept[start : start + _MOVED_ROWS]
+            for column in slots.values() if moved[-1] >= start + len(moved) else ():
+                column[start : start + len(moved)] = column[moved]
+        return {name: column[: len(kept)] for name, column in slots.items()}
 
     def _kept(self) -> Ints:
         self._raise_cutoff(np.empty(0))
