@@ -16,7 +16,7 @@ Precision = type[np.floating]
 
 # Of a matrix with a unit diagonal. Its inverse then keeps three digits at the very least.
 _LEAST_EIGENVALUE = 1e-3
-_LEAST_SQUARE = 1e-20
+_LEAST_SQUARE = 1e-12
 
 
 def suits_singles(gram: Floats) -> bool:

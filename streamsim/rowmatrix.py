@@ -63,7 +63,8 @@ class RowMatrix:
         count, rows = self.dense.shape
         dense = np.empty((count + (more is not None), rows))
         np.multiply(self.dense, factor, out=dense[:count])
-        dense[count:] = more
+        if more is not None:
+            dense[count] = more
         return RowMatrix(dense, self.band and self.band._replace(values=self.band.values * factor))
 
     def fourth_powers(self) -> "RowMatrix":

@@ -24,7 +24,9 @@ def odd_units(x):
 
 
 @pytest.mark.parametrize("change", [None, nearly_collinear, collinear_with_an_outlier, odd_units])
-@pytest.mark.parametrize(("model", "unit"), [("logistic", 1), ("linear", 1), ("linear", 1e-25)])
+@pytest.mark.parametrize(
+    ("model", "unit"), [("logistic", 1), ("linear", 1), ("linear", 1e-25), ("linear", 1e18)]
+)
 def test_singles_change_no_answer(simulate, monkeypatch, change, model, unit):
     x, y, _ = simulate("logistic", 40_000, columns=48)
     if change:

@@ -93,7 +93,7 @@ def estimate(model: Model, evidence: Evidence) -> Estimate:
         calibration = Calibration(evidence.auxiliary_rows, evidence.whitener)
     parts = cheaply(
         partial(variance, sample, _Influences(solution, sample), calibration),
-        lambda found: found.full,
+        lambda found: found.full + found.subsampling,
         calibration is not None and suits_singles(solution.terms.hessian),
     )
     if evidence.moments is not None:
