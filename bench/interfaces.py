@@ -49,7 +49,7 @@ def passes(folder: Path) -> None:
                     "exact": _fit(path, model, "--exact"),
                     "numpy": peer("numpy_cross_products", model, path),
                 }
-            runs = race(commands, warm=path)
+            runs = race(commands, warm=path, repeats=9)
             read, rounds = runs["read"].seconds(), runs["one"].output["rounds"]
             one, two = (runs[name].seconds("score") / rounds for name in ("one", "two"))
             rows += [

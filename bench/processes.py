@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_REPEATS, _SLOW_SECONDS, _LIMIT_SECONDS = 5, 6.0, 120
+_SLOW_SECONDS, _LIMIT_SECONDS = 8.0, 120
 
 # A child's peak memory starts from its parent's, so a small launcher stands between.
 _LAUNCHER = f"""
@@ -76,20 +76,24 @@ def run(command: Sequence[str]) -> Run:
 
 
 def race(
-    commands: Mapping[str, Sequence[str]], cold: Path | None = None, warm: Path | None = None
+    commands: Mapping[str, Sequence[str]],
+    cold: Path | None = None,
+    warm: Path | None = None,
+    repeats: int = 5,
 ) -> dict[str, Run]:
-    """Each command's median run of five; a slow peer runs once."""
+    """Each command's median run. One that is slow twice stops there, with its faster run."""
     runs: dict[str, list[Run]] = {name: [] for name in commands}
-    for _ in range(_REPEATS):
+    for _ in range(repeats):
         for name, command in commands.items():
-            if not runs[name] or runs[name][0].wall < _SLOW_SECONDS or name == "streamsim":
+            if len(runs[name]) < 2 or min(one.wall for one in runs[name]) < _SLOW_SECONDS:
                 if cold:
                     _evict(cold)
                 if warm:
                     _read_through(warm)
                 runs[name].append(run(command))
     return {
-        name: sorted(each, key=lambda one: one.wall)[len(each) // 2] for name, each in runs.items()
+        name: sorted(each, key=lambda one: one.wall)[(len(each) - 1) // 2]
+        for name, each in runs.items()
     }
 
 
