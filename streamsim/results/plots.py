@@ -110,6 +110,7 @@ def _residuals(axes: "Axes", result: Result) -> None:
     _binned_means(axes, mean, residual)
     kind = "residual" if isinstance(result.fitted.fit.family, Gaussian) else "Pearson residual"
     axes.set(title="Residuals", xlabel="fitted value", ylabel=kind)
+    axes.locator_params(axis="x", nbins=5)  # long numbers would run into each other
     axes.legend(frameon=False)
 
 
