@@ -11,7 +11,6 @@ import numpy as np
 from streamsim.arrays import Floats
 from streamsim.models.index_fit import IndexFit
 from streamsim.models.spline import Knots, Spline
-from streamsim.rowmatrix import RowMatrix
 
 # A slope is well determined if its standard error is below this share of the link's mean slope.
 _TOLERATED_ERROR = 0.5
@@ -26,9 +25,10 @@ def with_steady_ends(fit: IndexFit, covariance: Floats, plain: Floats) -> tuple[
     """
     knots, own = fit.spline.knots, slice(len(fit.slopes), None)
     tolerance = _TOLERATED_ERROR * np.ptp(fit.spline(knots.at)[0]) / np.ptp(knots.at)
+    cautious = (covariance + plain)[own, own] / 2
     ends, slopes = [], []
     for inward in (knots.at, knots.at[::-1]):
-        chord = _steady_chord(knots, inward, (covariance + plain)[own, own] / 2, tolerance)
+        chord = _steady_chord(knots, inward, cautious, tolerance)
         if chord is not None:
             ends.append(inward[0] - _SHORT * (inward[1] - inward[0]))
             slopes.append(chord)
@@ -36,7 +36,7 @@ def with_steady_ends(fit: IndexFit, covariance: Floats, plain: Floats) -> tuple[
         return fit, covariance
 
     longer = Knots(np.sort(np.append(knots.at, ends)))
-    grid = np.interp(np.arange(3 * len(knots.at) - 2) / 3, np.arange(len(knots.at)), knots.at)
+    grid = knots.grid(3)
     conditions = np.vstack([_basis(longer, grid), _basis(longer, np.array(ends), slopes=True)])
     to_longer = np.linalg.lstsq(conditions, np.vstack([_basis(knots, grid), *slopes]))[0]
     to_new = np.eye(len(covariance) + len(ends), len(covariance))
@@ -59,5 +59,4 @@ def _steady_chord(
 
 
 def _basis(knots: Knots, u: Floats, slopes: bool = False) -> Floats:
-    band = knots.basis(np.ascontiguousarray(u), slopes)
-    return RowMatrix(np.empty((0, len(u))), band).full().T
+    return knots.design(np.ascontiguousarray(u), slopes).full().T

@@ -25,27 +25,22 @@ def load_rows(
 ) -> None:
     """out[j, at + i] = (x[start + i, j] − centre[j])·factor[j]."""
     columns, by_lanes = x.shape[1], count - count % DOUBLES
-    done = 0  # columns
     if x.strides[0] == x.itemsize:
-        done = columns
         for j in range(columns):
             shift, scale = centre[j], factor[j]
             for i in range(0, by_lanes, DOUBLES):
                 put(out, j, at + i, (get(x.T, j, start + i) - shift) * scale)
     elif x.strides[1] == x.itemsize and columns > 1:
-        done = columns
         for i in range(0, by_lanes, DOUBLES):
             for pair in range(0, columns, 2):
                 j = min(pair, columns - 2)
+                left, right = np.uint64(j), np.uint64(j + 1)
                 first, second = pairs(x, start + i, j)
-                put(out, j, at + i, (first - centre[np.uint64(j)]) * factor[np.uint64(j)])
-                put(
-                    out,
-                    j + 1,
-                    at + i,
-                    (second - centre[np.uint64(j + 1)]) * factor[np.uint64(j + 1)],
-                )
-    for i in range(by_lanes if done else 0, count):
+                put(out, j, at + i, (first - centre[left]) * factor[left])
+                put(out, j + 1, at + i, (second - centre[right]) * factor[right])
+    else:
+        by_lanes = 0
+    for i in range(by_lanes, count):
         for j in range(columns):
             out[j, at + i] = (x[start + i, j] - centre[j]) * factor[j]
 

@@ -7,7 +7,7 @@ import numpy as np
 from streamsim.arrays import Floats
 from streamsim.linear_algebra import inverse_root, solve
 from streamsim.models.spline import Knots, Spline
-from streamsim.rowmatrix import RowMatrix, sum_over_parts
+from streamsim.rowmatrix import sum_over_parts
 from streamsim.threads import map_in_order
 
 # Relative to the λ at which data and penalty weigh the same on a typical B-spline.
@@ -89,7 +89,7 @@ class Smoother:
 
         def of_part(part: slice) -> _Equations:
             u, share = points.u[part], points.weight[part] / total
-            design = RowMatrix(np.empty((0, len(u))), knots.basis(u))
+            design = knots.design(u)
             right = design.total(share * (points.y[part] - self._level))
             return _Equations(design.gram(share), right, design.gram(share**2))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamsim.arrays import Floats, Ints
 from streamsim.models import kernels
-from streamsim.rowmatrix import Band
+from streamsim.rowmatrix import Band, RowMatrix
 
 _LOOKUP_CELLS = 2048
 _SWING = 0.1
@@ -88,6 +88,15 @@ class Knots:
         piece, values = self.evaluate(u, differentiate(self.pieces) if slopes else self.pieces)
         return Band(self.first[piece], values, self.size)
 
+    def design(self, u: Floats, slopes: bool = False) -> RowMatrix:
+        """`basis`, with no dense features beside it."""
+        return RowMatrix(np.empty((0, len(u))), self.basis(u, slopes))
+
+    def grid(self, steps: int) -> Floats:
+        """The knots, and points that cut each piece between them into equal steps."""
+        count = len(self.at)
+        return np.interp(np.arange(steps * (count - 1) + 1) / steps, np.arange(count), self.at)
+
     def spread(self, per_piece: Floats) -> Floats:
         """From [piece, its four B-splines, ...] to [piece, all B-splines, ...]."""
         wide = np.zeros((len(per_piece), self.size, *per_piece.shape[2:]))
@@ -144,8 +153,7 @@ class Spline:
     def swings_past(self, values: Floats) -> bool:
         """Whether somewhere between its knots it goes well outside the range of `values`."""
         low, high = values.min(), values.max()
-        at = self.knots.at
-        between = self(np.interp(np.arange(4 * len(at) - 3) / 4, np.arange(len(at)), at))[0]
+        between = self(self.knots.grid(4))[0]
         return bool(max(low - between.min(), between.max() - high) > _SWING * (high - low) > 0)
 
     def mirrored(self) -> "Spline":

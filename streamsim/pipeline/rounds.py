@@ -97,7 +97,6 @@ def draw_by_priority(
         sample = priority_sample(scores.top, pop=True) if len(scores.top) else None
         if not cutoff or scores.top.cutoff > cutoff:
             break
-    scores.top.clear()
     if sample is None:
         raise DataError("no complete rows are left to draw")
     return sample, scores

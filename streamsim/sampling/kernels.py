@@ -44,7 +44,9 @@ def fill_rows_below(key: np.uint64, start: int, threshold: float, out: IntVector
         hits = 0
         for i in range(_GLANCE):  # vectorised, and mostly finds none
             hits += _uniform(key, start + first + i) < threshold
-        for row in range(start + first, start + min(first + _GLANCE * (hits > 0), len(out))):
+        if not hits:
+            continue
+        for row in range(start + first, start + min(first + _GLANCE, len(out))):
             out[count] = row
             count += _uniform(key, row) < threshold
     return count

@@ -65,8 +65,10 @@ class Top:
             return {name: column[kept] for name, column in slots.items()}
         for start in range(0, len(kept), _MOVED_ROWS):
             moved = kept[start : start + _MOVED_ROWS]
-            for column in slots.values() if moved[-1] >= start + len(moved) else ():
-                column[start : start + len(moved)] = column[moved]
+            stop = start + len(moved)
+            if moved[-1] >= stop:  # otherwise they are in place already
+                for column in slots.values():
+                    column[start:stop] = column[moved]
         return {name: column[: len(kept)] for name, column in slots.items()}
 
     def _kept(self) -> Ints:
@@ -88,8 +90,9 @@ class Top:
 
     def _grow(self, wanted: int, columns: Columns) -> None:
         held, most = len(self._slots["key"]), self.size + int(_SLACK * self.size) + 1
-        # Slots cost no memory until they are filled, so the last step is a long one.
-        capacity = 4 * held + wanted if 4 * held + wanted < most // 8 else max(most, held)
+        capacity = 4 * held + wanted
+        if capacity >= most // 8:  # slots cost no memory until they are filled
+            capacity = max(most, held)
         if capacity == held and len(self._slots) > 1:
             return
         for name, column in {**columns, "key": self._slots["key"]}.items():
