@@ -3,9 +3,9 @@
 import numpy as np
 
 import streamsim
-from streamsim.arrays import Floats
-from streamsim.block import Block
 from streamsim.models.newton import Point
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
 
 from .tables import Table
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamsim.arrays import Floats
+from streamsim.numerics.arrays import Floats
 
 from .accuracy import Z
 from .pages import figure, publish, table

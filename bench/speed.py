@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import streamsim
-from streamsim.simulation import DESIGNS
+from streamsim.api.simulation import DESIGNS
 
 from . import interfaces
 from .distance import Yardstick

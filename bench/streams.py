@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 import streamsim
+from streamsim.fitting.rounds import fit_by_rounds
+from streamsim.interface.options import Method, Resources, Selection
 from streamsim.models.catalogue import make_model
-from streamsim.options import Method, Resources, Selection
-from streamsim.pipeline.job import Job, Setting, start_job
-from streamsim.pipeline.passes import Pass, State
-from streamsim.pipeline.plan import Span
-from streamsim.pipeline.rounds import fit_by_rounds
+from streamsim.passes.job import Job, Setting, start_job
+from streamsim.passes.passes import Pass, State
+from streamsim.passes.plan import Span
 from streamsim.sources.source import open_source
 
 from .accuracy import Z

@@ -12,9 +12,9 @@ import h5py
 import numpy as np
 
 import streamsim
-from streamsim.arrays import Floats, Ints
-from streamsim.simulation import DEFAULT_COLUMNS, DESIGNS, Design, blocks, counts
-from streamsim.threads import core_count
+from streamsim.api.simulation import DEFAULT_COLUMNS, DESIGNS, Design, blocks, counts
+from streamsim.numerics.arrays import Floats, Ints
+from streamsim.system.threads import core_count
 
 Item = TypeVar("Item")
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamsim.errors import StreamsimError, import_extra, printable
+from streamsim.interface.errors import StreamsimError, import_extra, printable
 
 from .parameters import Files, Json, takes_options, typed
 from .terminal import progress_bars
 
 if TYPE_CHECKING:
-    from streamsim.pipeline.job import Setting
+    from streamsim.passes.job import Setting
     from streamsim.results.result import Result
 
 NOT_CONVERGED = 3
@@ -48,7 +48,7 @@ def fit(
 
     Example: streamsim fit data.h5 -y price --model ridge --out model.json
     """
-    from streamsim.api import run_fit
+    from streamsim.api.functions import run_fit
 
     inputs = (*map(Path, files), *(labels or ()))
     if out:
@@ -83,7 +83,7 @@ def sample(
 
     Example: streamsim sample data.h5 --model logistic --keep id --out sample.csv
     """
-    from streamsim.api import run_sample
+    from streamsim.api.functions import run_sample
     from streamsim.files.writers import check_table_output
 
     check_table_output(out, map(Path, files))
@@ -111,7 +111,7 @@ def select(
 
     Example: streamsim select data.h5 --model logistic --labels pilot.csv --size 900 --out next.csv
     """
-    from streamsim.api import run_select
+    from streamsim.api.functions import run_select
     from streamsim.files.labels import check_sheet_output
 
     check_sheet_output(out, [*map(Path, files), *(labels or ())])
@@ -129,9 +129,9 @@ def demo(**options: Any) -> None:
 
     Example: streamsim demo --seed 1
     """
-    from streamsim.api import run_fit
+    from streamsim.api.functions import run_fit
+    from streamsim.api.simulation import simulate
     from streamsim.results.summary import aligned
-    from streamsim.simulation import simulate
 
     print(
         f"Simulating {_DEMO_ROWS:,} rows of y = u^3 + 5 sin u + noise, where u = coef . x\n",
@@ -170,7 +170,7 @@ def warmup() -> None:
 
 @contextlib.contextmanager
 def _setting(scheduler: str | None = None) -> Iterator["Setting"]:
-    from streamsim.pipeline.job import Setting
+    from streamsim.passes.job import Setting
 
     with contextlib.ExitStack() as stack:
         client = None
@@ -186,8 +186,8 @@ def _setting(scheduler: str | None = None) -> Iterator["Setting"]:
 
 
 def _read_pipe(options: dict[str, Any], setting: "Setting") -> Any:
-    from streamsim.sources.text.batches import read_batches
-    from streamsim.stream.sampler import StreamSampler
+    from streamsim.api.sampler import StreamSampler
+    from streamsim.tables.text.batches import read_batches
 
     given = typed(options)
     sampler = StreamSampler(**given)

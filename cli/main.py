@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import streamsim
-from streamsim.errors import StreamsimError, printable
+from streamsim.interface.errors import StreamsimError, printable
 
 from . import fitting, tables, using
 

@@ -1,4 +1,4 @@
-"""Command-line options, generated from their one declaration in `streamsim.options`."""
+"""Command-line options, generated from their one declaration in `streamsim.interface.options`."""
 
 import inspect
 from collections.abc import Callable, Collection
@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from streamsim.options import Method, Resources, Selection
+from streamsim.interface.options import Method, Resources, Selection
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from streamsim.errors import printable
-from streamsim.options import Selection
+from streamsim.interface.errors import printable
+from streamsim.interface.options import Selection
 
 from .parameters import takes_options, typed
 from .terminal import progress_bars
@@ -59,7 +59,7 @@ def import_(
 
     Example: streamsim import flights.csv.zip flights.h5
     """
-    from streamsim.sources.text.importing import import_tables
+    from streamsim.tables.text.importing import import_tables
 
     dialect = {
         "delimiter": delimiter,
@@ -94,7 +94,7 @@ def simulate(
 
     Example: streamsim simulate data.h5 --design d1 --rows 1000000
     """
-    from streamsim import simulation
+    from streamsim.api import simulation
 
     given = typed({"design": design, "columns": columns, "seed": seed})
     with progress_bars() as progress:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from streamsim.progress import Progress, silent
+from streamsim.interface.progress import Progress, silent
 
 
 class _Bars:

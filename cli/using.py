@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from streamsim.errors import printable
-from streamsim.options import LEVEL, split_options
+from streamsim.interface.errors import printable
+from streamsim.interface.options import LEVEL, split_options
 
 from .parameters import Files, Json, takes_options, typed
 from .terminal import progress_bars

@@ -4,31 +4,31 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from streamsim.api import fit as fit
-    from streamsim.api import sample as sample
-    from streamsim.api import select as select
-    from streamsim.errors import StreamsimError as StreamsimError
-    from streamsim.pipeline.labelling import Picks as Picks
+    from streamsim.api.functions import fit as fit
+    from streamsim.api.functions import sample as sample
+    from streamsim.api.functions import select as select
+    from streamsim.api.sampler import StreamSampler as StreamSampler
+    from streamsim.api.simulation import simulate as simulate
+    from streamsim.fitting.labelling import Picks as Picks
+    from streamsim.interface.errors import StreamsimError as StreamsimError
     from streamsim.results.drawn import Drawn as Drawn
     from streamsim.results.model_file import load as load
     from streamsim.results.result import Result as Result
-    from streamsim.simulation import simulate as simulate
-    from streamsim.stream.sampler import StreamSampler as StreamSampler
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that `streamsim --help` does not wait for NumPy.
 _HOMES = {
-    "fit": "api",
-    "sample": "api",
-    "select": "api",
+    "fit": "api.functions",
+    "sample": "api.functions",
+    "select": "api.functions",
     "load": "results.model_file",
-    "simulate": "simulation",
+    "simulate": "api.simulation",
     "Drawn": "results.drawn",
-    "Picks": "pipeline.labelling",
+    "Picks": "fitting.labelling",
     "Result": "results.result",
-    "StreamSampler": "stream.sampler",
-    "StreamsimError": "errors",
+    "StreamSampler": "api.sampler",
+    "StreamsimError": "interface.errors",
 }
 __all__ = list(_HOMES)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import llvmlite
 import llvmlite.binding as llvm
 
-from streamsim.errors import StreamsimError
-from streamsim.files.atomic import whole_file
+from streamsim.interface.errors import StreamsimError
+from streamsim.system.atomic import whole_file
 
 ENTRY = "entry"
 _HERE = Path(__file__).parent

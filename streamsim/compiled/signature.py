@@ -6,8 +6,6 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamsim.arrays import Floats, Ints
-
 
 class ArrayKind(NamedTuple):
     dtype: np.dtype
@@ -17,14 +15,14 @@ class ArrayKind(NamedTuple):
 
 _FLOAT, _SINGLE, _INT = np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64)
 
-Vector = Annotated[Floats, ArrayKind(_FLOAT, 1)]
-Matrix = Annotated[Floats, ArrayKind(_FLOAT, 2)]
-Cube = Annotated[Floats, ArrayKind(_FLOAT, 3)]
-StridedMatrix = Annotated[Floats, ArrayKind(_FLOAT, 2, contiguous=False)]
+Vector = Annotated[NDArray[np.float64], ArrayKind(_FLOAT, 1)]
+Matrix = Annotated[NDArray[np.float64], ArrayKind(_FLOAT, 2)]
+Cube = Annotated[NDArray[np.float64], ArrayKind(_FLOAT, 3)]
+StridedMatrix = Annotated[NDArray[np.float64], ArrayKind(_FLOAT, 2, contiguous=False)]
 SingleVector = Annotated[NDArray[np.float32], ArrayKind(_SINGLE, 1)]
 SingleMatrix = Annotated[NDArray[np.float32], ArrayKind(_SINGLE, 2)]
-IntVector = Annotated[Ints, ArrayKind(_INT, 1)]
-IntMatrix = Annotated[Ints, ArrayKind(_INT, 2)]
+IntVector = Annotated[NDArray[np.int64], ArrayKind(_INT, 1)]
+IntMatrix = Annotated[NDArray[np.int64], ArrayKind(_INT, 2)]
 Bytes = Annotated[NDArray[np.uint8], ArrayKind(np.dtype(np.uint8), 1)]
 
 

@@ -1,1 +1,1 @@
-"""Output files, written whole or not at all."""
+"""Tables, label sheets and nested arrays as streamsim writes them."""

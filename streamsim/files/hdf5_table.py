@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from streamsim.errors import DataError
 from streamsim.files.cells import MISSING_INTEGER, as_text
+from streamsim.interface.errors import DataError
 
 MARKER, VERSION = "streamsim_table", 1
 CHUNK_ROWS = 32_768

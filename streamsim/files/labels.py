@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamsim.arrays import Floats, Ints
-from streamsim.errors import DataError, StreamsimError, naming, printable
-from streamsim.files.atomic import PathLike, check_output, whole_file
 from streamsim.files.writers import CsvTable, finishing
+from streamsim.interface.errors import DataError, StreamsimError, naming, printable
+from streamsim.numerics.arrays import Floats, Ints
+from streamsim.system.atomic import PathLike, check_output, whole_file
 
 _COLUMNS = ("row", "probability", "y")
 _HEADER_WITHIN = 2**18  # characters from the start

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from streamsim.errors import StreamsimError
+from streamsim.interface.errors import StreamsimError
 
 
 def write_tree(group: h5py.Group, format: str, version: int, tree: dict[str, Any]) -> None:

@@ -8,10 +8,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from streamsim.errors import DataError, StreamsimError, import_extra
-from streamsim.files.atomic import PathLike, check_output, whole_file
 from streamsim.files.cells import MISSING_INTEGER, as_text
 from streamsim.files.hdf5_table import Hdf5Table
+from streamsim.interface.errors import DataError, StreamsimError, import_extra
+from streamsim.system.atomic import PathLike, check_output, whole_file
 
 HDF5_EXTENSIONS = (".h5", ".hdf5")
 _CSV_CELLS = 200_000  # spelled out at a time

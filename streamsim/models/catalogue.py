@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.errors import DataError
+from streamsim.design.schema import Schema
+from streamsim.interface.errors import DataError
+from streamsim.interface.options import Method
 from streamsim.models.families import FAMILIES
 from streamsim.models.fit import Fit
 from streamsim.models.glm import GlmFit, Logistic, PoissonRegression
@@ -14,8 +16,6 @@ from streamsim.models.least_squares import Linear, Ridge
 from streamsim.models.model import Model
 from streamsim.models.moments import Scaling
 from streamsim.models.single_index import SingleIndex
-from streamsim.options import Method
-from streamsim.sources.schema import Schema
 
 _MODELS: dict[str, type[Model]] = {
     "sim": SingleIndex,

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamsim.arrays import Floats
 from streamsim.models.index_fit import IndexFit
 from streamsim.models.spline import Knots, Spline
+from streamsim.numerics.arrays import Floats
 
 # A slope is well determined if its standard error is below this share of the link's mean slope.
 _TOLERATED_ERROR = 0.5

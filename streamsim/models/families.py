@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.errors import DataError
+from streamsim.interface.errors import DataError
 from streamsim.models.kernels import IDENTITY, LARGEST_PREDICTOR, LOG, LOGIT
+from streamsim.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from streamsim.arrays import Bools, Floats
-from streamsim.block import Block
 from streamsim.models.families import Family
 from streamsim.models.moments import Scaling
-from streamsim.precision import Precision
-from streamsim.rowmatrix import RowMatrix, sum_over_parts
+from streamsim.numerics.arrays import Bools, Floats
+from streamsim.numerics.block import Block
+from streamsim.numerics.precision import Precision
+from streamsim.numerics.rowmatrix import RowMatrix, sum_over_parts
 
 
 class Linearised(NamedTuple):

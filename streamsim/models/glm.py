@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from streamsim.arrays import Bools, Floats
-from streamsim.block import Block
 from streamsim.models.families import Binomial, Family, Poisson
 from streamsim.models.fit import Coefficients, Fit
 from streamsim.models.model import PILOT_SLACK, Model, Population
 from streamsim.models.moments import Scaling
 from streamsim.models.newton import Point, Solution, descend
-from streamsim.precision import cheaply, suits_singles
-from streamsim.rowmatrix import RowMatrix
+from streamsim.numerics.arrays import Bools, Floats
+from streamsim.numerics.block import Block
+from streamsim.numerics.precision import cheaply, suits_singles
+from streamsim.numerics.rowmatrix import RowMatrix
 
 # Tight enough that only a runaway still takes long steps; loose enough that it has not underflowed.
 _SEPARATION_SLACK = 1e-5

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from streamsim.block import Block
 from streamsim.models.index_fit import IndexFit
 from streamsim.models.newton import MOST_STEPS, Point, Solution, descend
 from streamsim.models.smoothing import Layout, Scatter, Smoother, best_smooth
+from streamsim.numerics.block import Block
 
 SHORT_STEPS = 8
 # Knots and λ are chosen again while moving β still lowers the objective by this share.

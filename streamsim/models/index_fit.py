@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from streamsim.arrays import Bools, Floats
-from streamsim.block import Block
 from streamsim.models.fit import Coefficients, Fit
 from streamsim.models.spline import Knots, Spline
-from streamsim.rowmatrix import RowMatrix, band_cross
+from streamsim.numerics.arrays import Bools, Floats
+from streamsim.numerics.block import Block
+from streamsim.numerics.rowmatrix import RowMatrix, band_cross
 
 
 @dataclass(frozen=True)

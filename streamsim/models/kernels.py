@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamsim.arrays import Floats, Ints
 from streamsim.compiled.kernel import kernel, step
 from streamsim.compiled.primitives import DOUBLES, get, pairs, put
 from streamsim.compiled.signature import (
@@ -12,7 +11,8 @@ from streamsim.compiled.signature import (
     StridedMatrix,
     Vector,
 )
-from streamsim.kernels import TILE, add_cross_products
+from streamsim.numerics.arrays import Floats, Ints
+from streamsim.numerics.kernels import TILE, add_cross_products
 
 IDENTITY, LOGIT, LOG = range(3)
 LARGEST_PREDICTOR = 100.0

@@ -5,15 +5,15 @@ from functools import reduce
 
 import numpy as np
 
-from streamsim.arrays import Bools, Floats
-from streamsim.block import Block
-from streamsim.linear_algebra import solve
 from streamsim.models.families import Gaussian
 from streamsim.models.fit import Fit, Terms
 from streamsim.models.glm import GlmFit
 from streamsim.models.model import Model, Population
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution
+from streamsim.numerics.arrays import Bools, Floats
+from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import solve
 
 # On standardised predictors. The low end is no penalty to speak of, even at 10¹² rows.
 _PENALTIES = np.logspace(-14, 4, 1801)

@@ -6,15 +6,15 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.block import Block
-from streamsim.errors import DataError
-from streamsim.kernels import NARROW
+from streamsim.interface.errors import DataError
+from streamsim.interface.options import Method
 from streamsim.models.fit import Fit
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution
-from streamsim.options import Method
-from streamsim.precision import Precision, cheaply
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
+from streamsim.numerics.kernels import NARROW
+from streamsim.numerics.precision import Precision, cheaply
 
 # Squared standard errors that a fit may stop short of its optimum.
 PILOT_SLACK = 0.05

@@ -5,13 +5,13 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from streamsim.arrays import Bools, Floats, aligned_zeros
-from streamsim.block import Block
-from streamsim.kernels import NARROW, TILE
 from streamsim.models import kernels
-from streamsim.precision import Precision
-from streamsim.rowmatrix import CrossProducts, RowMatrix, parts
-from streamsim.threads import map_in_order
+from streamsim.numerics.arrays import Bools, Floats, aligned_zeros
+from streamsim.numerics.block import Block
+from streamsim.numerics.kernels import NARROW, TILE
+from streamsim.numerics.precision import Precision
+from streamsim.numerics.rowmatrix import CrossProducts, RowMatrix, parts
+from streamsim.system.threads import map_in_order
 
 # A column is a combination of earlier ones if they leave less than this share of its variance.
 _COLLINEAR = 1e-11

@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.linear_algebra import NotDefinite, inverse_root
 from streamsim.models.fit import Fit, Terms
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.linear_algebra import NotDefinite, inverse_root
 
 AnyFit = TypeVar("AnyFit", bound=Fit, covariant=True)
 SomeFit = TypeVar("SomeFit", bound=Fit)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamsim.arrays import Floats, Ints, aligned_zeros
 from streamsim.compiled.kernel import kernel, step
 from streamsim.compiled.primitives import DOUBLES, SINGLES, get, put, spread
 from streamsim.compiled.signature import (
@@ -22,8 +21,9 @@ from streamsim.compiled.signature import (
     StridedMatrix,
     Vector,
 )
-from streamsim.kernels import TILE
 from streamsim.models.kernels import LARGEST_PREDICTOR, LOG, LOGIT, add_products, load_rows, locate
+from streamsim.numerics.arrays import Floats, Ints, aligned_zeros
+from streamsim.numerics.kernels import TILE
 
 Singles = NDArray[np.float32]
 

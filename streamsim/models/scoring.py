@@ -7,9 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamsim.arrays import Floats, Ints
-from streamsim.block import Block
-from streamsim.linear_algebra import solve
 from streamsim.models import scan_kernels
 from streamsim.models.fit import Fit
 from streamsim.models.index_fit import IndexFit
@@ -17,7 +14,10 @@ from streamsim.models.moments import Scaling
 from streamsim.models.newton import Point
 from streamsim.models.scan_kernels import Link, Metric, Scratch
 from streamsim.models.smoothing import weighted_quantiles
-from streamsim.rowmatrix import RowMatrix, parts
+from streamsim.numerics.arrays import Floats, Ints
+from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import solve
+from streamsim.numerics.rowmatrix import RowMatrix, parts
 
 _FLOOR_SHARE, _LEAST_FLOOR_SHARE = 0.1, 0.025
 # So far above the floor that it changes no row's fate, yet taking a capped row out of its

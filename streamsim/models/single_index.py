@@ -5,10 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.block import Block
-from streamsim.errors import DataError
-from streamsim.linear_algebra import solve
+from streamsim.interface.errors import DataError
 from streamsim.models.families import Gaussian
 from streamsim.models.fit import Fit
 from streamsim.models.index_descent import SHORT_STEPS, Effort, IndexSolution, scatter, settle
@@ -19,6 +16,9 @@ from streamsim.models.newton import Solution
 from streamsim.models.smoothing import Layout
 from streamsim.models.spline import Knots, Spline
 from streamsim.models.starts import Starts, ranks
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import solve
 
 _LAYOUTS = [
     Layout("equal", 10),

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.linear_algebra import inverse_root, solve
 from streamsim.models.spline import Knots, Spline
-from streamsim.rowmatrix import sum_over_parts
-from streamsim.threads import map_in_order
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.linear_algebra import inverse_root, solve
+from streamsim.numerics.rowmatrix import sum_over_parts
+from streamsim.system.threads import map_in_order
 
 # Relative to the λ at which data and penalty weigh the same on a typical B-spline.
 _PENALTIES = np.logspace(-9, 9, 109)

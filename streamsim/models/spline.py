@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from streamsim.arrays import Floats, Ints
 from streamsim.models import kernels
-from streamsim.rowmatrix import Band, RowMatrix
+from streamsim.numerics.arrays import Floats, Ints
+from streamsim.numerics.rowmatrix import Band, RowMatrix
 
 _LOOKUP_CELLS = 2048
 _SWING = 0.1

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.linear_algebra import inverse_root
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.linear_algebra import inverse_root
 
 
 def ranks(y: Floats) -> Floats:

@@ -8,17 +8,17 @@ from typing import Any
 import h5py
 import numpy as np
 
-from streamsim.arrays import Floats, Ints
+from streamsim.design.schema import Schema
 from streamsim.files.trees import check_format, read_tree, reading_stored, write_tree
 from streamsim.files.writers import table_writer
+from streamsim.fitting.estimate import Evidence
+from streamsim.interface.options import Method, Selection, split_options
 from streamsim.models.catalogue import fit_from_state, fit_state, scaling_from_state
 from streamsim.models.model import Population
 from streamsim.models.moments import Moments
-from streamsim.options import Method, Selection, split_options
-from streamsim.pipeline.estimate import Evidence
-from streamsim.pipeline.passes import Tally
+from streamsim.numerics.arrays import Floats, Ints
+from streamsim.passes.passes import Tally
 from streamsim.sampling.sample import Sample, block_from
-from streamsim.sources.schema import Schema
 
 FORMAT, FORMAT_VERSION = "streamsim-sample", 1
 _DESIGN = "design"

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.errors import StreamsimError
-from streamsim.files.atomic import check_output, whole_file
+from streamsim.design.schema import Schema
 from streamsim.files.trees import check_format, reading_stored
+from streamsim.interface.errors import StreamsimError
 from streamsim.models.catalogue import fit_from_state, fit_state
 from streamsim.results.result import Fitted, Result, plain
-from streamsim.sources.schema import Schema
+from streamsim.system.atomic import check_output, whole_file
 
 FORMAT, FORMAT_VERSION = "streamsim-model", 1
 _ARRAYS = ("coef", "se", "se_subsampling")

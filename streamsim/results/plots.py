@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.errors import StreamsimError, import_extra, printable
-from streamsim.files.atomic import check_output, whole_file
+from streamsim.interface.errors import StreamsimError, import_extra, printable
+from streamsim.interface.options import LEVEL
 from streamsim.models.families import Gaussian
-from streamsim.options import LEVEL
+from streamsim.numerics.arrays import Floats
 from streamsim.results.result import Result, normal_quantile
+from streamsim.system.atomic import check_output, whole_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.block import Block
-from streamsim.errors import naming
 from streamsim.files.writers import table_writer
+from streamsim.interface.errors import naming
+from streamsim.interface.options import Resources, Selection, split_arrays, split_options
+from streamsim.interface.progress import Progress
 from streamsim.models.families import Binomial, Gaussian
 from streamsim.models.index_fit import IndexFit
-from streamsim.options import Resources, Selection, split_arrays, split_options
-from streamsim.pipeline.plan import Span, block_rows
-from streamsim.progress import Progress
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
+from streamsim.numerics.rowmatrix import add, parts
+from streamsim.passes.plan import Span, block_rows
 from streamsim.results.result import Result, normal_quantile, standard_errors
-from streamsim.rowmatrix import add, parts
 from streamsim.sources.source import Source, open_source
-from streamsim.threads import core_count, map_in_order, use_threads
+from streamsim.system.threads import core_count, map_in_order, use_threads
 
 
 class Errors(NamedTuple):

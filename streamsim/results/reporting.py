@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from streamsim import __version__
-from streamsim.arrays import Floats
+from streamsim.design.schema import Schema
+from streamsim.fitting.estimate import Estimate
+from streamsim.interface.options import Method, Selection
 from streamsim.models.ends import with_steady_ends
 from streamsim.models.families import Binomial
 from streamsim.models.fit import Fit
 from streamsim.models.index_fit import IndexFit
-from streamsim.options import Method, Selection
-from streamsim.pipeline.estimate import Estimate
+from streamsim.numerics.arrays import Floats
 from streamsim.results.result import Fitted, Result, plain
 from streamsim.sampling.sample import Sample
-from streamsim.sources.schema import Schema
 
 _PLOTTED_POINTS = 1000
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamsim.arrays import Floats
-from streamsim.errors import StreamsimError
+from streamsim.design.schema import Schema
+from streamsim.interface.errors import StreamsimError
+from streamsim.interface.options import LEVEL
 from streamsim.models.fit import Fit
 from streamsim.models.index_fit import IndexFit
-from streamsim.options import LEVEL
-from streamsim.rowmatrix import RowMatrix
-from streamsim.sources.schema import Schema
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.rowmatrix import RowMatrix
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

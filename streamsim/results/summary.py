@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from streamsim.errors import printable
-from streamsim.options import LEVEL
+from streamsim.interface.errors import printable
+from streamsim.interface.options import LEVEL
 from streamsim.results.result import Result, normal_quantile
 
 _TITLES = {

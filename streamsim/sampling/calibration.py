@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.kernels import NARROW
-from streamsim.linear_algebra import inverse_root, solve
-from streamsim.precision import Precision, cheaply
-from streamsim.rowmatrix import RowMatrix, Sums, sum_over_parts
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.kernels import NARROW
+from streamsim.numerics.linear_algebra import inverse_root, solve
+from streamsim.numerics.precision import Precision, cheaply
+from streamsim.numerics.rowmatrix import RowMatrix, Sums, sum_over_parts
 from streamsim.sampling.sample import Sample
 
 Auxiliaries = Callable[[slice], RowMatrix]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamsim.arrays import Floats, Ints
-from streamsim.block import Block
+from streamsim.numerics.arrays import Floats, Ints
+from streamsim.numerics.block import Block
 from streamsim.sampling import kernels
 from streamsim.sampling.randomness import stream_key
 from streamsim.sampling.sample import Sample

@@ -5,7 +5,7 @@ import secrets
 
 import numpy as np
 
-from streamsim.arrays import Floats, Ints
+from streamsim.numerics.arrays import Floats, Ints
 from streamsim.sampling import kernels
 
 

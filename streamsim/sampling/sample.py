@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.block import Block
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
 from streamsim.sampling.top import Top
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.arrays import Floats, Ints
+from streamsim.numerics.arrays import Floats, Ints
 
 Columns = Mapping[str, np.ndarray]
 

@@ -4,9 +4,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from streamsim.arrays import Floats
-from streamsim.precision import Precision
-from streamsim.rowmatrix import cross_products, sum_over_parts
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.precision import Precision
+from streamsim.numerics.rowmatrix import cross_products, sum_over_parts
 from streamsim.sampling.calibration import Calibration
 from streamsim.sampling.sample import Sample
 

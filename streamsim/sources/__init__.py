@@ -1,1 +1,1 @@
-"""Blocks of float64 rows from files, arrays and frames. Knows no statistics."""
+"""Tables and batches as blocks of float64 rows."""

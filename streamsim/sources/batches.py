@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.block import Block
-from streamsim.errors import DataError, StreamsimError, naming
-from streamsim.options import Selection
-from streamsim.sources.cells import parse_number
-from streamsim.sources.encoding import Encoder
-from streamsim.sources.inputs import open_table, role_columns
-from streamsim.sources.levels import check_level_count, check_width, count_labels
-from streamsim.sources.parts import assign_roles, check_stores
-from streamsim.sources.reading import Reading, needs_of
-from streamsim.sources.roles import Roles
-from streamsim.sources.schema import Schema
-from streamsim.sources.table import Column
-from streamsim.sources.workspace import Workspace
+from streamsim.design.encoding import Encoder
+from streamsim.design.levels import check_level_count, check_width, count_labels
+from streamsim.design.parts import assign_roles, check_stores
+from streamsim.design.roles import Roles
+from streamsim.design.schema import Schema
+from streamsim.interface.errors import DataError, StreamsimError, naming
+from streamsim.interface.options import Selection
+from streamsim.numerics.block import Block
+from streamsim.tables.columns.cells import parse_number
+from streamsim.tables.columns.reading import Reading, needs_of
+from streamsim.tables.columns.table import Column
+from streamsim.tables.columns.workspace import Workspace
+from streamsim.tables.inputs import open_table, role_columns
 
 _NAME = "the batch"
 
@@ -33,7 +33,7 @@ def encode_batch(
     if selection.rows:
         raise StreamsimError("rows cannot be chosen by number in a stream: slice the batches")
     with naming(_NAME):
-        table = open_table(data, selection, schema)
+        table = open_table(data, selection, schema.names if schema else ())
         given = role_columns(arrays, table)
     (part,), schema = assign_roles([(_NAME, table)], selection, given, "required", schema)
     roles, count = part.roles, len(part.rows)

@@ -4,13 +4,13 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
-from streamsim.errors import naming
-from streamsim.progress import Progress
-from streamsim.sources.levels import LabelCounts, check_level_count, count_labels, labelled_columns
-from streamsim.sources.parts import Part
-from streamsim.sources.schema import Schema
+from streamsim.design.levels import LabelCounts, check_level_count, count_labels, labelled_columns
+from streamsim.design.parts import Part
+from streamsim.design.schema import Schema
+from streamsim.interface.errors import naming
+from streamsim.interface.progress import Progress
 from streamsim.sources.walker import Walker
-from streamsim.threads import map_in_order
+from streamsim.system.threads import map_in_order
 
 _TASK_ROWS = 2**17
 

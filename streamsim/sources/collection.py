@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.arrays import Ints
-from streamsim.errors import DataError, StreamsimError, import_extra, naming
-from streamsim.options import Selection
-from streamsim.progress import silent
+from streamsim.design.levels import LabelCounts, check_level_count, parse_references, with_levels
+from streamsim.design.parts import assign_roles
+from streamsim.design.schema import Schema
+from streamsim.interface.errors import DataError, StreamsimError, import_extra, naming
+from streamsim.interface.options import Selection
+from streamsim.interface.progress import silent
+from streamsim.numerics.arrays import Ints
 from streamsim.sources.census import take_census
-from streamsim.sources.inputs import open_tables, role_columns
-from streamsim.sources.levels import LabelCounts, check_level_count, parse_references, with_levels
-from streamsim.sources.lookup import Lookup
-from streamsim.sources.parts import assign_roles
-from streamsim.sources.schema import Schema
 from streamsim.sources.source import Source, open_source
+from streamsim.tables.columns.lookup import Lookup
+from streamsim.tables.inputs import open_tables, role_columns
 
 _NAME = "the Dask collection"
 
@@ -137,7 +137,7 @@ def _survey(
     data: Any, arrays: dict[str, Any], options: dict[str, Any]
 ) -> tuple[int, Schema, Any, dict[str, str], LabelCounts]:
     selection = Selection(**options)
-    ((_, table),) = open_tables(data, selection, None)
+    ((_, table),) = open_tables(data, selection)
     with naming(_NAME):
         (part,), schema = assign_roles(
             [(_NAME, table)], selection, role_columns(arrays, table), "required", None

@@ -6,20 +6,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from streamsim.errors import DataError, naming, printable
-from streamsim.options import Selection
-from streamsim.sources.hdf5.attributes import text
-from streamsim.sources.hdf5.files import command_word, find_file
-from streamsim.sources.hdf5.filters import filters_of
-from streamsim.sources.hdf5.store import DatasetStore
-from streamsim.sources.layouts.choice import read_catalogue, tables_under
-from streamsim.sources.parts import Part, check_stores
-from streamsim.sources.roles import Roles
-from streamsim.sources.stores import DerivedStore, Store
+from streamsim.design.parts import Part, check_stores
+from streamsim.design.roles import Roles
+from streamsim.interface.errors import DataError, naming, printable
+from streamsim.interface.options import Selection
 from streamsim.sources.suggested_fit import fit_options
-from streamsim.sources.table import Column, Table
 from streamsim.sources.walker import Walker
-from streamsim.sources.workspace import Workspace
+from streamsim.tables.columns.stores import DerivedStore, Store
+from streamsim.tables.columns.table import Column, Table
+from streamsim.tables.columns.workspace import Workspace
+from streamsim.tables.hdf5.attributes import text
+from streamsim.tables.hdf5.files import command_word, find_file
+from streamsim.tables.hdf5.filters import filters_of
+from streamsim.tables.hdf5.store import DatasetStore
+from streamsim.tables.layouts.choice import read_catalogue, tables_under
 
 _SHOWN_COLUMNS = 200
 _SHOWN_DATASETS = 12

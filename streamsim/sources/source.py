@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.block import Block
-from streamsim.errors import naming
-from streamsim.options import Selection
-from streamsim.progress import Progress, silent
+from streamsim.design.encoding import Encoder
+from streamsim.design.levels import LabelCounts, count_labels, parse_references, with_levels
+from streamsim.design.parts import Part, assign_roles, check_stores
+from streamsim.design.roles import ResponseUse
+from streamsim.design.schema import Schema
+from streamsim.interface.errors import naming
+from streamsim.interface.options import Selection
+from streamsim.interface.progress import Progress, silent
+from streamsim.numerics.block import Block
 from streamsim.sources.census import take_census
-from streamsim.sources.conditions import parse_rows
-from streamsim.sources.encoding import Encoder
-from streamsim.sources.inputs import open_tables, role_columns
-from streamsim.sources.levels import LabelCounts, count_labels, parse_references, with_levels
-from streamsim.sources.lookup import Lookup
-from streamsim.sources.parts import Part, assign_roles, check_stores
-from streamsim.sources.roles import ResponseUse
-from streamsim.sources.schema import Schema
-from streamsim.sources.stamps import Stamp
-from streamsim.sources.stores import Rows
-from streamsim.sources.table import listing
 from streamsim.sources.walker import Walker
-from streamsim.sources.workspace import Workspace
+from streamsim.tables.columns.conditions import parse_rows
+from streamsim.tables.columns.lookup import Lookup
+from streamsim.tables.columns.stamps import Stamp
+from streamsim.tables.columns.stores import Rows
+from streamsim.tables.columns.table import listing
+from streamsim.tables.columns.workspace import Workspace
+from streamsim.tables.inputs import open_tables, role_columns
 
 
 def open_source(
@@ -42,7 +42,7 @@ def open_source(
     With `schema` nothing is inferred: its columns are found by name. `first_row` is added to every
     row number.
     """
-    tables = open_tables(data, selection, schema)
+    tables = open_tables(data, selection, schema.names if schema else ())
     name = listing(name for name, _ in tables)
     with naming(name):
         given = role_columns(arrays or {}, tables[0][1])

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import fields, replace
 
-from streamsim.errors import DataError
-from streamsim.options import Selection
-from streamsim.sources.conditions import parse_rows
-from streamsim.sources.layouts.catalogue import Catalogue
-from streamsim.sources.layouts.choice import choose_table
-from streamsim.sources.parts import check_stores, common_length
-from streamsim.sources.roles import choose_roles
-from streamsim.sources.table import Table
-from streamsim.sources.workspace import Workspace
+from streamsim.design.parts import check_stores, common_length
+from streamsim.design.roles import choose_roles
+from streamsim.interface.errors import DataError
+from streamsim.interface.options import Selection
+from streamsim.tables.columns.conditions import parse_rows
+from streamsim.tables.columns.table import Table
+from streamsim.tables.columns.workspace import Workspace
+from streamsim.tables.layouts.catalogue import Catalogue
+from streamsim.tables.layouts.choice import choose_table
 
 
 def fit_options(
@@ -21,7 +21,7 @@ def fit_options(
     errors = []
     for attempt in _attempts(found, tables, selection):
         try:
-            table = choose_table(found, attempt, None)
+            table = choose_table(found, attempt)
             roles, schema = choose_roles(table, attempt, {}, "required")
             rows = parse_rows(attempt.rows, common_length(roles.columns))
             check_stores(roles.columns, rows, attempt.missing, workspace)

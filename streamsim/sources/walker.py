@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.errors import StreamsimError
-from streamsim.sources.parts import Part
-from streamsim.sources.reading import Reading, needs_of
-from streamsim.sources.roles import Roles
-from streamsim.sources.stores import Rows, row_count, shifted
-from streamsim.sources.table import Column
-from streamsim.sources.workspace import Workspace
+from streamsim.design.parts import Part
+from streamsim.design.roles import Roles
+from streamsim.interface.errors import StreamsimError
+from streamsim.tables.columns.reading import Reading, needs_of
+from streamsim.tables.columns.stores import Rows, row_count, shifted
+from streamsim.tables.columns.table import Column
+from streamsim.tables.columns.workspace import Workspace
 
 _PIECE_BYTES = 16 * 2**20
 

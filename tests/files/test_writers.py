@@ -5,10 +5,10 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from streamsim.errors import StreamsimError
 from streamsim.files import hdf5_table
 from streamsim.files.cells import MISSING_INTEGER
 from streamsim.files.writers import table_writer
+from streamsim.interface.errors import StreamsimError
 
 COLUMNS = {
     "weight": np.array([0.1 + 0.2, np.nan, -1e-300]),

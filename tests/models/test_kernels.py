@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from streamsim.block import Block
+from streamsim.design.schema import Schema, Term
+from streamsim.interface.options import Method
 from streamsim.models.catalogue import make_model
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.scoring import Scorer, auxiliaries, make_scorer, scoring_metric
-from streamsim.options import Method
-from streamsim.sources.schema import Schema, Term
+from streamsim.numerics.block import Block
 
 CASES = [
     ("ridge", "linear", 0),

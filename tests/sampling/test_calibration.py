@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from streamsim.block import Block
-from streamsim.rowmatrix import RowMatrix
+from streamsim.numerics.block import Block
+from streamsim.numerics.rowmatrix import RowMatrix
 from streamsim.sampling.calibration import calibrate
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Influence, variance

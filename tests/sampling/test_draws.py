@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from streamsim.block import Block
+from streamsim.numerics.block import Block
 from streamsim.sampling.multinomial import count_certain, plan_draw, split, tile_rows, tile_totals
 from streamsim.sampling.randomness import priorities, rows_below, stream_key
 from streamsim.sampling.sample import Sample, priority_sample

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from streamsim.options import Selection
+from streamsim.interface.options import Selection
 from streamsim.sources.overview import describe, render
 
 
@@ -35,7 +35,7 @@ def test_nothing_heavy_is_imported(xy, write):
     path = write({"X": xy[0], "y": xy[1]}, chunks=(600, 5), compression="gzip", shuffle=True)
     script = """
 import sys
-from streamsim.options import Selection
+from streamsim.interface.options import Selection
 from streamsim.sources.overview import describe
 describe(sys.argv[1], Selection(), True)
 assert not {"numba", "scipy", "pandas", "pyarrow", "hdf5plugin"} & set(sys.modules)

@@ -9,8 +9,8 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
-from streamsim.errors import StreamsimError
-from streamsim.options import Selection
+from streamsim.interface.errors import StreamsimError
+from streamsim.interface.options import Selection
 from streamsim.sources.batches import encode_batch
 
 TABLE = {

@@ -1,0 +1,1 @@
+"""Which columns a model uses, and how its terms encode them."""

@@ -1,0 +1,164 @@
+"""From a table's columns to a Block, copying as little as the layout allows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from streamsim.design.roles import Roles
+from streamsim.design.schema import Schema, Term
+from streamsim.interface.errors import DataError
+from streamsim.numerics.arrays import Bools, Floats, Ints
+from streamsim.numerics.block import Block
+from streamsim.tables.columns.cells import Cells
+from streamsim.tables.columns.reading import Reading
+from streamsim.tables.columns.table import Column
+
+_FLOAT = np.dtype(np.float64)
+
+
+@dataclass
+class _Stretch:
+    """Evenly spaced columns of a matrix, or fields of a record, so that one view holds them."""
+
+    first: Column
+    width: int = 1
+    step: int = 1
+    """In columns, or in a record's bytes."""
+
+    def extend(self, column: Column) -> bool:
+        """Take the column in if it continues the stretch."""
+        (holder, start), (other, at) = _place(self.first), _place(column)
+        gap = at - (start + self.step * (self.width - 1))
+        if holder != other or gap < 1 or (self.width > 1 and gap != self.step):
+            return False
+        self.width, self.step = self.width + 1, gap
+        return True
+
+    def view(self, reading: Reading) -> np.ndarray:
+        held, start = self.first.within(reading.stored(self.first.store)), self.first.index
+        if start is None:
+            return as_strided(held, (len(held), self.width), (held.strides[0], self.step))
+        return held[:, start : start + self.step * self.width : self.step]
+
+
+def _place(column: Column) -> tuple[object, int]:
+    """What the columns of one stretch share, and where this one lies in it."""
+    if column.slot:
+        return (column.store, column.slot[0].str), column.slot[1]
+    return (column.store, column.fields), column.index or 0
+
+
+class Encoder:
+    def __init__(self, roles: Roles, schema: Schema) -> None:
+        self._roles, self._schema = roles, schema
+        self._stretches: list[tuple[int, _Stretch]] = []
+        self._singles: list[tuple[int, Column, Term]] = []
+        """Both lists begin each entry with its first column in a block's `x`."""
+        at, stretch = 0, None
+        for column, term in zip(roles.terms, schema.terms, strict=True):
+            is_placed = column.index is not None or column.slot
+            if not is_placed or column.decode or term.levels is not None or schema.missing:
+                self._singles.append((at, column, term))
+                stretch = None
+            elif stretch is None or not stretch.extend(column):
+                stretch = _Stretch(column)
+                self._stretches.append((at, stretch))
+            at += 1 if term.levels is None else len(term.columns)
+        self._width = at
+
+    def encode(self, reading: Reading, row: Ints) -> Block:
+        passing = reading.passing(self._roles.conditions)
+        y, filtered = self._y(reading), 0
+        if passing is not None:
+            y, filtered = np.where(passing, y, np.nan), len(row) - int(np.count_nonzero(passing))
+        weight = self._weight(reading, row, passing)
+        return Block(row, self._x(reading), y, self._offset(reading), weight, filtered)
+
+    def unusable(self, reading: Reading) -> dict[str, Bools]:
+        """For each column of the model, the rows that it makes unusable."""
+        levels = self._levels()
+        unusable = {}
+        for column in self._roles.modelled:
+            cells = reading.cells(column)
+            known = levels.get(column)
+            unusable[column.name] = (
+                cells.is_missing() if known is None else cells.positions_in(known) < 0
+            )
+        for role, column in self._roles.single.items():
+            if role in ("exposure", "weights"):
+                unusable[column.name] |= reading.cells(column).values <= 0
+        return unusable
+
+    def _levels(self) -> dict[Column, tuple[str, ...]]:
+        """The known levels of each column that is read as labels."""
+        levels = {c: term.levels for _, c, term in self._singles if term.levels is not None}
+        y = self._roles.single.get("y")
+        if y and self._schema.response_levels is not None:
+            levels[y] = self._schema.response_levels
+        return levels
+
+    def _x(self, reading: Reading) -> Floats:
+        views = [(at, stretch.view(reading)) for at, stretch in self._stretches]
+        by_rows = False
+        for _, view in views:
+            if view.shape[1] == self._width and view.dtype == _FLOAT and view.flags.aligned:
+                return view
+            # Copying is fastest in the order that most of the columns lie in.
+            by_rows |= 2 * view.shape[1] > self._width and view.strides[0] > abs(view.strides[1])
+        shape = (reading.count, self._width)
+        x = reading.workspace.buffer("x", shape, _FLOAT, "C" if by_rows else "F")
+        for at, view in views:
+            x[:, at : at + view.shape[1]] = view
+        for at, column, term in self._singles:
+            if term.levels is None:
+                reading.cells(column).numbers(x[:, at])
+            else:
+                _dummy_code(reading.cells(column), term, x[:, at : at + len(term.columns)])
+        return x
+
+    def _y(self, reading: Reading) -> Floats:
+        column = self._roles.single.get("y")
+        if column is None:
+            return np.zeros(reading.count)
+        cells = reading.cells(column)
+        if self._schema.response_levels is not None:
+            position = cells.positions_in(self._schema.response_levels)
+            return np.where(position < 0, np.nan, position)
+        if cells.missing is None:
+            return np.require(cells.values, _FLOAT, ("C", "A"))
+        return cells.numbers()
+
+    def _numbers(self, reading: Reading, role: str) -> Floats | None:
+        column = self._roles.single.get(role)
+        return reading.cells(column).numbers() if column else None
+
+    def _offset(self, reading: Reading) -> Floats | None:
+        offset, exposure = self._numbers(reading, "offset"), self._numbers(reading, "exposure")
+        if exposure is None:
+            return offset
+        logarithm: Floats = np.log(np.where(exposure > 0, exposure, np.nan))
+        return logarithm if offset is None else offset + logarithm
+
+    def _weight(self, reading: Reading, row: Ints, passing: Bools | None) -> Floats | None:
+        weight = self._numbers(reading, "weights")
+        if weight is None:
+            return None
+        negative = weight < 0 if passing is None else (weight < 0) & passing
+        if negative.any():
+            at = negative.argmax()
+            raise DataError(
+                f"column {self._roles.single['weights'].name} holds a negative weight, "
+                f"{weight[at]:g}, in row {row[at]}"
+            )
+        weight[weight <= 0] = np.nan
+        return weight
+
+
+def _dummy_code(cells: Cells, term: Term, out: Floats) -> None:
+    coded = [level for level in term.levels or () if level != term.reference]
+    position = cells.positions_in(coded if term.reference is None else [*coded, term.reference])
+    out[:] = 0
+    hit = np.flatnonzero((position >= 0) & (position < len(coded)))
+    out[hit, position[hit]] = 1
+    out[position < 0] = np.nan

@@ -1,0 +1,1 @@
+"""From passes to a fit with its variance and its verdict."""

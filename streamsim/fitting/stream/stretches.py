@@ -1,0 +1,95 @@
+"""Calibration across the stretches of a stream, each of which was scored under its own pilot.
+
+A stretch keeps the cross-products of a few features of its rows. Whatever the final fit turns out
+to be, its residual and its jacobian are close to linear in those features, so the total of
+their product, which is close to the gradient, is known exactly.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamsim.design.schema import Schema
+from streamsim.fitting.stream.recoding import recode
+from streamsim.models.fit import Fit
+from streamsim.numerics.arrays import Floats, Ints
+from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import solve
+from streamsim.numerics.rowmatrix import parts
+from streamsim.sampling.sample import Sample
+
+# A row's auxiliaries come from regressions that did not see it. Otherwise each stretch adds a
+# little bias in the same direction, and the standard errors come out too small.
+_FOLDS = 5
+# Mixing in the stretch's own cross-products bounds the predictions on rows that were not drawn.
+_SHRINKAGE = 1e-3
+_RIDGE = 1e-12
+
+
+@dataclass
+class Stretch:
+    guide: Fit
+    schema: Schema
+    gram: Floats | float = 0.0
+    weight: float = 0.0
+
+    def cross_products(self, rows: Block) -> Floats:
+        """`rows` are coded as `schema` says."""
+        return self.guide.control_features(rows).gram(rows.weight)
+
+    def add(self, rows: Block, cross_products: list[Floats]) -> None:
+        self.weight += len(rows) if rows.weight is None else float(rows.weight.sum())
+        self.gram = sum(cross_products, self.gram)
+
+
+def stretch_auxiliaries(
+    sample: Sample, member: Ints, stretches: list[Stretch], seen: Block, schema: Schema, fit: Fit
+) -> tuple[Floats, Floats]:
+    """The auxiliaries of the sample's rows, and their totals.
+
+    `member` is each row's stretch. `seen` is the rows again, coded as `schema` says.
+    """
+    own_weight = sample.rows.weights()
+    values, totals = np.zeros((len(fit.parameters), len(sample))), np.zeros(len(fit.parameters))
+    for number, stretch in enumerate(stretches):
+        own = np.flatnonzero(member == number)
+        if len(own) < _FOLDS:  # no regression: the count alone stands for it
+            continue
+        width = len(np.atleast_2d(stretch.gram))
+        groups = [
+            (fold, own[fold::_FOLDS][part])
+            for fold in range(_FOLDS)
+            for part in parts(len(own[fold::_FOLDS]), 2 * width)
+        ]
+
+        def features(which: Ints, stretch: Stretch = stretch) -> Floats:
+            return stretch.guide.control_features(
+                recode(seen[which], schema, stretch.schema)
+            ).full()
+
+        grams, crosses = (
+            np.zeros((_FOLDS, width, width)),
+            np.zeros((_FOLDS, width, len(totals) + 1)),
+        )
+        for fold, which in groups:
+            at, known = fit.linearise(sample.rows[which]), features(which)
+            weighted = known * (sample.noise[which] * own_weight[which] ** 2)
+            grams[fold] += weighted @ known.T
+            crosses[fold] += weighted @ np.vstack([at.jacobian.full(), at.residual]).T
+        prior = (
+            _SHRINKAGE * (sample.noise[own] @ own_weight[own] ** 2) / stretch.weight * stretch.gram
+        )
+        slopes = []
+        for gram, cross in zip(
+            grams.sum(axis=0) - grams + prior, crosses.sum(axis=0) - crosses, strict=True
+        ):
+            slopes.append(solve(gram + _RIDGE * np.diag(np.diagonal(gram)), cross).T)
+            totals += slopes[-1][:-1] @ stretch.gram @ slopes[-1][-1] / _FOLDS
+        for fold, which in groups:
+            # The totals average the folds, so a row that was sure to be drawn must too.
+            known, chance = features(which), 1 / sample.weight[which]
+            for k, fitted in enumerate(slopes):
+                predicted = fitted @ known
+                share = chance / _FOLDS + (1 - chance) * (k == fold)
+                values[:, which] += predicted[:-1] * (predicted[-1] * own_weight[which] * share)
+    return values, totals

@@ -1,0 +1,1 @@
+"""What a caller hands over and is told: options, progress and errors."""

@@ -1,0 +1,222 @@
+"""Every option, with its default and its help, declared once for Python and the command line."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from streamsim.interface.errors import StreamsimError, suggestion
+
+MODELS = ("sim", "ridge", "linear", "logistic", "poisson")
+CRITERIA = ("pi-tilde", "a-optimal", "l-optimal", "uniform", "response-free")
+LEVEL = 0.95
+MAX_KNOTS = 200
+MAX_FOLDS = 100
+MAX_THREADS = 1024
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+def _option(default: Any, kind: type, help: str, metavar: str = "", **more: Any) -> Any:
+    """`more` may hold flag, choices, least, most, and many ("commas" or "repeated")."""
+    return field(default=default, metadata={"kind": kind, "help": help, "metavar": metavar, **more})
+
+
+def _names(help: str, **more: Any) -> Any:
+    return _option((), str, help, "A,B,…", many="commas", **more)
+
+
+def _repeated(help: str, metavar: str) -> Any:
+    return _option((), str, help + " May be repeated.", metavar, many="repeated")
+
+
+@dataclass(frozen=True)
+class _Checked:
+    """Brings each option to its declared type, or says what is wrong with it."""
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            value, rules = getattr(self, declared.name), declared.metadata
+            if value is None:
+                value = declared.default
+            elif "many" in rules:
+                value = _several(value, rules["many"] == "commas")
+            else:
+                value = _one(declared.name.rstrip("_"), value, rules)
+            object.__setattr__(self, declared.name, value)
+
+
+@dataclass(frozen=True)
+class Selection(_Checked):
+    """Which table, columns and rows. A column is a name, a number from 0 or a dataset path."""
+
+    y: str | None = _option(
+        None, str, "The response: a column name, number or dataset.", "NAME", flag="-y"
+    )
+    x: tuple[str, ...] = _names("The predictors. Default: every other numeric column.", flag="-x")
+    linear: tuple[str, ...] = _names("Predictors that enter sim linearly, outside the index.")
+    drop: tuple[str, ...] = _names("Columns to leave out of the default predictors.")
+    categorical: tuple[str, ...] = _names("Columns to dummy-code, numeric ones too.")
+    reference: tuple[str, ...] = _repeated(
+        "A category's reference level. Default: its most frequent.", "COLUMN=LEVEL"
+    )
+    offset: str | None = _option(None, str, "A column added to the linear predictor.", "COLUMN")
+    exposure: str | None = _option(None, str, "A column whose log is the offset.", "COLUMN")
+    weights: str | None = _option(None, str, "A column of sampling weights.", "COLUMN")
+    keep: tuple[str, ...] = _names("Further columns to copy to the output, such as an ID.")
+    table: str | None = _option(None, str, "The table's path, where a file holds several.", "PATH")
+    rows_axis: int | None = _option(
+        None, int, "The axis of a matrix that runs over rows.", "0|1", least=0, most=1
+    )
+    rows: str | None = _option(None, str, "Use these rows only, counted from 0.", "START:STOP")
+    where: tuple[str, ...] = _repeated(
+        "Use the rows that meet this condition.", "'COLUMN OP VALUE'"
+    )
+    missing: tuple[str, ...] = _repeated("A value that stands for missing, such as -9999.", "VALUE")
+
+
+@dataclass(frozen=True)
+class Method(_Checked):
+    """Which model, and how its sample is drawn."""
+
+    model: str = _option("sim", str, "The model; sim is the single-index model.", choices=MODELS)
+    lambda_: float | None = _option(
+        None, float, "The penalty. Default: by GCV for sim and ridge, else none.", "VALUE", least=0
+    )
+    knots: int | None = _option(
+        None, int, "Interior knots of sim's link. Default: by GCV.", "K", least=0, most=MAX_KNOTS
+    )
+    spacing: str | None = _option(
+        None, str, "Where the knots lie. Default: by GCV.", choices=("equal", "mixed", "quantile")
+    )
+    basis: str = _option(
+        "bspline",
+        str,
+        "The link's basis, which sets its penalty.",
+        choices=("bspline", "truncated"),
+    )
+    folds: int | None = _option(
+        None,
+        int,
+        "Choose ridge's penalty by K-fold cross-validation.",
+        "K",
+        least=2,
+        most=MAX_FOLDS,
+    )
+    pilot: int | None = _option(
+        None, int, "Rows in the pilot. Default: grows with the table.", "R0", least=1
+    )
+    size: int | None = _option(
+        None, int, "Rows to draw. Default: grows with the table.", "R", least=1
+    )
+    criterion: str = _option("pi-tilde", str, "How rows are scored.", choices=CRITERIA)
+    draw: str = _option(
+        "multinomial",
+        str,
+        "How rows are drawn; priority needs no third pass.",
+        choices=("multinomial", "priority"),
+    )
+    calibrate: bool = _option(True, bool, "Tilt the weights to the whole table's gradient.")
+    estimator: str = _option(
+        "auto",
+        str,
+        "How a response-free sample is weighted.",
+        choices=("auto", "weighted", "unweighted"),
+    )
+    exact: bool = _option(False, bool, "Go on to the full-data optimum, in further passes.")
+    seed: int | None = _option(
+        None, int, "Seed of the draws. Default: picked and reported.", "S", least=0, most=2**63 - 1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        spline = self.knots is not None or self.spacing or self.basis != Method.basis
+        conflicts = {
+            "knots, spacing and basis belong to the sim model": spline and self.model != "sim",
+            "folds belongs to the ridge model": self.folds and self.model != "ridge",
+            "give folds or lambda, not both": self.folds and self.lambda_ is not None,
+            "the linear model has no penalty: use the ridge model": self.lambda_
+            and self.model == "linear",
+            "estimator belongs to the response-free criterion": self.estimator != "auto"
+            and not self.response_free,
+            "exact reads every response, so it cannot be response-free": self.exact
+            and self.response_free,
+        }
+        for message, holds in conflicts.items():
+            if holds:
+                raise StreamsimError(message)
+
+    @property
+    def response_free(self) -> bool:
+        return self.criterion == "response-free"
+
+
+@dataclass(frozen=True)
+class Resources(_Checked):
+    """What a job may use of the machine."""
+
+    threads: int | None = _option(
+        None, int, "Threads. Default: one for each core.", "T", least=1, most=MAX_THREADS
+    )
+    memory: str | None = _option(None, str, "A memory budget, such as 300MB or 2GB.", "SIZE")
+
+    @property
+    def memory_bytes(self) -> int | None:
+        if self.memory is None:
+            return None
+        match = re.fullmatch(r"(\d+\.?\d*) *([kmgt]?)(?:i?b)?", self.memory.strip().lower())
+        if not match:
+            raise StreamsimError(f'memory must be a size such as 300MB or 2GB, not "{self.memory}"')
+        return int(float(match[1]) * _UNITS[match[2]])
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[Selection, Method, Resources]:
+    """Sort keyword arguments into their groups, checking each."""
+    groups = (Selection, Method, Resources)
+    names = [[declared.name for declared in fields(group)] for group in groups]
+    known = [name for group in names for name in group]
+    given = {"lambda_" if name == "lambda" else name: value for name, value in options.items()}
+    for name in given.keys() - known:
+        raise StreamsimError(f'there is no option "{name}".{suggestion(name, known)}')
+    selection, method, resources = ({n: given[n] for n in group if n in given} for group in names)
+    return Selection(**selection), Method(**method), Resources(**resources)
+
+
+def split_arrays(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The roles that are filled by an array instead of a column's name, and the other options."""
+    arrays = {
+        role: options[role]
+        for role in ("y", "offset", "exposure", "weights")
+        if not isinstance(options.get(role), str | Integral | None)
+    }
+    return arrays, {name: value for name, value in options.items() if name not in arrays}
+
+
+def _several(value: Any, commas: bool) -> tuple[str, ...]:
+    if isinstance(value, str):
+        return tuple(filter(None, map(str.strip, value.split(",")))) if commas else (value,)
+    if isinstance(value, Mapping):
+        return tuple(f"{key}={item}" for key, item in value.items())
+    return tuple(map(str, value)) if isinstance(value, Iterable) else (str(value),)
+
+
+def _one(name: str, value: Any, rules: Mapping[str, Any]) -> Any:
+    kind = rules["kind"]
+    if "choices" in rules:
+        choice = str(value).lower()
+        if choice not in rules["choices"]:
+            raise StreamsimError(
+                f'{name} must be one of {", ".join(rules["choices"])}, not "{value}"'
+            )
+        return choice
+    if isinstance(value, slice | range) and value.step in (None, 1):
+        return f"{value.start or ''}:{'' if value.stop is None else value.stop}"
+    if kind in (int, float):
+        least, most = rules["least"], rules.get("most", math.inf)
+        finite = isinstance(value, Integral) or (isinstance(value, Real) and math.isfinite(value))
+        if not (finite and kind(value) == value and least <= value <= most):
+            bounds = f"from {least} to {most}" if most < math.inf else f"of at least {least}"
+            noun = "whole number" if kind is int else "number"
+            raise StreamsimError(f"{name} must be a {noun} {bounds}, not {value}")
+    return kind(value)

@@ -1,0 +1,1 @@
+"""Rows as arrays, and the linear algebra on them."""

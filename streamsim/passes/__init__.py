@@ -1,0 +1,1 @@
+"""One loop over a table's rows, and the reducers that it feeds."""

@@ -1,1 +1,0 @@
-"""The passes in order. Knows no one model or file layout."""

@@ -1,0 +1,1 @@
+"""What a job asks of its machine: threads, memory, signals and whole files."""

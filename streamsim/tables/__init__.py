@@ -1,0 +1,1 @@
+"""Files, arrays and frames as named columns. Knows no model."""

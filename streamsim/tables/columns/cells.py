@@ -1,0 +1,178 @@
+"""A stretch of one column, and its readings as numbers, as labels and in its own type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamsim.numerics.arrays import Bools, Floats, Ints
+
+MISSING_INTEGER = np.iinfo(np.int64).min
+_MANY_CELLS, _HASH_BITS, _HASH_FACTOR = 1000, 15, np.uint64(0x9E3779B97F4A7C15)
+
+
+class Cells(NamedTuple):
+    """With `labels`, the values are positions in them, and -1 is missing."""
+
+    values: np.ndarray
+    missing: Bools | None = None
+    """What is missing besides NaN and NaT."""
+    labels: Sequence[str] | None = None
+
+    def without(self, sentinels: Sequence[str]) -> "Cells":
+        """These cells, with the values that stand for "missing" marked so."""
+        if self.labels is not None:
+            gone = [at for at, label in enumerate(self.labels) if label in sentinels]
+            codes = np.where(np.isin(self.values, gone), -1, self.values) if gone else self.values
+            return self._replace(values=codes)
+        missing = self.missing
+        for number in map(parse_number, sentinels if self.values.dtype.kind in "fiu" else ()):
+            if number is not None:
+                with np.errstate(over="ignore"):
+                    hit = self.values == number
+                missing = hit if missing is None else missing | hit
+        return self._replace(missing=missing)
+
+    def is_missing(self) -> Bools:
+        """Infinities count, since no model can use them."""
+        if self.labels is not None:
+            return self.values < 0
+        unusable = ~np.isfinite(self.values)
+        return unusable if self.missing is None else unusable | self.missing
+
+    def numbers(self, out: Floats | None = None) -> Floats:
+        """A copy in float64, with NaN for missing."""
+        out = np.empty(len(self.values)) if out is None else out
+        out[:] = self.values
+        if self.missing is not None:
+            out[self.missing] = np.nan
+        return out
+
+    def labelled(self) -> tuple[np.ndarray, Sequence[str]]:
+        """Codes and their labels, whatever the column holds."""
+        if self.labels is not None:
+            return self.values, self.labels
+        present = ~self.is_missing()
+        codes = np.full(len(present), -1)
+        distinct, codes[present] = np.unique(self.values[present], return_inverse=True)
+        return codes, [label_of(value) for value in distinct]
+
+    def positions_in(self, levels: Sequence[str]) -> Ints:
+        """-1 for a cell that is missing or is none of the levels."""
+        codes, labels = self.labelled()
+        position = {level: at for at, level in enumerate(levels)}
+        return np.array([*(position.get(label, -1) for label in labels), -1])[codes]
+
+    def own_type(self) -> np.ndarray:
+        """A copy for an output. Missing is "" in text and the smallest int64 in whole numbers."""
+        if self.labels is not None:
+            return np.array([*self.labels, ""], object)[self.values]
+        dtype = self.values.dtype
+        if dtype.kind in "iu" and np.can_cast(dtype, np.int64):
+            whole = self.values.astype(np.int64)
+            return whole if self.missing is None else np.where(self.missing, MISSING_INTEGER, whole)
+        if dtype.kind == "f" or self.missing is not None:
+            return self.numbers()
+        return self.values.astype(dtype.newbyteorder("="))
+
+
+def parse_number(text: str) -> int | float | None:
+    """Whole numbers stay exact, since IDs pass 2**53."""
+    try:
+        return int(text) if text.lstrip("+-").isdecimal() and len(text) < 21 else float(text)
+    except ValueError:
+        return None
+
+
+def label_of(value: Any) -> str:
+    """3 and 3.0 share a label, since a missing value turns a column of integers into floats."""
+    if isinstance(value, bytes):
+        stored = value.partition(b"\0")[0]
+        try:
+            return stored.decode()
+        except UnicodeDecodeError:
+            return stored.decode("latin-1")
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def joined_levels(levels: Sequence[Any]) -> str:
+    """The name of a column under a pandas MultiIndex."""
+    return ".".join(filter(None, map(label_of, levels)))
+
+
+def is_absent(value: Any) -> bool:
+    """Whether a Python object is None, NaN, or pandas' NA or NaT."""
+    return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def text_cells(values: np.ndarray, absent: str = "") -> Cells:
+    """Empty text is missing, and so is the text `absent`."""
+    if values.dtype.kind in "SU" and len(values) > _MANY_CELLS:
+        values, position = _without_most_repeats(values)
+        cells = _coded(values, absent)
+        return cells._replace(values=cells.values.take(position))
+    return _coded(values, absent)
+
+
+def _without_most_repeats(values: np.ndarray) -> tuple[np.ndarray, Ints]:
+    """Some of the values, and each one's place among them. Hashing spares a Python object each."""
+    width = -(-values.dtype.itemsize // 8)
+    words = values.astype(f"{values.dtype.kind}{width * (8 if values.dtype.kind == 'S' else 2)}")
+    words = words.view(np.uint64).reshape(len(values), width)
+    hashes = np.zeros(len(values), np.uint64)
+    for column in words.T:
+        hashes = (hashes + column) * _HASH_FACTOR
+    bucket, own = (hashes >> np.uint64(64 - _HASH_BITS)).view(np.int64), np.arange(len(values))
+    holder = np.empty(2**_HASH_BITS, np.int64)
+    holder[bucket] = own
+    twin = holder.take(bucket)
+    for column in words.T:  # a value that shares its bucket with another stands for itself
+        twin = np.where(column.take(twin) == column, twin, own)
+    distinct = np.flatnonzero(twin == own)
+    own[distinct] = np.arange(len(distinct))
+    return values[distinct], own.take(twin)
+
+
+def _coded(values: np.ndarray, absent: str) -> Cells:
+    items = values.tolist()
+    code_of = dict.fromkeys(items, -1)
+    labels: list[str] = []
+    for item in code_of:
+        label = "" if is_absent(item) else label_of(item)
+        if label and label != absent:
+            code_of[item] = len(labels)
+            labels.append(label)
+    return Cells(np.fromiter(map(code_of.__getitem__, items), np.int64, len(items)), None, labels)
+
+
+def marked_cells(values: np.ndarray, marker: int) -> Cells:
+    """Integers, of which one value is the writer's mark for missing."""
+    return Cells(values, values == marker)
+
+
+def time_cells(values: np.ndarray, dtype: str) -> Cells:
+    return Cells(values.astype(np.int64).view(dtype))
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Decodes a stored category. A code that has no label is missing."""
+
+    labels: tuple[str, ...]
+    codes: tuple[int, ...] | None = None
+    """Each label's code, in rising order, if not 0, 1, 2 and so on."""
+
+    @staticmethod
+    def of(code_by_label: dict[Any, int]) -> "Coding":
+        labels = sorted(code_by_label, key=code_by_label.__getitem__)
+        return Coding(tuple(map(label_of, labels)), tuple(code_by_label[one] for one in labels))
+
+    def __call__(self, values: np.ndarray) -> Cells:
+        if self.codes is None:
+            at, known = values.astype(np.int64), (values >= 0) & (values < len(self.labels))
+        else:
+            at, known = np.searchsorted(self.codes, values), np.isin(values, self.codes)
+        return Cells(np.where(known, at, -1), None, self.labels)

@@ -1,0 +1,92 @@
+"""Choosing rows: `--rows START:STOP` and `--where 'COLUMN OP VALUE'`, parsed and never run."""
+
+import operator
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamsim.interface.errors import DataError
+from streamsim.numerics.arrays import Bools
+from streamsim.tables.columns.cells import Cells, parse_number
+from streamsim.tables.columns.lookup import Lookup
+from streamsim.tables.columns.table import Column
+
+_OPERATORS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_QUOTED = r"""(?:"[^"]*"|'[^']*')"""
+_CONDITION = re.compile(
+    rf"\s*({_QUOTED}|[^<>=!]+?)\s*({'|'.join(_OPERATORS)})\s*({_QUOTED}|[^<>=\s][^<>=]*?)\s*"
+)
+_TRUTHS = {"true": 1, "false": 0}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A missing value meets no condition."""
+
+    column: Column
+    sign: str
+    value: str
+
+    def holds(self, cells: Cells) -> Bools:
+        if cells.labels is not None:
+            return np.array([*map(self._holds_for, cells.labels), False])[cells.values]
+        with np.errstate(over="ignore"):
+            met: Bools = _OPERATORS[self.sign](cells.values, self._like(cells.values.dtype))
+        return met & ~cells.is_missing()
+
+    def _holds_for(self, label: str) -> bool:
+        numbers = parse_number(label), parse_number(self.value)
+        by_size = self.sign[0] in "<>" and None not in numbers
+        return bool(_OPERATORS[self.sign](*(numbers if by_size else (label, self.value))))
+
+    def _like(self, dtype: np.dtype) -> Any:
+        """The value, in a type that compares with a column's."""
+        value: Any = _TRUTHS.get(self.value.lower(), parse_number(self.value))
+        if dtype.kind == "M":
+            try:
+                value = np.datetime64(self.value)
+            except ValueError:
+                value = None
+        if value is None or value != value or dtype.kind == "m":
+            wanted = {"M": "a date such as 2024-05-31", "m": "nothing"}.get(dtype.kind, "a number")
+            raise DataError(
+                f'column {self.column.name} can be compared with {wanted}, not with "{self.value}"'
+            )
+        return value
+
+
+def parse_condition(text: str, lookup: Lookup) -> Condition:
+    match = _CONDITION.fullmatch(text)
+    if not match:
+        raise DataError(
+            f"""where must be one 'COLUMN OP VALUE', such as 'age >= 18', not "{text}". """
+            "OP is one of == != < <= > >=; repeat the option for more conditions"
+        )
+    name, value = (
+        part[1:-1] if re.fullmatch(_QUOTED, part) else part for part in match.group(1, 3)
+    )
+    return Condition(lookup.one(name), match[2], value)
+
+
+def parse_rows(text: str | None, count: int) -> range:
+    """As a Python slice: either end may be left out, and a negative one counts from the end."""
+    if count == 0:
+        raise DataError("there are no rows")
+    match = re.fullmatch(r"(-?[0-9]{1,30})?:(-?[0-9]{1,30})?", re.sub(r"[\s,_]", "", text or ":"))
+    if not match:
+        raise DataError(f'rows must be START:STOP, such as 0:1000000, not "{text}"')
+    start, stop = (None if end is None else int(end) for end in match.groups())
+    rows = range(count)[start:stop]
+    if not rows:
+        raise DataError(f"rows {text} holds none of the table's {count:,} rows")
+    return rows

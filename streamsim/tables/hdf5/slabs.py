@@ -1,0 +1,58 @@
+"""Reading through HDF5 itself, for whatever the faster readers do not know."""
+
+import threading
+
+import h5py
+import numpy as np
+
+from streamsim.numerics.arrays import Ints
+from streamsim.tables.columns.stores import Rows, Wanted
+from streamsim.tables.hdf5.runs import gather
+from streamsim.tables.hdf5.shape import Shape
+
+# HDF5 keeps kilobytes for each chunk that one read touches.
+_CHUNKS_A_READ = 1000
+_GAP_BYTES = 2**16
+# Text is read under the GIL, where threads that take turns only slow each other down.
+_text_lock = threading.Lock()
+
+
+class SlabReader:
+    def __init__(self, dataset: h5py.Dataset, shape: Shape, viewable: bool, filtered: bool) -> None:
+        self._dataset, self._shape = dataset, shape
+        self._stored_type = dataset.id.get_type() if viewable else None
+        self._gap = max(_GAP_BYTES // shape.row_bytes, 1)
+        self._step = max(shape.rows, 1)
+        if shape.chunk:
+            across = len(shape.chunk_columns(None))
+            self._step = shape.chunk[0] * max(_CHUNKS_A_READ // across, 1)
+            # Rows further apart may have a whole chunk between them.
+            self._gap = shape.chunk[0] if filtered else min(self._gap, 4 * shape.chunk[0])
+
+    def read(self, rows: Rows, wanted: Wanted) -> np.ndarray:
+        if isinstance(rows, slice):
+            return self._read_runs(np.array([rows.start]), np.array([rows.stop - rows.start]))
+        return gather(rows, self._read_runs, self._gap, self._shape.row_bytes)
+
+    def _read_runs(self, firsts: Ints, lengths: Ints) -> np.ndarray:
+        pieces = [
+            self.slab(start, min(self._step, stop - start), 0, self._shape.width)
+            for first, stop in zip(firsts.tolist(), (firsts + lengths).tolist(), strict=True)
+            for start in range(first, stop, self._step)
+        ]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, dtype=pieces[0].dtype)
+
+    def slab(self, row: int, rows: int, column: int, columns: int) -> np.ndarray:
+        shape = self._shape
+        corner, extent = shape.stored(row, column), shape.stored(rows, columns)
+        if self._stored_type is None:
+            with _text_lock:
+                spans = (slice(at, at + size) for at, size in zip(corner, extent, strict=True))
+                out: np.ndarray = self._dataset[tuple(spans)]
+        else:
+            # Asking for the stored type spares a conversion, which fails on PyTables' bools.
+            out = np.empty(extent, shape.dtype)
+            space = self._dataset.id.get_space()
+            space.select_hyperslab(corner, extent)
+            self._dataset.id.read(h5py.h5s.create_simple(extent), space, out, self._stored_type)
+        return out.T if shape.transposed else out
