@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamsim.files.cells import MISSING_INTEGER
 from streamsim.numerics.arrays import Bools, Floats, Ints
 
-MISSING_INTEGER = np.iinfo(np.int64).min
 _MANY_CELLS, _HASH_BITS, _HASH_FACTOR = 1000, 15, np.uint64(0x9E3779B97F4A7C15)
 
 

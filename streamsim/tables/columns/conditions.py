@@ -12,6 +12,7 @@ from streamsim.numerics.arrays import Bools
 from streamsim.tables.columns.cells import Cells, parse_number
 from streamsim.tables.columns.lookup import Lookup
 from streamsim.tables.columns.table import Column
+from streamsim.tables.columns.times import comparable, parse_time
 
 _OPERATORS = {
     "<=": operator.le,
@@ -40,8 +41,11 @@ class Condition:
     def holds(self, cells: Cells) -> Bools:
         if cells.labels is not None:
             return np.array([*map(self._holds_for, cells.labels), False])[cells.values]
+        values, value = cells.values, self._like(cells.values.dtype)
+        if values.dtype.kind == "M":
+            values = comparable(values, value)
         with np.errstate(over="ignore"):
-            met: Bools = _OPERATORS[self.sign](cells.values, self._like(cells.values.dtype))
+            met: Bools = _OPERATORS[self.sign](values, value)
         return met & ~cells.is_missing()
 
     def _holds_for(self, label: str) -> bool:
@@ -53,10 +57,7 @@ class Condition:
         """The value, in a type that compares with a column's."""
         value: Any = _TRUTHS.get(self.value.lower(), parse_number(self.value))
         if dtype.kind == "M":
-            try:
-                value = np.datetime64(self.value)
-            except ValueError:
-                value = None
+            value = parse_time(self.value, self.column.zone)
         if value is None or value != value or dtype.kind == "m":
             wanted = {"M": "a date such as 2024-05-31", "m": "nothing"}.get(dtype.kind, "a number")
             raise DataError(

@@ -33,6 +33,8 @@ class Column:
     """The dataset that holds this column alone."""
     slot: tuple[np.dtype, int] | None = None
     """A plain field's type, and its first byte in the record."""
+    zone: str = ""
+    """The clocks that a time was read from: an IANA name or +HH:MM. The values are in UTC."""
 
     def within(self, stored: np.ndarray) -> np.ndarray:
         """The vector or matrix that holds this column, out of what its store read."""

@@ -16,7 +16,7 @@ from streamsim.tables.hdf5.shape import Shape
 from streamsim.tables.hdf5.slabs import SlabReader
 
 
-class Band:
+class Stripe:
     """The chunks side by side over the same rows, each decoded once by whoever is first."""
 
     def __init__(self, row: int) -> None:
@@ -42,19 +42,19 @@ class Band:
         return [self._decoded[column] for column in columns]
 
 
-class SharedBands:
-    """A dataset's bands, each alive for as long as it is some thread's latest."""
+class SharedStripes:
+    """A dataset's stripes, each alive for as long as it is some thread's latest."""
 
     def __init__(self) -> None:
-        self._bands: weakref.WeakValueDictionary[int, Band] = weakref.WeakValueDictionary()
+        self._stripes: weakref.WeakValueDictionary[int, Stripe] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def at(self, row: int) -> Band:
+    def at(self, row: int) -> Stripe:
         with self._lock:
-            return self._bands.setdefault(row, Band(row))
+            return self._stripes.setdefault(row, Stripe(row))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SharedBands, ()
+        return SharedStripes, ()
 
 
 class ChunkReader:
@@ -66,20 +66,20 @@ class ChunkReader:
         dataset: h5py.Dataset,
         shape: Shape,
         slabs: SlabReader,
-        bands: SharedBands,
+        stripes: SharedStripes,
         filters: tuple[Filter, ...] | None,
     ) -> None:
         assert shape.chunk is not None
         self._workspace, self._dataset, self._shape = workspace, dataset, shape
-        self._slabs, self._bands, self._filters = slabs, bands, filters
+        self._slabs, self._stripes, self._filters = slabs, stripes, filters
         self._rows, self._columns = shape.chunk
-        self._latest: Band | None = None
+        self._latest: Stripe | None = None
 
     def read(self, rows: Rows, wanted: Wanted) -> np.ndarray:
         shape, count = self._shape, row_count(rows)
         columns, out, done = shape.chunk_columns(wanted), None, 0
-        for first, within in self._by_band(rows):
-            self._latest = self._bands.at(first)
+        for first, within in self._by_stripe(rows):
+            self._latest = self._stripes.at(first)
             chunks = self._latest.chunks(columns, self._decode)
             size = row_count(within)
             if size == count and self._columns >= shape.width:
@@ -92,7 +92,7 @@ class ChunkReader:
                     within
                 ]
             done += size
-            del chunks, chunk  # or this band would live on while the next is decoded
+            del chunks, chunk  # or this stripe would live on while the next is decoded
         assert out is not None
         return out
 
@@ -105,8 +105,8 @@ class ChunkReader:
             self, (count, *shape.row), shape.dtype, "F" if by_columns else "C"
         )
 
-    def _by_band(self, rows: Rows) -> Iterator[tuple[int, Rows]]:
-        """The first row of each band that holds any of the rows, and their places in it."""
+    def _by_stripe(self, rows: Rows) -> Iterator[tuple[int, Rows]]:
+        """The first row of each stripe that holds any of the rows, and their places in it."""
         step = self._rows
         if isinstance(rows, slice):
             for first in range(rows.start - rows.start % step, rows.stop, step):

@@ -12,7 +12,7 @@ from streamsim.interface.errors import DataError
 from streamsim.tables.columns.limits import MAX_CHUNK_BYTES
 from streamsim.tables.columns.stores import Rows, Store, Wanted, row_count
 from streamsim.tables.columns.workspace import Workspace
-from streamsim.tables.hdf5.chunks import ChunkReader, SharedBands
+from streamsim.tables.hdf5.chunks import ChunkReader, SharedStripes
 from streamsim.tables.hdf5.files import H5PY_ERRORS, FileHandle, one_line
 from streamsim.tables.hdf5.filters import Filter, can_undo, filters_of, require_filters
 from streamsim.tables.hdf5.gaps import external_files, first_unwritten, virtual_sources
@@ -49,7 +49,7 @@ class DatasetStore(Store):
         self._viewable = False
         self._extents: Extents | None = None
         self._source_chunk_bytes = 0
-        self._bands = SharedBands()
+        self._stripes = SharedStripes()
 
     def check(self, workspace: Workspace, rows: range, is_missing: Callable[[Any], bool]) -> None:
         try:
@@ -141,7 +141,7 @@ class DatasetStore(Store):
             return slabs
         ours = self._viewable and can_undo(self._filters, workspace.compiled)
         filters = self._filters if ours else None
-        return ChunkReader(workspace, dataset, self.shape, slabs, self._bands, filters)
+        return ChunkReader(workspace, dataset, self.shape, slabs, self._stripes, filters)
 
     def _open(self, workspace: Workspace) -> h5py.Dataset:
         # A copy in another process has not run `check`, which loads the plugins.

@@ -4,9 +4,9 @@ from functools import partial
 
 import h5py
 
+from streamsim.files.cells import MISSING_INTEGER
 from streamsim.interface.errors import DataError
 from streamsim.tables.columns.cells import (
-    MISSING_INTEGER,
     Coding,
     label_of,
     marked_cells,
@@ -45,7 +45,8 @@ def _column(file: FileHandle, path: str, group: h5py.Group, at: int, name: str) 
         return Column(name, "category", store, decode=Coding(labels))
     if kind == "time":
         unit = text(dataset, "unit") or "ns"
-        return Column(name, "time", store, decode=partial(time_cells, dtype=f"datetime64[{unit}]"))
+        decode = partial(time_cells, dtype=f"datetime64[{unit}]")
+        return Column(name, "time", store, decode=decode, zone=text(dataset, "zone"))
     if dataset.dtype.kind == "i":
         return Column(name, "number", store, decode=partial(marked_cells, marker=MISSING_INTEGER))
     return typed_column(name, store, dataset.dtype)

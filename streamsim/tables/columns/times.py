@@ -1,0 +1,59 @@
+"""Times are held in UTC. A column's zone says how a date that the user types is meant."""
+
+import re
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+import numpy as np
+
+from streamsim.interface.errors import DataError
+
+_OFFSET = r"Z|[+-]\d\d(?::?\d\d)?"
+_TIME = re.compile(rf"(\d{{4}}(?:-\d\d){{0,2}})(?:[T ]([\d:.]+) ?({_OFFSET})?)?")
+
+
+def zone_name(zone: Any) -> str:
+    """An IANA name or +HH:MM, from any library's time zone or its name; "" for none."""
+    for attribute in ("key", "zone", "_filename"):  # zoneinfo, pytz, dateutil
+        zone = getattr(zone, attribute, None) or zone
+    if isinstance(zone, tzinfo):
+        return datetime(2000, 1, 1, tzinfo=zone).isoformat()[19:]
+    return re.sub(r"^(dateutil/)?(.*zoneinfo/)?", "", zone or "")
+
+
+def parse_time(text: str, zone: str) -> np.datetime64 | None:
+    """The instant in UTC of a date or time on the clocks of `zone`, unless it has an offset."""
+    if not (match := _TIME.fullmatch(text)):
+        return None
+    try:
+        local = np.datetime64("T".join(filter(None, match.group(1, 2))))
+        clock = local.astype("M8[s]").item().replace(tzinfo=_zone(match[3] or zone or "Z"))
+    except DataError:
+        raise
+    except (ValueError, AttributeError):
+        return None
+    if clock.utcoffset() > clock.replace(fold=1).utcoffset():
+        raise DataError(
+            f"{text} came twice in {zone}. Add its offset from UTC, as in {clock.isoformat()}"
+        )
+    return local - np.timedelta64(int(clock.utcoffset().total_seconds()), "s")
+
+
+def comparable(times: np.ndarray, instant: np.datetime64) -> np.ndarray:
+    """NumPy compares in the finer unit, and in nanoseconds a date such as 9999-12-31 wraps."""
+    is_far = not 1677 < instant.astype("M8[Y]").astype(int) + 1970 < 2262
+    return times.astype(instant.dtype) if is_far and times.dtype == "M8[ns]" else times
+
+
+def _zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo
+
+    try:
+        if re.fullmatch(_OFFSET, name):
+            return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo or UTC
+        return ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise DataError(
+            f'the time zone "{name}" is unknown. '
+            "Give the time with its offset from UTC, as in 2024-05-31T00:00+09:00"
+        ) from None
