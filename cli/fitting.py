@@ -12,7 +12,7 @@ import typer
 
 from streamsim.interface.errors import StreamsimError, import_extra, printable
 
-from .parameters import Files, Json, takes_options, typed
+from .parameters import Files, Force, Json, takes_options, typed
 from .terminal import progress_bars
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def fit(
     scheduler: Scheduler = None,
     out: Annotated[Path | None, typer.Option(metavar="MODEL.json", help="Save the model.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FIT.png", help="Plot the fit.")] = None,
+    force: Force = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -49,25 +50,23 @@ def fit(
     Example: streamsim fit data.h5 -y price --model ridge --out model.json
     """
     from streamsim.api.functions import run_fit
+    from streamsim.files.kinds import Kind
+    from streamsim.files.outputs import check_output
 
-    inputs = (*map(Path, files), *(labels or ()))
+    inputs = (*files, *(labels or ()))
     if out:
-        from streamsim.results.model_file import check_model_path
-
-        check_model_path(out, inputs)
+        check_output(out, Kind.MODEL, inputs, force)
     if plot:
-        from streamsim.results.plots import check_plot_path
-
-        check_plot_path(plot, (*inputs, *([out] if out else [])))
+        check_output(plot, Kind.PLOT, (*inputs, *([out] if out else [])), force)
     with _setting(scheduler) as setting:
         if files == ["-"] and not (labels or scheduler):
             result = _read_pipe(options, setting).result()
         else:
             result = run_fit(files, typed(options), setting, labels)
     if out:
-        result.save(out)
+        result.save(out, force=force)
     if plot:
-        result.plot(plot)
+        result.plot(plot, force=force)
     print(json.dumps(result.to_dict()) if as_json else result.summary())
     _exit_unless_converged(result)
 
@@ -77,6 +76,7 @@ def sample(
     files: Files,
     out: Annotated[Path, typer.Option(metavar="FILE", help="An .h5, .csv or .parquet file.")],
     scheduler: Scheduler = None,
+    force: Force = False,
     **options: Any,
 ) -> None:
     """Write the drawn rows with their weights. With - as the file, read CSV from standard input.
@@ -84,15 +84,16 @@ def sample(
     Example: streamsim sample data.h5 --model logistic --keep id --out sample.csv
     """
     from streamsim.api.functions import run_sample
-    from streamsim.files.writers import check_table_output
+    from streamsim.files.kinds import Kind
+    from streamsim.files.outputs import check_output
 
-    check_table_output(out, map(Path, files))
+    check_output(out, Kind.SAMPLE, files, force)
     with _setting(scheduler) as setting:
         if files == ["-"] and not scheduler:
             drawn = _read_pipe(options, setting).sample()
         else:
             drawn = run_sample(files, typed(options), setting)
-    drawn.save(out)
+    drawn.save(out, force=force)
     total, seed = drawn.evidence.tally.used, drawn.method.seed
     print(printable(f"Wrote {len(drawn):,} of {total:,} rows to {out} (seed {seed})."))
 
@@ -105,6 +106,7 @@ def select(
     size: Annotated[int, typer.Option(metavar="N", help="The number of labels to buy.")],
     out: Annotated[Path, typer.Option(metavar="CSV", help="The list, with an empty y column.")],
     labels: Labels = None,
+    force: Force = False,
     **options: Any,
 ) -> None:
     """Choose rows to label. Uniform ones at first; with --labels, the most informative.
@@ -112,12 +114,13 @@ def select(
     Example: streamsim select data.h5 --model logistic --labels pilot.csv --size 900 --out next.csv
     """
     from streamsim.api.functions import run_select
-    from streamsim.files.labels import check_sheet_output
+    from streamsim.files.kinds import Kind
+    from streamsim.files.outputs import check_output
 
-    check_sheet_output(out, [*map(Path, files), *(labels or ())])
+    check_output(out, Kind.SHEET, [*files, *(labels or ())], force)
     with _setting() as setting:
         picks = run_select(files, typed(options) | {"size": size}, setting, labels)
-    picks.save(out)
+    picks.save(out, force=force)
     print(
         printable(f"Wrote {len(picks):,} rows to {out} (seed {picks.seed}). Fill in its y column.")
     )

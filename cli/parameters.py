@@ -17,6 +17,9 @@ Files = Annotated[
         metavar="FILE...", help="HDF5 files that together hold one table.", show_default=False
     ),
 ]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace a file that is not an earlier output of this kind.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
 

@@ -8,7 +8,7 @@ import typer
 from streamsim.interface.errors import printable
 from streamsim.interface.options import Selection
 
-from .parameters import takes_options, typed
+from .parameters import Force, takes_options, typed
 from .terminal import progress_bars
 
 
@@ -54,6 +54,7 @@ def import_(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="A column to keep as text. May be repeated."),
     ] = None,
+    force: Force = False,
 ) -> None:
     """Convert CSV or Parquet to the HDF5 layout that fit reads fastest.
 
@@ -69,7 +70,13 @@ def import_(
     }
     with progress_bars() as progress:
         imported = import_tables(
-            files, out, **typed(dialect), missing=missing or (), text=text or (), progress=progress
+            files,
+            out,
+            **typed(dialect),
+            missing=missing or (),
+            text=text or (),
+            progress=progress,
+            force=force,
         )
     print(printable(f"Wrote {imported.rows:,} rows and {len(imported.columns)} columns to {out}."))
     for note in imported.notes:
@@ -89,6 +96,7 @@ def simulate(
         int | None, typer.Option(metavar="P", help="The number of predictors. Default: 12.")
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="S", help="Default: 0.")] = None,
+    force: Force = False,
 ) -> None:
     """Write a simulated table, with its true coefficients in the attribute coef.
 
@@ -98,5 +106,5 @@ def simulate(
 
     given = typed({"design": design, "columns": columns, "seed": seed})
     with progress_bars() as progress:
-        simulation.simulate(out, rows=rows, **given, progress=progress)
+        simulation.simulate(out, rows=rows, **given, progress=progress, force=force)
     print(printable(f"Wrote {rows:,} rows to {out}."))

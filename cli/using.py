@@ -10,7 +10,7 @@ import typer
 from streamsim.interface.errors import printable
 from streamsim.interface.options import LEVEL, split_options
 
-from .parameters import Files, Json, takes_options, typed
+from .parameters import Files, Force, Json, takes_options, typed
 from .terminal import progress_bars
 
 Model = Annotated[
@@ -26,7 +26,7 @@ _MEASURES = {
 }
 
 
-@takes_options(only=["keep", "table", "rows_axis", "rows", "threads"])
+@takes_options(only=["keep", "table", "rows_axis", "rows", "threads", "memory"])
 def predict(
     model: Model,
     files: Files,
@@ -38,6 +38,7 @@ def predict(
         bool, typer.Option("--interval", help="Add confidence limits for the mean.")
     ] = False,
     level: Annotated[float, typer.Option(help="The interval's confidence level.")] = LEVEL,
+    force: Force = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -52,7 +53,9 @@ def predict(
     result, (selection, _, resources) = load(model), split_options(typed(options))
     wanted = level if interval or level != LEVEL else None
     with progress_bars() as progress:
-        outcome = predict_to_file(result, files, out, selection, resources, index, wanted, progress)
+        outcome = predict_to_file(
+            result, files, out, selection, resources, index, wanted, progress, force
+        )
     for note in outcome.unseen_notes():
         print(printable(f"streamsim: {note}"), file=sys.stderr)
     quality = outcome.quality(result)
@@ -74,6 +77,7 @@ def predict(
 def plot(
     model: Model,
     out: Annotated[Path, typer.Option(metavar="FIT.png", help="A .png, .svg, .pdf or .jpg file.")],
+    force: Force = False,
 ) -> None:
     """Plot a model's link, coefficients and residuals.
 
@@ -81,5 +85,5 @@ def plot(
     """
     from streamsim.results.model_file import load
 
-    load(model).plot(out)
+    load(model).plot(out, force=force)
     print(printable(f"Wrote {out}."))

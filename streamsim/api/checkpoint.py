@@ -9,13 +9,10 @@ import h5py
 
 from streamsim.api.sampler import StreamSampler
 from streamsim.design.schema import Schema
-from streamsim.files.trees import (
-    check_format,
-    check_replaceable,
-    read_tree,
-    reading_stored,
-    write_tree,
-)
+from streamsim.files.hdf5_file import NewHdf5File
+from streamsim.files.kinds import Kind
+from streamsim.files.outputs import output
+from streamsim.files.trees import check_format, read_tree, reading_stored, write_tree
 from streamsim.fitting.stream.pending import Pending
 from streamsim.fitting.stream.state import Scoring, StreamState
 from streamsim.fitting.stream.stretches import Stretch
@@ -25,13 +22,14 @@ from streamsim.models.scan_kernels import Metric
 from streamsim.models.scoring import Scorer
 from streamsim.passes.passes import Tally
 from streamsim.sampling.top import Top
-from streamsim.system.atomic import whole_file
+from streamsim.system.interrupts import kept_interrupts
 
 FORMAT, FORMAT_VERSION = "streamsim-sampler", 1
 Sampler = TypeVar("Sampler", bound=StreamSampler)
 
 
-def save(sampler: StreamSampler, path: str | os.PathLike[str]) -> None:
+@kept_interrupts()
+def save(sampler: StreamSampler, path: str | os.PathLike[str], force: bool) -> None:
     prior, state = sampler._prior, sampler._state
     tree = {
         "options": asdict(sampler._selection) | asdict(sampler._method),
@@ -45,11 +43,11 @@ def save(sampler: StreamSampler, path: str | os.PathLike[str]) -> None:
         "responses": state and sampler._model.responses,
         "state": state and _state_tree(state),
     }
-    check_replaceable(path, FORMAT, "sampler")
-    with whole_file(path) as temporary, h5py.File(temporary, "w") as file:
-        write_tree(file, FORMAT, FORMAT_VERSION, tree)
+    with output(path, Kind.SAMPLER, force=force) as draft, NewHdf5File(draft) as file:
+        write_tree(file, "/", FORMAT, FORMAT_VERSION, tree)
 
 
+@kept_interrupts()
 def restore(kind: type[Sampler], path: str | os.PathLike[str]) -> Sampler:
     with reading_stored(path, "sampler"), h5py.File(path) as file:
         check_format(path, file.attrs, FORMAT, FORMAT_VERSION)

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from streamsim.files.kinds import Kind
+from streamsim.files.outputs import check_output
 from streamsim.fitting.estimate import Estimate, estimate
 from streamsim.fitting.exact import fit_exactly
 from streamsim.fitting.labelling import Measure, Picks, fit_labels, pick_rows
@@ -24,6 +26,7 @@ from streamsim.results.reporting import report
 from streamsim.results.result import Result
 from streamsim.sources.collection import Collection, is_collection
 from streamsim.sources.source import Source, open_source
+from streamsim.system.interrupts import kept_interrupts
 from streamsim.system.threads import core_count, use_threads
 
 Labels = str | os.PathLike[str] | Picks | Sequence[str | os.PathLike[str] | Picks]
@@ -53,14 +56,17 @@ def sample(
     y: Any = None,
     *,
     out: str | os.PathLike[str] | None = None,
+    force: bool = False,
     client: Any = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Drawn:
     """The rows and weights that `fit` would use, also written to `out` if that is given."""
+    if out is not None:
+        check_output(out, Kind.SAMPLE, _paths(source), force)
     drawn = run_sample(source, options | {"y": y}, Setting(progress, client=client))
     if out is not None:
-        drawn.save(out)
+        drawn.save(out, force=force)
     return drawn
 
 
@@ -70,16 +76,20 @@ def select(
     size: int,
     labels: Labels | None = None,
     out: str | os.PathLike[str] | None = None,
+    force: bool = False,
     progress: Progress = silent,
     **options: Any,
 ) -> Picks:
     """`size` rows to label: uniform ones, or, given earlier `labels`, the most informative."""
+    if out is not None:
+        check_output(out, Kind.SHEET, _paths(source) + _paths(labels), force)
     picks = run_select(source, options | {"size": size}, Setting(progress), labels)
     if out is not None:
-        picks.save(out)
+        picks.save(out, force=force)
     return picks
 
 
+@kept_interrupts()
 def run_fit(
     data: Any, options: dict[str, Any], setting: Setting, labels: Labels | Measure | None = None
 ) -> Result:
@@ -110,6 +120,7 @@ def run_fit(
         return report(found, schema, selection, job.method, inputs=inputs, **facts)
 
 
+@kept_interrupts()
 def run_sample(data: Any, options: dict[str, Any], setting: Setting) -> Drawn:
     with _job(_single(data), options, setting, "required") as (job, model, selection):
         if job.method.exact or job.method.response_free:
@@ -127,6 +138,7 @@ def run_sample(data: Any, options: dict[str, Any], setting: Setting) -> Drawn:
         )
 
 
+@kept_interrupts()
 def run_select(
     data: Any, options: dict[str, Any], setting: Setting, labels: Labels | None
 ) -> Picks:
@@ -205,6 +217,11 @@ def _single(data: Any) -> Any:
         if isinstance(data, list) and len(data) == 1 and isinstance(data[0], str | os.PathLike)
         else data
     )
+
+
+def _paths(given: Any) -> list[str | os.PathLike[str]]:
+    items = given if isinstance(given, list | tuple) else [given]
+    return [item for item in items if isinstance(item, str | os.PathLike)]
 
 
 def _listed(labels: Any) -> list[Any]:

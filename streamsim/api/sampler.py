@@ -162,11 +162,11 @@ class StreamSampler:
                 found, schema, self._selection, self._method, source=_NAME, seconds=seconds
             )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the whole state to an HDF5 file, atomically."""
         from streamsim.api.checkpoint import save
 
-        save(self, path)
+        save(self, path, force)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

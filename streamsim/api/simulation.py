@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import h5py
 import numpy as np
 
-from streamsim.files.trees import check_replaceable
+from streamsim.files.hdf5_file import NewHdf5File
+from streamsim.files.kinds import Kind
+from streamsim.files.outputs import check_output, output
 from streamsim.interface.errors import StreamsimError, suggestion
 from streamsim.interface.progress import Progress, silent
 from streamsim.numerics.arrays import Floats
-from streamsim.system.atomic import check_output, whole_file
+from streamsim.system.interrupts import kept_interrupts
 from streamsim.system.threads import core_count, map_in_order, use_threads
 
 Random = np.random.Generator
@@ -99,6 +100,7 @@ def blocks(
     return map_in_order(block, range(0, rows, length))
 
 
+@kept_interrupts()
 def simulate(
     out: str | os.PathLike[str],
     design: str = "d1",
@@ -106,6 +108,8 @@ def simulate(
     seed: int = 0,
     columns: int = DEFAULT_COLUMNS,
     progress: Progress = silent,
+    *,
+    force: bool = False,
 ) -> Floats:
     """Write /X and /y to an HDF5 file, and return the true coefficients, which it also holds."""
     if design not in DESIGNS:
@@ -118,24 +122,24 @@ def simulate(
             f"rows must be at least 1, the seed at least 0, and columns 1 to {_MOST_COLUMNS}"
         )
     chosen, done = DESIGNS[design], 0
-    _check_target(Path(out), 8 * rows * (columns + 1))
-    with whole_file(out) as path, h5py.File(path, "w") as file, use_threads(core_count()):
-        file.attrs.update(design=design, seed=seed, task=chosen.model, intercept=chosen.intercept)
-        file.attrs.update(format=_FORMAT, coef=chosen.coefficients(columns))
-        x_out, y_out = (
-            file.create_dataset("X", (rows, columns), "f8"),
-            file.create_dataset("y", (rows,), "f8"),
-        )
-        x_out.attrs["columns"] = [f"x{j}" for j in range(columns)]
+    check_output(out, Kind.SIMULATION, force=force)
+    size = 8 * rows * (columns + 1)
+    if size > shutil.disk_usage(Path(out).resolve().parent).free:
+        raise StreamsimError(f"{out}: the table would take {size / 1e9:,.1f} GB, more than is free")
+    with (
+        output(out, Kind.SIMULATION, force=force) as draft,
+        NewHdf5File(draft) as file,
+        use_threads(core_count()),
+    ):
+        with file.changing():
+            file.attrs.update(design=design, seed=seed, task=chosen.model, format=_FORMAT)
+            file.attrs.update(intercept=chosen.intercept, coef=chosen.coefficients(columns))
+            x_out = file.create_dataset("X", (rows, columns), "f8")
+            y_out = file.create_dataset("y", (rows,), "f8")
+            x_out.attrs["columns"] = [f"x{j}" for j in range(columns)]
         for x, y in blocks(chosen, rows, seed, columns):
-            x_out[done : done + len(y)], y_out[done : done + len(y)] = x, y
+            with file.changing():
+                x_out[done : done + len(y)], y_out[done : done + len(y)] = x, y
             done += len(y)
             progress("simulate", done, rows)
     return chosen.coefficients(columns)
-
-
-def _check_target(out: Path, size: int) -> None:
-    check_output(out, ())
-    if size > shutil.disk_usage(out.resolve().parent).free:
-        raise StreamsimError(f"{out}: the table would take {size / 1e9:,.1f} GB, more than is free")
-    check_replaceable(out, _FORMAT, "simulated table")

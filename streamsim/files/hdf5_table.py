@@ -8,6 +8,8 @@ import h5py
 import numpy as np
 
 from streamsim.files.cells import MISSING_INTEGER, as_text
+from streamsim.files.hdf5_file import NewHdf5File
+from streamsim.files.kinds import KIND_ATTRIBUTE, Kind
 from streamsim.interface.errors import DataError
 
 MARKER, VERSION = "streamsim_table", 1
@@ -30,12 +32,17 @@ class Coded(NamedTuple):
 class Hdf5Table:
     """With `rows` unknown, appends are gathered so that a small table stays a small file."""
 
-    def __init__(self, path: Path, rows: int | None, attributes: Mapping[str, Any]) -> None:
+    def __init__(
+        self, path: Path, rows: int | None, attributes: Mapping[str, Any], kind: Kind = Kind.TABLE
+    ) -> None:
         # No chunk cache, as each column would get its own. The 1.8 format lifts the 64 kB
         # limit on the attribute that lists the names.
-        self.file = h5py.File(path, "w", libver=("v108", "latest"), rdcc_nbytes=0)
-        self.file.attrs.update({**attributes, MARKER: VERSION})
-        self._group = self.file.create_group("columns")
+        self.file = NewHdf5File(path, libver=("v108", "latest"), rdcc_nbytes=0)
+        with self.file.changing():
+            self.file.attrs.update(
+                {**attributes, MARKER: VERSION, KIND_ATTRIBUTE: kind.name.lower()}
+            )
+            self._group = self.file.create_group("columns")
         self._rows = rows
         self._columns: dict[str, _Column] = {}
         self._written = self._pending = 0
@@ -45,6 +52,17 @@ class Hdf5Table:
         return [column.kind for column in self._columns.values()]
 
     def append(self, columns: Mapping[str, np.ndarray | Coded]) -> None:
+        with self.file.changing():
+            self._append(columns)
+
+    def finish(self) -> None:
+        with self.file.changing():
+            self._finish()
+
+    def close(self) -> None:
+        self.file.close()
+
+    def _append(self, columns: Mapping[str, np.ndarray | Coded]) -> None:
         if not self._columns:
             self._columns = {name: _Column(self._group, i, name) for i, name in enumerate(columns)}
         for name, column in self._columns.items():
@@ -55,7 +73,7 @@ class Hdf5Table:
         if self._rows is not None or self._pending >= CHUNK_ROWS or held >= _BUFFER_BYTES:
             self._flush(self._rows)
 
-    def finish(self) -> None:
+    def _finish(self) -> None:
         self._flush(self._pending)
         if self._rows not in (None, self._written):
             raise DataError(f"{self._written:,} rows were written instead of {self._rows:,}")
@@ -65,9 +83,6 @@ class Hdf5Table:
                 self.file[f"levels/{position}"] = np.array(list(column.levels), dtype=_TEXT)
             if name not in _RESERVED and "/" not in name:
                 self.file[name] = h5py.SoftLink(f"/columns/{position}")
-
-    def close(self) -> None:
-        self.file.close()
 
     def _flush(self, rows: int | None) -> None:
         for column in self._columns.values():

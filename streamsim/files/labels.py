@@ -3,18 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from streamsim.files.writers import CsvTable, finishing
-from streamsim.interface.errors import DataError, StreamsimError, naming, printable
+from streamsim.interface.errors import DataError, naming, printable
 from streamsim.numerics.arrays import Floats, Ints
-from streamsim.system.atomic import PathLike, check_output, whole_file
+from streamsim.system.atomic import PathLike
 
-_COLUMNS = ("row", "probability", "y")
+COLUMNS = ("row", "probability", "y")
 _HEADER_WITHIN = 2**18  # characters from the start
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null")  # as R, pandas and Excel save an empty cell
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -50,36 +47,23 @@ class _Entry(NamedTuple):
     line: int
 
 
-def check_sheet_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Labels cost money, so only a sheet that nobody has filled in may be replaced."""
-    check_output(path, inputs)
-    if not Path(path).is_file() or Path(path).stat().st_size == 0:
-        return
+def is_label_sheet(path: PathLike) -> bool:
     try:
-        filled = any(line.y.casefold() not in _BLANKS for line in _read_lines(path))
-        obstacle = "it holds labels" if filled else None
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            _find_header(file.read(_HEADER_WITHIN))
+    except (DataError, csv.Error):
+        return False
+    return True
+
+
+def holds_labels(path: PathLike) -> bool:
+    """Labels cost money, so a sheet whose lines cannot be read is taken to hold some."""
+    if not is_label_sheet(path):
+        return False
+    try:
+        return any(line.y.casefold() not in _BLANKS for line in _read_lines(path))
     except DataError:
-        obstacle = "it is not an unfilled label sheet"
-    if obstacle:
-        raise StreamsimError(f"{path}: not overwritten, because {obstacle}. Choose another output.")
-
-
-def write_label_sheet(
-    path: PathLike,
-    row: Ints,
-    probability: Floats,
-    kept: Mapping[str, np.ndarray],
-    inputs: Iterable[PathLike] = (),
-) -> None:
-    """A kept column with the name of one of the sheet's own gets underscores appended."""
-    check_sheet_output(path, inputs)
-    columns = dict(zip(_COLUMNS, (row, probability, np.full(len(row), np.nan)), strict=True))
-    for name, values in kept.items():
-        while name.strip().casefold() in _COLUMNS or name in columns:
-            name += "_"
-        columns[name] = values
-    with whole_file(path) as draft, finishing(CsvTable(draft)) as table:
-        table.append(columns)
+        return True
 
 
 def read_label_sheet(path: PathLike, table_rows: range) -> LabelSheet:
@@ -118,13 +102,13 @@ def _read_lines(path: PathLike) -> list[_Line]:
         raise DataError(f"cannot read it: {error.strerror}") from None
     except csv.Error as error:
         raise DataError(f"cannot read it as CSV: {error}") from None
-    positions = [names.index(name) for name in _COLUMNS]
+    positions = [names.index(name) for name in COLUMNS]
     lines = []
     for number, cells in records:
         if delimiter == "," and len(cells) > len(names) and cells[positions[-1] + 1].isdigit():
             raise DataError(f"line {number} has more cells than the header. Write 1,5 as 1.5")
         wanted = [cells[at].strip() if at < len(cells) else "" for at in positions]
-        if any(wanted) and [cell.casefold() for cell in wanted] != list(_COLUMNS):
+        if any(wanted) and [cell.casefold() for cell in wanted] != list(COLUMNS):
             lines.append(_Line(number, *wanted))
     return lines
 
@@ -135,8 +119,8 @@ def _find_header(head: str) -> tuple[str, int, list[str]]:
         for delimiter in ",;\t|" if "probability" in text.casefold() else "":
             cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
             names = [cell.strip().casefold() for cell in cells]
-            if set(_COLUMNS) <= set(names):
-                for name in _COLUMNS:
+            if set(COLUMNS) <= set(names):
+                for name in COLUMNS:
                     if names.count(name) > 1:
                         raise DataError(f'line {number} names two columns "{name}". Rename one')
                 return delimiter, number, names

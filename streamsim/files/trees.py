@@ -2,18 +2,20 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from streamsim.files.hdf5_file import NewHdf5File
 from streamsim.interface.errors import StreamsimError
+from streamsim.system.interrupts import kept_interrupts
 
 
-def write_tree(group: h5py.Group, format: str, version: int, tree: dict[str, Any]) -> None:
+def write_tree(
+    file: NewHdf5File, place: str, format: str, version: int, tree: dict[str, Any]
+) -> None:
     """The tree goes to the dataset `json`, with each array replaced by its dataset's name."""
 
     def store(value: Any) -> Any:
@@ -29,9 +31,11 @@ def write_tree(group: h5py.Group, format: str, version: int, tree: dict[str, Any
         group.create_dataset(name, data=value, fletcher32=bool(value.size))
         return {"$dataset": name, "$type": kind}
 
-    group.attrs.update(format=format, format_version=version)
-    text = json.dumps(tree, default=store).encode()
-    group.create_dataset("json", data=np.frombuffer(text, np.uint8), fletcher32=True)
+    with file.changing():
+        group = file.require_group(place)
+        group.attrs.update(format=format, format_version=version)
+        text = json.dumps(tree, default=store).encode()
+        group.create_dataset("json", data=np.frombuffer(text, np.uint8), fletcher32=True)
 
 
 def read_tree(group: h5py.Group) -> dict[str, Any]:
@@ -49,6 +53,12 @@ def read_tree(group: h5py.Group) -> dict[str, Any]:
 @contextlib.contextmanager
 def reading_stored(path: object, what: str) -> Iterator[None]:
     """Turn whatever a missing or damaged stored file raises into one clear line."""
+    with kept_interrupts(), _explaining(path, what):
+        yield
+
+
+@contextlib.contextmanager
+def _explaining(path: object, what: str) -> Iterator[None]:
     try:
         yield
     except StreamsimError:
@@ -79,12 +89,3 @@ def check_format(path: object, state: Mapping[str, Any], name: str, newest: int)
             f"{path}: has format version {state['format_version']}, and this streamsim reads up to "
             f"{newest}. Upgrade streamsim"
         )
-
-
-def check_replaceable(path: str | os.PathLike[str], format: str, what: str) -> None:
-    """Only a file of the same format is replaced: any other may be someone's data."""
-    if Path(path).is_file() and Path(path).stat().st_size:
-        with contextlib.suppress(OSError), h5py.File(path) as file:
-            if file.attrs.get("format") == format:
-                return
-        raise StreamsimError(f"{path}: exists and is not a {what}; choose another name")

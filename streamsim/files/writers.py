@@ -8,12 +8,14 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from streamsim.files import labels
 from streamsim.files.cells import MISSING_INTEGER, as_text
 from streamsim.files.hdf5_table import Hdf5Table
-from streamsim.interface.errors import DataError, StreamsimError, import_extra
-from streamsim.system.atomic import PathLike, check_output, whole_file
+from streamsim.files.kinds import Kind
+from streamsim.files.outputs import HDF5_EXTENSIONS, output
+from streamsim.interface.errors import DataError, import_extra
+from streamsim.system.atomic import PathLike
 
-HDF5_EXTENSIONS = (".h5", ".hdf5")
 _CSV_CELLS = 200_000  # spelled out at a time
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
@@ -33,35 +35,44 @@ class TableWriter(Protocol):
 Writer = TypeVar("Writer", bound=TableWriter)
 
 
-def check_table_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Refuse, before a long job, what `table_writer` would refuse after it."""
-    check_output(path, inputs)
-    extension = Path(path).suffix.lower()
-    if extension not in (*HDF5_EXTENSIONS, ".csv", ".parquet"):
-        raise StreamsimError(f"{path}: the output's name must end in .h5, .csv or .parquet")
-    if extension == ".parquet":
-        import_extra("pyarrow.parquet", "arrow")
-
-
 @contextlib.contextmanager
 def table_writer(
     path: PathLike,
+    kind: Kind,
     inputs: Iterable[PathLike] = (),
+    force: bool = False,
     *,
     rows: int | None = None,
     attributes: Mapping[str, Any] | None = None,
 ) -> Iterator[TableWriter]:
     """Only HDF5 uses `rows`, to store columns contiguously, and `attributes`."""
-    check_table_output(path, inputs)
     extension = Path(path).suffix.lower()
-    with whole_file(path) as draft:
+    with output(path, kind, inputs, force) as draft:
         writer: TableWriter
         if extension in HDF5_EXTENSIONS:
-            writer = Hdf5Table(draft, rows, attributes or {})
+            writer = Hdf5Table(draft, rows, attributes or {}, kind)
         else:
             writer = CsvTable(draft) if extension == ".csv" else ParquetTable(draft)
         with finishing(writer):
             yield writer
+
+
+def write_label_sheet(
+    path: PathLike,
+    row: np.ndarray,
+    probability: np.ndarray,
+    kept: Mapping[str, np.ndarray],
+    inputs: Iterable[PathLike] = (),
+    force: bool = False,
+) -> None:
+    """A kept column with the name of one of the sheet's own gets underscores appended."""
+    columns = dict(zip(labels.COLUMNS, (row, probability, np.full(len(row), np.nan)), strict=True))
+    for name, values in kept.items():
+        while name.strip().casefold() in labels.COLUMNS or name in columns:
+            name += "_"
+        columns[name] = values
+    with output(path, Kind.SHEET, inputs, force) as draft, finishing(CsvTable(draft)) as table:
+        table.append(columns)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.files.labels import LabelSheet, read_label_sheet, write_label_sheet
+from streamsim.files.labels import LabelSheet, read_label_sheet
+from streamsim.files.writers import write_label_sheet
 from streamsim.fitting.estimate import Estimate
 from streamsim.fitting.pilot import uniform_sample
 from streamsim.fitting.response_free import combine, draw_response_free, estimate_labelled
@@ -44,9 +45,9 @@ class Picks:
             raise StreamsimError(f"{len(values):,} labels were given for {len(self):,} rows")
         return replace(self, y=values)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """A CSV with an empty y column."""
-        write_label_sheet(path, self.row, self.probability, self.kept, self.inputs)
+        write_label_sheet(path, self.row, self.probability, self.kept, self.inputs, force)
 
 
 @dataclass(frozen=True)

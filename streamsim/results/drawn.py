@@ -9,6 +9,8 @@ import h5py
 import numpy as np
 
 from streamsim.design.schema import Schema
+from streamsim.files.hdf5_file import NewHdf5File
+from streamsim.files.kinds import Kind
 from streamsim.files.trees import check_format, read_tree, reading_stored, write_tree
 from streamsim.files.writers import table_writer
 from streamsim.fitting.estimate import Evidence
@@ -19,6 +21,7 @@ from streamsim.models.moments import Moments
 from streamsim.numerics.arrays import Floats, Ints
 from streamsim.passes.passes import Tally
 from streamsim.sampling.sample import Sample, block_from
+from streamsim.system.interrupts import kept_interrupts
 
 FORMAT, FORMAT_VERSION = "streamsim-sample", 1
 _DESIGN = "design"
@@ -100,13 +103,16 @@ class Drawn:
             "weights": "weight",
         }
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    @kept_interrupts()
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """As .csv, .parquet or .h5; only the last records the design."""
         attributes = {"response": self.roles()["y"]}
-        with table_writer(path, self.inputs, rows=len(self), attributes=attributes) as writer:
+        with table_writer(
+            path, Kind.SAMPLE, self.inputs, force, rows=len(self), attributes=attributes
+        ) as writer:
             writer.append(self.to_dict())
-            if isinstance(file := getattr(writer, "file", None), h5py.File):
-                write_tree(file.create_group(_DESIGN), FORMAT, FORMAT_VERSION, self._design())
+            if isinstance(file := getattr(writer, "file", None), NewHdf5File):
+                write_tree(file, _DESIGN, FORMAT, FORMAT_VERSION, self._design())
 
     def _design(self) -> dict[str, Any]:
         evidence, sample = self.evidence, self.evidence.sample

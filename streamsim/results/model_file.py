@@ -10,26 +10,17 @@ from typing import Any
 import numpy as np
 
 from streamsim.design.schema import Schema
+from streamsim.files.kinds import Kind
+from streamsim.files.outputs import output
 from streamsim.files.trees import check_format, reading_stored
-from streamsim.interface.errors import StreamsimError
 from streamsim.models.catalogue import fit_from_state, fit_state
 from streamsim.results.result import Fitted, Result, plain
-from streamsim.system.atomic import check_output, whole_file
 
 FORMAT, FORMAT_VERSION = "streamsim-model", 1
 _ARRAYS = ("coef", "se", "se_subsampling")
 
 
-def check_model_path(path: str | os.PathLike[str], inputs: tuple[Path, ...]) -> None:
-    """A slip such as `--out data.h5` must not cost anyone a table."""
-    check_output(path, inputs)
-    if Path(path).is_file() and Path(path).stat().st_size and Path(path).suffix.lower() != ".json":
-        with open(path, "rb") as file:
-            if FORMAT.encode() not in file.read(100):
-                raise StreamsimError(f"{path}: exists and is not a model; choose another name")
-
-
-def save(result: Result, path: str | os.PathLike[str]) -> None:
+def save(result: Result, path: str | os.PathLike[str], force: bool) -> None:
     fitted = result.fitted
     parameters = fit_state(fitted.fit) | {"covariance": fitted.covariance}
     parameters.pop("rivals", None)
@@ -42,8 +33,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         "points": plain(fitted.points.T),
     }
     state["checksum"] = _checksum(state)
-    check_model_path(path, result.inputs)
-    with whole_file(path, result.inputs) as temporary:
+    with output(path, Kind.MODEL, result.inputs, force) as temporary:
         temporary.write_text(_layout(state) + "\n", encoding="utf-8")
 
 

@@ -1,40 +1,28 @@
 """The link, the coefficients and the residuals, side by side."""
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamsim.interface.errors import StreamsimError, import_extra, printable
+from streamsim.files.kinds import Kind
+from streamsim.files.outputs import output
+from streamsim.interface.errors import import_extra, printable
 from streamsim.interface.options import LEVEL
 from streamsim.models.families import Gaussian
 from streamsim.numerics.arrays import Floats
 from streamsim.results.result import Result, normal_quantile
-from streamsim.system.atomic import check_output, whole_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 _MOST_COEFFICIENTS = 40
 _BINS = 20
 _LINE, _POINTS, _ACCENT = "#1f5fa8", "#8a8f98", "#d1622b"
 
 
-def check_plot_path(path: str | os.PathLike[str], inputs: tuple[Path, ...]) -> str:
-    """The image format; refuses before any long job what could not be drawn or written."""
-    import_extra("matplotlib", "plot")
-    kind = Path(path).suffix.lower().lstrip(".")
-    if kind not in _FORMATS:
-        raise StreamsimError(f"{path}: a plot's name must end in .{', .'.join(_FORMATS)}")
-    check_output(path, inputs)
-    return kind
-
-
-def plot(result: Result, path: str | os.PathLike[str] | None) -> "Figure":
-    kind = None if path is None else check_plot_path(path, result.inputs)
+def plot(result: Result, path: str | os.PathLike[str] | None, force: bool) -> "Figure":
     height = max(4.2, 1.2 + 0.17 * min(len(result.coef), _MOST_COEFFICIENTS))
     # Column names are text, so a dollar sign must not start a formula.
     with import_extra("matplotlib", "plot").rc_context({"text.parse_math": False, "font.size": 9}):
@@ -50,8 +38,8 @@ def plot(result: Result, path: str | os.PathLike[str] | None) -> "Figure":
             f"{result.model} model of {_short(result.response)}, {result.rows:,} rows{warning}"
         )
         if path is not None:
-            with whole_file(path, result.inputs) as temporary:
-                figure.savefig(temporary, format=kind, dpi=110)
+            with output(path, Kind.PLOT, result.inputs, force) as temporary:
+                figure.savefig(temporary, dpi=110)
     return figure
 
 

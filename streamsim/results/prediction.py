@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamsim.files.kinds import Kind
 from streamsim.files.writers import table_writer
 from streamsim.interface.errors import naming
 from streamsim.interface.options import Resources, Selection, split_arrays, split_options
@@ -21,6 +22,7 @@ from streamsim.numerics.rowmatrix import add, parts
 from streamsim.passes.plan import Span, block_rows
 from streamsim.results.result import Result, normal_quantile, standard_errors
 from streamsim.sources.source import Source, open_source
+from streamsim.system.interrupts import kept_interrupts
 from streamsim.system.threads import core_count, map_in_order, use_threads
 
 
@@ -138,6 +140,7 @@ class Predictor:
         )
 
 
+@kept_interrupts()
 def predict_in_memory(
     result: Result, data: Any, index: bool, level: float | None, options: dict[str, Any]
 ) -> dict[str, Floats]:
@@ -171,6 +174,7 @@ def predict_in_memory(
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
+@kept_interrupts()
 def predict_to_file(
     result: Result,
     data: Any,
@@ -180,6 +184,7 @@ def predict_to_file(
     index: bool,
     level: float | None,
     progress: Progress,
+    force: bool = False,
 ) -> Outcome:
     """One output row for each input row, in flat memory."""
     outcome = Outcome()
@@ -187,7 +192,13 @@ def predict_to_file(
         open_source(data, selection, response="optional", schema=_schema(result)) as source,
         naming(source.name),
         use_threads(resources.threads or core_count()),
-        table_writer(out, source.paths + result.inputs, rows=source.stop - source.start) as writer,
+        table_writer(
+            out,
+            Kind.PREDICTION,
+            source.paths + result.inputs,
+            force,
+            rows=source.stop - source.start,
+        ) as writer,
     ):
         for columns, more in Predictor(result, source, index, level).blocks():
             writer.append(columns)

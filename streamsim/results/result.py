@@ -150,16 +150,16 @@ class Result:
 
         return Summary(self)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> "Figure":
         """The link, the coefficients and the residuals; saved too, if a path is given."""
         from streamsim.results.plots import plot
 
-        return plot(self, path)
+        return plot(self, path, force)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         from streamsim.results.model_file import save
 
-        save(self, path)
+        save(self, path, force)
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", not converged"

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from streamsim.system.interrupts import kept_interrupts, raise_if_interrupted
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
@@ -46,7 +48,7 @@ def use_threads(count: int) -> Iterator[None]:
     np.empty(_REUSED_BYTES, np.uint8)
     token = _pool.set((_executor(os.getpid(), count), count) if count > 1 else None)
     try:
-        with _blas().limit(limits=1, user_api="blas"):
+        with kept_interrupts(), _blas().limit(limits=1, user_api="blas"):
             yield
     finally:
         _pool.reset(token)
@@ -61,12 +63,15 @@ def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iter
     """`map` on the pool, with only a few outcomes waiting at a time, so memory stays flat."""
     current = _pool.get()
     if current is None or (isinstance(items, list) and len(items) == 1):
-        yield from map(work, items)
+        for item in items:
+            raise_if_interrupted()
+            yield work(item)
         return
     (pool, count), errors = current, np.geterr()
     running: deque[Future[Outcome]] = deque()
     try:
         for item in items:
+            raise_if_interrupted()
             running.append(pool.submit(_with_errors, errors, work, item))
             if len(running) > 2 * count:
                 yield running.popleft().result()

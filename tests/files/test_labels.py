@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from streamsim.files.labels import read_label_sheet, write_label_sheet
+from streamsim.files.labels import read_label_sheet
+from streamsim.files.writers import write_label_sheet
 from streamsim.interface.errors import StreamsimError
 
 HEADER = "row,probability,y\n"

@@ -7,6 +7,7 @@ import pytest
 
 from streamsim.files import hdf5_table
 from streamsim.files.cells import MISSING_INTEGER
+from streamsim.files.kinds import Kind
 from streamsim.files.writers import table_writer
 from streamsim.interface.errors import StreamsimError
 
@@ -20,7 +21,7 @@ COLUMNS = {
 
 
 def write(path, batches, **options):
-    with table_writer(path, **options) as writer:
+    with table_writer(path, Kind.PREDICTION, **options) as writer:
         for batch in batches:
             writer.append(batch)
     return path
@@ -48,7 +49,7 @@ def test_hdf5_layout(tmp_path, rows):
 
 def test_a_long_table_is_chunked_and_a_reused_buffer_is_copied(tmp_path):
     buffer = np.empty(10_000)
-    with table_writer(tmp_path / "t.h5") as writer:
+    with table_writer(tmp_path / "t.h5", Kind.TABLE) as writer:
         for start in range(0, 90_000, 10_000):
             buffer[:] = np.arange(start, start + 10_000)
             writer.append({"x": buffer})

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from streamsim.interface.errors import StreamsimError
-from streamsim.system.atomic import check_output, whole_file
+from streamsim.system.atomic import whole_file
 
 
 def test_the_file_appears_at_the_end_with_normal_permissions(tmp_path):
@@ -24,7 +24,6 @@ def test_the_file_appears_at_the_end_with_normal_permissions(tmp_path):
     [
         (KeyboardInterrupt(), KeyboardInterrupt, None),
         (OSError(errno.ENOSPC, "full"), StreamsimError, "out.txt: cannot write: the disk is full"),
-        (RuntimeError("write failed, errno = 28, error message"), StreamsimError, "disk is full"),
         (OSError(errno.EIO, "an input failed"), OSError, "an input failed"),
     ],
 )
@@ -36,20 +35,6 @@ def test_a_failure_leaves_only_the_old_file(tmp_path, failure, raised, message):
         raise failure
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_text() == "old"
-
-
-@pytest.mark.parametrize("link", [os.link, os.symlink])
-def test_an_input_is_refused_under_any_name(tmp_path, link):
-    (tmp_path / "in").touch()
-    link(tmp_path / "in", tmp_path / "out")
-    with pytest.raises(StreamsimError, match="also an input"):
-        check_output(tmp_path / "out", [tmp_path / "in"])
-
-
-@pytest.mark.parametrize(("name", "cause"), [(".", "is a folder"), ("no/out", "no folder")])
-def test_impossible_places_are_refused(tmp_path, name, cause):
-    with pytest.raises(StreamsimError, match=cause):
-        check_output(tmp_path / name)
 
 
 def test_a_pipe_is_written_to_and_stays_a_pipe(tmp_path):

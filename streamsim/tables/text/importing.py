@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import h5py
-
-from streamsim.files.hdf5_table import MARKER, Hdf5Table
-from streamsim.files.writers import HDF5_EXTENSIONS, finishing
+from streamsim.files.hdf5_table import Hdf5Table
+from streamsim.files.kinds import Kind
+from streamsim.files.outputs import output
+from streamsim.files.writers import finishing
 from streamsim.interface.errors import StreamsimError, naming
 from streamsim.interface.progress import Progress, silent
-from streamsim.system.atomic import PathLike, check_output, whole_file
+from streamsim.system.atomic import PathLike
+from streamsim.system.interrupts import kept_interrupts
 from streamsim.tables.text.arrow import to_stored
 from streamsim.tables.text.batches import TableReader
 from streamsim.tables.text.dialect import Dialect
@@ -33,6 +34,7 @@ class Imported:
     """Sentences for the user, on columns that look like numbers or dates but are stored as text."""
 
 
+@kept_interrupts()
 def import_tables(
     inputs: Sequence[PathLike],
     out: PathLike,
@@ -44,11 +46,12 @@ def import_tables(
     missing: Sequence[str] = (),
     text: Collection[str] = (),
     progress: Progress = silent,
+    force: bool = False,
 ) -> Imported:
     """Stack the inputs, matching columns by name. `text` names columns that are not parsed."""
     reader = TableReader(Dialect(delimiter, decimal, skip_rows, encoding), missing, text)
     _check_paths(inputs, Path(out))
-    with whole_file(out) as draft, naming(str(inputs[0])):
+    with output(out, Kind.TABLE, inputs, force) as draft, naming(str(inputs[0])):
         imported = _copy(reader, inputs, draft, "import", progress)
         for column in reader.columns.values():
             column.words.refuse_strays()
@@ -90,9 +93,6 @@ def _ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
 
 
 def _check_paths(inputs: Sequence[PathLike], out: Path) -> None:
-    check_output(out, inputs)
-    if out.suffix.lower() not in HDF5_EXTENSIONS:
-        raise StreamsimError(f"{out}: the last name is the output, and must end in .h5 or .hdf5")
     if not inputs:
         raise StreamsimError(f"{out}: there are no files to import")
     for path in inputs:
@@ -100,16 +100,3 @@ def _check_paths(inputs: Sequence[PathLike], out: Path) -> None:
             is_there = os.path.exists(path) or str(path) == "-"
             cause = "import reads files, not folders or pipes" if is_there else "no such file"
             raise StreamsimError(f"{path}: {cause}")
-    if out.is_file() and out.stat().st_size and not _is_table(out):
-        raise StreamsimError(
-            f"{out}: not overwritten, because it is not a table that streamsim wrote. "
-            "Remove it or choose another output."
-        )
-
-
-def _is_table(path: Path) -> bool:
-    try:
-        with h5py.File(path) as file:
-            return MARKER in file.attrs
-    except OSError:
-        return False
