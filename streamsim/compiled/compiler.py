@@ -12,14 +12,12 @@ from llvmlite import ir
 from numba import types
 from numba.np.arrayobj import populate_array
 
-from streamsim.compiled.cache import ENTRY
 from streamsim.compiled.intrinsics import NATIVE
+from streamsim.compiled.linker import ENTRY
+from streamsim.compiled.routine import NUMBA_OPTIONS, Routine
 from streamsim.compiled.signature import ArrayKind, is_record, leaves, members
 
-_OPTIONS: dict[str, Any] = {
-    # Enough to vectorise sums. Full fastmath would also remove the checks for NaN.
-    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
-    "error_model": "numpy",
+_OPTIONS = NUMBA_OPTIONS | {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
     "_nrt": False,  # the code must run without Numba's runtime
@@ -27,15 +25,15 @@ _OPTIONS: dict[str, Any] = {
 _WORD = ir.IntType(64)
 
 
-def machine_code(function: Callable[..., Any]) -> bytes:
-    compiled = _jitted(function, is_step=False)
+def machine_code(routine: Routine) -> bytes:
+    function, compiled = routine.function, _jitted(routine, is_step=False)
     kinds = tuple(map(_numba_type, members(function)))
     compiled.compile(kinds)
     result = compiled.overloads[kinds]
     module = llvm.parse_assembly(compiled.inspect_llvm(kinds))
     module.link_in(llvm.parse_assembly(str(_entry(function, result))))
     for called in module.functions:
-        if called.is_declaration and called.name.startswith(("numba_", "NRT_", "Py")):
+        if called.is_declaration and called.name.startswith(("numba_", "NRT_", "Py", "__svml")):
             raise TypeError(f"{function.__name__} needs {called.name}, which only Numba provides")
     triple, cpu, features = result.target_context.codegen().magic_tuple()
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
@@ -43,16 +41,10 @@ def machine_code(function: Callable[..., Any]) -> bytes:
 
 
 @functools.cache
-def _jitted(function: Any, is_step: bool = True) -> Any:
-    """A copy of the function that sees compiled steps under the names of the plain ones."""
-    function = NATIVE.get(function, function)
-    if not isinstance(function, FunctionType):
-        return function
-    names = dict(function.__globals__)
-    for name in function.__code__.co_names:
-        if hasattr(names.get(name), "is_step"):
-            names[name] = _jitted(names[name])
-    return numba.njit(forceinline=is_step, **_OPTIONS)(FunctionType(function.__code__, names))
+def _jitted(routine: Routine, is_step: bool = True) -> Any:
+    if native := NATIVE.get(routine.function):
+        return _jitted(Routine(native)) if isinstance(native, FunctionType) else native
+    return numba.njit(forceinline=is_step, **_OPTIONS)(routine.linked(_jitted))
 
 
 def _numba_type(kind: Any) -> Any:

@@ -110,10 +110,22 @@ for _name in ("add", "sub", "mul"):
     _define(getattr(operator, _name), f"f{_name}")
     _define(getattr(operator, f"i{_name}"), f"f{_name}")
 
+
+def _exp(x: float) -> float:
+    """To 13 digits where it matters, by squaring a series; unlike libm's, it vectorises."""
+    t = min(max(x, -primitives.LARGEST_EXPONENT), primitives.LARGEST_EXPONENT) / 1024
+    tail = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t / 362880)))
+    value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * tail))))
+    for _ in range(10):
+        value *= value
+    return value
+
+
 _pread = types.ExternalFunction("pread", types.intp(types.intc, *[types.uintp] * 2, types.int64))
 _memcpy = types.ExternalFunction("memcpy", types.uintp(*[types.uintp] * 3))
 
 NATIVE: dict[Any, Any] = {
+    primitives.exp: _exp,
     primitives.get: _get,
     primitives.put: _put,
     primitives.pairs: _pairs,

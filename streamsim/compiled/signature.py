@@ -43,3 +43,12 @@ def leaves(holder: Any) -> Iterator[Any]:
     """`members`, with each named tuple replaced by its own."""
     for kind in members(holder):
         yield from members(kind) if is_record(kind) else [kind]
+
+
+def regrouped(holder: Any, values: Iterator[Any]) -> Iterator[Any]:
+    """The members from the values of their `leaves`, with each number in its declared type."""
+    for kind in members(holder):
+        if is_record(kind):
+            yield kind(*regrouped(kind, values))
+        else:
+            yield next(values) if isinstance(kind, ArrayKind) else kind(next(values))

@@ -2,9 +2,18 @@
 
 import contextlib
 import difflib
+import errno
 import importlib
+import re
 from collections.abc import Iterable, Iterator
 from types import ModuleType
+
+# The loader, Python's threads and HDF5 have no other way to say so than in words.
+_NO_MEMORY = re.compile(
+    "failed to map segment|cannot map zero-fill|cannot allocate memory|can't start new thread"
+    "|failed to launch worker thread|bad_alloc|memory allocation failed|out of memory",
+    re.IGNORECASE,
+)
 
 
 class StreamsimError(ValueError):
@@ -35,12 +44,27 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether that is behind the error, whatever a library or one of our layers made of it."""
+    while error is not None:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            return True
+        # A ValueError, as ours are, may quote a user's text.
+        if not isinstance(error, ValueError | LookupError) and _NO_MEMORY.search(str(error)):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        if is_out_of_memory(error):
+            raise MemoryError(f"there is no memory to load {module}") from error
+        package = module.partition(".")[0]
+        cause = "" if isinstance(error, ModuleNotFoundError) else f", which fails to load ({error})"
         raise StreamsimError(
-            f"this needs {module.partition('.')[0]}. "
-            f'In the streamsim checkout, run: pip install ".[{extra}]"'
+            f'this needs {package}{cause}. In the streamsim checkout, run: pip install ".[{extra}]"'
         ) from error
