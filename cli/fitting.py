@@ -12,6 +12,7 @@ import typer
 
 from streamsim.interface.errors import StreamsimError, import_extra, printable
 
+from .dialect import split_dialect, takes_dialect
 from .parameters import Files, Force, Json, takes_options, typed
 from .terminal import progress_bars
 
@@ -23,7 +24,6 @@ NOT_CONVERGED = 3
 # The interpreter, NumPy, h5py and the kernels' loader; --memory covers them too.
 _PROCESS_BYTES = 110 * 2**20
 _DEMO_ROWS, _DEMO_DESIGN = 1_000_000, "d4"
-_IMPORT_FLAGS = ("--decimal", "--delimiter", "--encoding", "--skip-rows", "--text")
 
 Labels = Annotated[
     list[Path] | None,
@@ -34,6 +34,7 @@ Scheduler = Annotated[
 ]
 
 
+@takes_dialect
 @takes_options(without=["keep"])
 def fit(
     files: Files,
@@ -53,6 +54,7 @@ def fit(
     from streamsim.files.kinds import Kind
     from streamsim.files.outputs import check_output
 
+    dialect, given = split_dialect(options, files)
     inputs = (*files, *(labels or ()))
     if out:
         check_output(out, Kind.MODEL, inputs, force)
@@ -60,9 +62,11 @@ def fit(
         check_output(plot, Kind.PLOT, (*inputs, *([out] if out else [])), force)
     with _setting(scheduler) as setting:
         if files == ["-"] and not (labels or scheduler):
-            result = _read_pipe(options, setting).result()
+            from .pipe import sample_pipe
+
+            result = sample_pipe(dialect, given, setting).result()
         else:
-            result = run_fit(files, typed(options), setting, labels)
+            result = run_fit(files, given, setting, labels)
     if out:
         result.save(out, force=force)
     if plot:
@@ -71,6 +75,7 @@ def fit(
     _exit_unless_converged(result)
 
 
+@takes_dialect
 @takes_options(without=["exact", "estimator"])
 def sample(
     files: Files,
@@ -87,12 +92,15 @@ def sample(
     from streamsim.files.kinds import Kind
     from streamsim.files.outputs import check_output
 
+    dialect, given = split_dialect(options, files)
     check_output(out, Kind.SAMPLE, files, force)
     with _setting(scheduler) as setting:
         if files == ["-"] and not scheduler:
-            drawn = _read_pipe(options, setting).sample()
+            from .pipe import sample_pipe
+
+            drawn = sample_pipe(dialect, given, setting).sample()
         else:
-            drawn = run_sample(files, typed(options), setting)
+            drawn = run_sample(files, given, setting)
     drawn.save(out, force=force)
     total, seed = drawn.evidence.tally.used, drawn.method.seed
     print(printable(f"Wrote {len(drawn):,} of {total:,} rows to {out} (seed {seed})."))
@@ -186,25 +194,6 @@ def _setting(scheduler: str | None = None) -> Iterator["Setting"]:
                     f"cannot reach the Dask scheduler at {scheduler}: {error}"
                 ) from None
         yield Setting(stack.enter_context(progress_bars()), _PROCESS_BYTES, client)
-
-
-def _read_pipe(options: dict[str, Any], setting: "Setting") -> Any:
-    from streamsim.api.sampler import StreamSampler
-    from streamsim.tables.text.batches import read_batches
-
-    given = typed(options)
-    sampler = StreamSampler(**given)
-    exact = given.get("keep", "").split(",")
-    try:
-        for batch in read_batches("-", exact=exact, missing=given.get("missing", ())):
-            sampler.update(batch)
-            setting.progress("read", sampler.rows_seen, None)
-    except StreamsimError as error:
-        if not any(flag in str(error) for flag in _IMPORT_FLAGS):
-            raise
-        advice = "Only import has such options, so save the text in a file and import that"
-        raise StreamsimError(f"{error}. {advice}") from None
-    return sampler
 
 
 def _exit_unless_converged(result: "Result") -> None:

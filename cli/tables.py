@@ -8,6 +8,7 @@ import typer
 from streamsim.interface.errors import printable
 from streamsim.interface.options import Selection
 
+from .dialect import takes_dialect
 from .parameters import Force, takes_options, typed
 from .terminal import progress_bars
 
@@ -30,31 +31,16 @@ def inspect(
     print(render(describe(file, Selection(**typed(options)), count_missing)))
 
 
+@takes_dialect
+@takes_options(only=["missing"])
 def import_(
     files: Annotated[
         list[Path],
         typer.Argument(metavar="IN...", help="CSV, TSV or Parquet files.", show_default=False),
     ],
     out: Annotated[Path, typer.Argument(metavar="OUT.h5", show_default=False)],
-    delimiter: Annotated[
-        str | None, typer.Option(metavar="CHAR", help="What separates the fields.")
-    ] = None,
-    decimal: Annotated[str | None, typer.Option(metavar="CHAR", help="The decimal mark.")] = None,
-    skip_rows: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Lines above the header.")
-    ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="If the text is not UTF-8.")
-    ] = None,
-    missing: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VALUE", help="A value that stands for missing. May be repeated."),
-    ] = None,
-    text: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="A column to keep as text. May be repeated."),
-    ] = None,
     force: Force = False,
+    **options: Any,
 ) -> None:
     """Convert CSV or Parquet to the HDF5 layout that fit reads fastest.
 
@@ -62,22 +48,8 @@ def import_(
     """
     from streamsim.tables.text.importing import import_tables
 
-    dialect = {
-        "delimiter": delimiter,
-        "decimal": decimal,
-        "skip_rows": skip_rows,
-        "encoding": encoding,
-    }
     with progress_bars() as progress:
-        imported = import_tables(
-            files,
-            out,
-            **typed(dialect),
-            missing=missing or (),
-            text=text or (),
-            progress=progress,
-            force=force,
-        )
+        imported = import_tables(files, out, **typed(options), progress=progress, force=force)
     print(printable(f"Wrote {imported.rows:,} rows and {len(imported.columns)} columns to {out}."))
     for note in imported.notes:
         print(printable(note))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from streamsim.files.cells import MISSING_INTEGER, as_text
+from streamsim.files.cells import as_text
 from streamsim.files.hdf5_file import NewHdf5File
 from streamsim.files.kinds import KIND_ATTRIBUTE, Kind
 from streamsim.interface.errors import DataError
@@ -43,6 +43,7 @@ class Hdf5Table:
                 {**attributes, MARKER: VERSION, KIND_ATTRIBUTE: kind.name.lower()}
             )
             self._group = self.file.create_group("columns")
+        self.column_attributes: dict[str, Mapping[str, str]] = {}
         self._rows = rows
         self._columns: dict[str, _Column] = {}
         self._written = self._pending = 0
@@ -79,6 +80,8 @@ class Hdf5Table:
             raise DataError(f"{self._written:,} rows were written instead of {self._rows:,}")
         self.file.attrs["columns"] = np.array(list(self._columns), dtype=_TEXT)
         for position, (name, column) in enumerate(self._columns.items()):
+            for key, value in self.column_attributes.get(name, {}).items():
+                self._group[str(position)].attrs[key] = value
             if column.kind == "category":
                 self.file[f"levels/{position}"] = np.array(list(column.levels), dtype=_TEXT)
             if name not in _RESERVED and "/" not in name:
@@ -117,7 +120,7 @@ class _Column:
             self.kind = "time"
             self._unit = self._unit or np.datetime_data(values.dtype)[0]
             stored = values.astype(f"M8[{self._unit}]").view(np.int64)
-        elif dtype := _number_type(values):
+        elif dtype := _number_type(values.dtype):
             self.kind = "number"
             stored = values.astype(dtype, order="C", copy=not borrow)
         else:
@@ -189,7 +192,8 @@ class _Column:
             dataset.write(h5py.h5s.create_simple(values.shape), space, values)
 
 
-def _number_type(values: np.ndarray) -> type | None:
-    if values.dtype.kind == "u" and int(values.max(initial=0)) >= -MISSING_INTEGER:
-        return None  # IDs beyond int64 keep their digits as text
-    return {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_}.get(values.dtype.kind)
+def _number_type(dtype: np.dtype) -> str | None:
+    """A narrow float stays narrow, since 0.1 in float32 is not 0.1 in float64."""
+    if dtype.kind == "f" or (dtype.kind == "u" and dtype.itemsize == 8):
+        return f"{dtype.kind}{min(dtype.itemsize, 8)}"
+    return {"i": "i8", "u": "i8", "b": "?"}.get(dtype.kind)

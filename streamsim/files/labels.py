@@ -104,7 +104,11 @@ def _read_lines(path: PathLike) -> list[_Line]:
         raise DataError(f"cannot read it as CSV: {error}") from None
     positions = [names.index(name) for name in COLUMNS]
     lines = []
+    another_row = re.compile(rf"\n\s*\d+ *{re.escape(delimiter)} *\d[.,]\d")
     for number, cells in records:
+        if any(map(another_row.search, cells)):
+            first = number - sum(cell.removesuffix("\n").count("\n") for cell in cells)
+            raise DataError(f"line {first} opens a quote that takes in the rows below. Close it")
         if delimiter == "," and len(cells) > len(names) and cells[positions[-1] + 1].isdigit():
             raise DataError(f"line {number} has more cells than the header. Write 1,5 as 1.5")
         wanted = [cells[at].strip() if at < len(cells) else "" for at in positions]

@@ -67,3 +67,10 @@ def test_labels_and_other_files_are_never_overwritten(tmp_path, text):
     with pytest.raises(StreamsimError, match="not overwritten"):
         write_label_sheet(path, np.array([1]), np.array([0.5]), {})
     assert path.read_text() == text
+
+
+def test_an_open_quote_in_a_remark_loses_no_labels(tmp_path):
+    path = tmp_path / "sheet.csv"
+    path.write_text('row,probability,y,remark\n1,0.5,1,"unsure\n2,0.5,0,\n3,0.5,1,\n')
+    with pytest.raises(StreamsimError, match="line 2 opens a quote"):
+        read_label_sheet(path, range(9))

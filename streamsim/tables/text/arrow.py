@@ -73,10 +73,22 @@ def to_stored(array: Array) -> np.ndarray | Coded:
         return Coded(_filled(coded.indices, np.int32, -1), coded.dictionary.to_pylist())
     if array.type == pa.bool_():
         return is_true(array)
-    if array.type == pa.float64():
-        return _filled(array, np.float64, np.nan)
+    if pa.types.is_floating(array.type):
+        return _filled(array, np.dtype(f"f{array.type.byte_width}").type, np.nan)
+    if array.type == pa.uint64():
+        return raw(array, np.uint64)
     whole = _filled(array, np.int64, MISSING_INTEGER)
     return whole if array.type == pa.int64() else whole.view(f"M8[{array.type.unit}]")
+
+
+def to_numpy(array: Array) -> np.ndarray:
+    """As a stream takes it."""
+    values = to_stored(array)
+    if isinstance(values, Coded):
+        return np.array([*values.labels, ""], object).take(values.codes)
+    if array.null_count and values.dtype.kind in "ib":
+        return np.ma.masked_array(values, ~is_valid(array))
+    return values
 
 
 def _filled(array: Array, dtype: type, missing: float) -> np.ndarray:

@@ -1,173 +1,140 @@
-"""The cells of a CSV or TSV file, as text, in batches."""
+"""The cells of a text table, as text, in batches."""
 
-import contextlib
-import gzip
 import io
-import sys
-import zipfile
+import itertools
+import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
 from streamsim.files.hdf5_table import CHUNK_ROWS
 from streamsim.interface.errors import DataError, printable
 from streamsim.numerics.arrays import Ints
-from streamsim.tables.text.arrow import Array, Batch, arrow_csv, booleans, is_valid, pa
-from streamsim.tables.text.dialect import Dialect, Header, read_header
+from streamsim.tables.text.arrow import Array, arrow_csv, booleans, is_valid, pa
+from streamsim.tables.text.blocks import BLOCK_CHARS, read_blocks, read_lines
+from streamsim.tables.text.dialect import BLANKS, RULE, Dialect, Header, read_header, squeezed
 
-STANDARD_INPUT = "-"
-BATCH_BYTES = 7 * 2**20
-_BLOCK_BYTES = 2**19  # pyarrow reads up to 32 blocks ahead
 _TOTALS = ("total", "totals", "grand total", "sum")
+# As psql, sqlcmd, MySQL and SQL*Plus end a result, and as pandas ends a printed frame.
+_ROW_COUNT = re.compile(r"[(\[]?(\d+) rows?( affected| in set.*| selected\.| x \d+ columns)?[)\]]?")
+_TIMING = re.compile(r"Time: [\d.,]+ ms.*")
 
 
-class Cells(NamedTuple):
+class RawBatch(NamedTuple):
     names: list[str]
     columns: list[Array]
     lines: Ints | None = None
     """None for Parquet, whose columns have their types already."""
     decimal: str | None = None
+    index_columns: Sequence[str] = ()
+    """The columns that were a pandas frame's index."""
 
 
-def read_delimited(path: str, dialect: Dialect, missing: Sequence[str]) -> Iterator[Cells]:
-    with _opened(path) as stream:
-        head = stream.read(_BLOCK_BYTES)
-        header = read_header(head, dialect)
-        misfits = _Misfits(header)
-        keys = [str(position) for position in range(len(header.names))]
-        # One thread, for pyarrow then knows the line that it is on.
-        reading = arrow_csv.ReadOptions(
-            use_threads=False,
-            block_size=_BLOCK_BYTES,
-            skip_rows=header.line,
-            column_names=keys,
-            encoding=dialect.encoding,
-        )
-        parsing = arrow_csv.ParseOptions(
-            delimiter=header.delimiter,
+def batch_bytes(columns: int) -> int:
+    """Small, but large enough that the work for each column outweighs its Python."""
+    return min(max(2 * 2**20, 2**12 * columns), 7 * 2**20)
+
+
+def read_delimited(stream: TextIO, dialect: Dialect, missing: Sequence[str]) -> Iterator[RawBatch]:
+    for _ in range(dialect.skip_rows or 0):
+        if not read_lines(stream, 0):
+            break
+    head = read_lines(stream, BLOCK_CHARS).removeprefix("\ufeff")
+    header = read_header(head, dialect)
+    above = header.lines_above - (dialect.skip_rows or 0)
+    head = "".join(itertools.islice(io.StringIO(head, newline=""), above, None))
+    held: list[tuple[Any, Ints]] = []
+    line, rows, count, size = header.lines_above + 1, 0, None, 0
+    for text, is_last in read_blocks(head, stream, header.delimiter):
+        if is_last:
+            text, count = _without_footer(text, header)
+        if text:
+            table, lines, line = _parsed(text, line, header, missing)
+            held.append((table, lines))
+            rows, size = rows + len(lines), size + table.get_total_buffer_size()
+        if count is not None and rows > count:
+            raise DataError(
+                f"it has {rows:,} rows, but its footer counts {count:,}. Values may have been "
+                "wrapped over several lines: export the table as CSV"
+            )
+        held_rows = sum(len(lines) for _, lines in held)
+        if held_rows and (
+            is_last or held_rows >= CHUNK_ROWS or size >= batch_bytes(len(header.names))
+        ):
+            yield _joined(held, header)
+            size = 0
+
+
+def _without_footer(text: str, header: Header) -> tuple[str, int | None]:
+    """And the number of rows that the footer gives."""
+    count = None
+    while text := text.rstrip("\r\n"):
+        line = text[max(text.rfind("\n"), text.rfind("\r")) + 1 :]
+        if counted := _ROW_COUNT.fullmatch(line.strip()):
+            count = int(counted[1])
+        elif line.strip() and not (_is_decoration(line, header) or _TIMING.fullmatch(line)):
+            break
+        text = text.removesuffix(line)
+    return text and text + "\n", count
+
+
+def _is_decoration(line: str, header: Header) -> bool:
+    is_split = header.delimiter not in (" ", BLANKS) and header.delimiter in line
+    is_comment = line.startswith("# ") and len(header.names) > 1 and not (is_split or '"' in line)
+    return is_comment or bool(RULE.fullmatch(line))
+
+
+def _parsed(text: str, line: int, header: Header, missing: Sequence[str]) -> tuple[Any, Ints, int]:
+    """A block's rows that hold a value, their line numbers, and the next block's first line."""
+    data = (squeezed(text) if header.delimiter == BLANKS else text).encode()
+    keys = [str(position) for position in range(len(header.names))]
+    misfits: list[Any] = []
+
+    def set_aside(row: Any) -> str:
+        misfits.append(row)
+        return "skip"
+
+    # Not `read_csv`, which takes over the signals. One thread, so that lines are numbered.
+    table = arrow_csv.open_csv(
+        pa.py_buffer(data),
+        arrow_csv.ReadOptions(use_threads=False, block_size=len(data), column_names=keys),
+        arrow_csv.ParseOptions(
+            delimiter=header.delimiter[0],
             newlines_in_values=True,
             ignore_empty_lines=False,
-            invalid_row_handler=misfits.judge,
-        )
-        converting = arrow_csv.ConvertOptions(
+            invalid_row_handler=set_aside,
+        ),
+        arrow_csv.ConvertOptions(
+            check_utf8=False,
             column_types=dict.fromkeys(keys, pa.string()),
             null_values=list(missing),
             strings_can_be_null=True,
-        )
-        try:
-            with _Rejoined(head, stream) as whole:
-                done = 0
-                for batch in _gathered(arrow_csv.open_csv(whole, reading, parsing, converting)):
-                    yield from _filled_rows(batch, header, misfits.lines(done, len(batch)))
-                    done += len(batch)
-        except pa.ArrowInvalid as error:
-            if "invalid UTF8" in str(error):
-                raise UnicodeError from None
-            if "straddl" in str(error):
-                raise DataError("a quote is never closed, or a line is over 512 kB long") from None
-            if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
-                raise DataError(misfits.problem or printable(str(error))) from None
+        ),
+    ).read_all()
+    for row in misfits:
+        if row.text.replace(header.delimiter, "").strip() and not _is_decoration(row.text, header):
+            raise DataError(
+                f"line {line + row.number - 1} has {row.actual_columns} fields, not {len(keys)}: "
+                f'"{printable(row.text[:60])}". Mend the line, or check --delimiter'
+                f"{' (blanks, for aligned columns)' * (header.delimiter == ' ')} and --skip-rows"
+            )
+    stop = line + len(table) + len(misfits)
+    lines = np.delete(np.arange(line, stop), [row.number - 1 for row in misfits])
+    if len(table) and all(column.null_count for column in table.columns):
+        filled = np.logical_or.reduce([is_valid(c.combine_chunks()) for c in table.columns])
+        table, lines = table.filter(booleans(filled)), lines[filled]
+    return table, lines, stop
 
 
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[Any]:
-    extension = Path(path).suffix.lower()
-    if path == STANDARD_INPUT:
-        yield sys.stdin.buffer
-    elif extension == ".zip":
-        with zipfile.ZipFile(path) as archive, archive.open(_only_member(archive)) as member:
-            yield member
-    else:
-        with gzip.open(path) if extension == ".gz" else open(path, "rb") as file:
-            yield file
-
-
-def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    # macOS adds hidden files of its own.
-    members = [m for m in archive.infolist() if not m.is_dir() and Path(m.filename).name[0] != "."]
-    if len(members) != 1:
-        raise DataError(f"it holds {len(members)} files, not one. Unpack it and name the tables")
-    if members[0].flag_bits & 1:
-        raise DataError("it is encrypted. Unpack it first")
-    return members[0]
-
-
-class _Rejoined(io.RawIOBase):
-    """A stream with its first bytes put back, since a pipe cannot be rewound."""
-
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        return b"" if self.closed else self._head.read(size) or self._rest.read(size)
-
-
-class _Misfits:
-    """Lines with the wrong number of fields: blank ones are skipped, and others are errors."""
-
-    def __init__(self, header: Header) -> None:
-        self.problem: str | None = None
-        self._header = header
-        self._rows_before: list[int] = []
-
-    def judge(self, row: Any) -> str:
-        if not row.text.replace(self._header.delimiter, "").strip():
-            self._rows_before.append(row.number - self._header.line - 1 - len(self._rows_before))
-            return "skip"
-        self.problem = (
-            f"line {row.number} has {row.actual_columns} fields, not {row.expected_columns}: "
-            f'"{printable(row.text[:60])}". Mend the line, or check --delimiter and --skip-rows'
-        )
-        return "error"
-
-    def lines(self, first_row: int, count: int) -> Ints:
-        rows = np.arange(first_row, first_row + count)
-        skipped = np.searchsorted(self._rows_before[:], rows, "right") if self._rows_before else 0
-        return rows + (skipped + self._header.line + 1)
-
-
-def _gathered(blocks: Iterator[Batch]) -> Iterator[Batch]:
-    """Batches large enough that the work for each column outweighs its Python."""
-    held: list[Batch] = []
-    rows = size = 0
-    for block in blocks:
-        if rows >= CHUNK_ROWS or size >= BATCH_BYTES:
-            yield _joined(held)
-            rows = size = 0
-        held.append(block)
-        rows, size = rows + len(block), size + block.get_total_buffer_size()
-    if rows:
-        yield _joined(held)
-
-
-def _joined(held: list[Batch]) -> Batch:
-    batch = pa.Table.from_batches(held).combine_chunks().to_batches()[0]
+def _joined(held: list[tuple[Any, Ints]], header: Header) -> RawBatch:
+    lines = np.concatenate([lines for _, lines in held])
+    columns = (
+        pa.concat_tables([table for table, _ in held]).combine_chunks().to_batches()[0].columns
+    )
     held.clear()
-    return batch
-
-
-def _filled_rows(batch: Batch, header: Header, lines: Ints) -> Iterator[Cells]:
-    columns = batch.columns
-    if all(column.null_count for column in columns):
-        filled = np.logical_or.reduce([is_valid(column) for column in columns])
-        columns, lines = batch.filter(booleans(filled)).columns, lines[filled]
-    if len(lines):
-        _refuse_open_quote(columns[-1][-1].as_py() or "", header, lines[-1])
-        _refuse_total(columns, lines)
-        yield Cells(header.names, columns, lines, header.decimal)
-
-
-def _refuse_open_quote(last_cell: str, header: Header, line: int) -> None:
-    """pyarrow lets a quote that is never closed swallow the file's remaining rows."""
-    rest = last_cell.splitlines()[1:]
-    are_rows = all(text.count(header.delimiter) >= len(header.names) - 1 for text in rest if text)
-    if any(rest) and are_rows and last_cell.endswith("\n"):
-        raise DataError(f"line {line} opens a quote that is never closed")
+    _refuse_total(columns, lines)
+    return RawBatch(header.names, columns, lines, header.decimal)
 
 
 def _refuse_total(columns: list[Array], lines: Ints) -> None:

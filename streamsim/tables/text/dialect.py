@@ -1,19 +1,27 @@
 """What the first lines of a text table say: its delimiter, its header and its decimal mark."""
 
-import codecs
 import csv
 import io
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamsim.interface.errors import DataError, StreamsimError, printable
 from streamsim.tables.text.spellings import MISSING_WORDS
 
+BLANKS = " \t"
+"""The delimiter that stands for any run of these."""
+ROW_NAMES = "row.names"
+RULE = re.compile(r"[ \t|+:,;]*[-=][-= \t|+:,;]*|```\w*")
+"""A line that is drawn around a printed table or under its header."""
 _DELIMITERS = ",;\t|"
-_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 50_000
+_NAMED_DELIMITERS = {"\\t": "\t", "tab": "\t", "space": " ", "blanks": BLANKS}
+_QUOTED_OR_BARE = re.compile(r'(?:"[^"]*")+[^ \t\r\n]*|[^ \t\r\n]+|\r\n?|\n')
+_SAMPLE_ROWS, _SAMPLE_CELLS, _NEAR_ROWS = 200, 50_000, 10
+_CLOCK = re.compile(r"\d \d\d?:\d\d")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FRACTION = {
@@ -30,12 +38,15 @@ class Dialect:
     decimal: str | None = None
     skip_rows: int | None = None
     encoding: str = "utf-8"
+    no_header: bool = False
 
     def __post_init__(self) -> None:
         if self.delimiter is not None:
-            mark = {"\\t": "\t", "tab": "\t"}.get(self.delimiter.lower(), self.delimiter)
-            if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
-                raise StreamsimError(f'delimiter must be one character or "tab", not {mark!r}')
+            mark = _NAMED_DELIMITERS.get(self.delimiter.lower(), self.delimiter)
+            if mark != BLANKS and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+                raise StreamsimError(
+                    f'delimiter must be one character, "tab" or "blanks", not {mark!r}'
+                )
             object.__setattr__(self, "delimiter", mark)
         if self.decimal not in (None, ".", ","):
             raise StreamsimError(f'decimal must be "." or ",", not {self.decimal!r}')
@@ -50,7 +61,8 @@ class Dialect:
 class Header(NamedTuple):
     names: list[str]
     """One for each field; empty where the header has none."""
-    line: int
+    lines_above: int
+    """Those before the first row."""
     delimiter: str
     decimal: str | None
     """None where no number has shown it."""
@@ -59,6 +71,12 @@ class Header(NamedTuple):
 class _Record(NamedTuple):
     line: int
     cells: list[str]
+    text: str
+    """Its last line as it stands."""
+
+    @property
+    def is_comment(self) -> bool:
+        return self.text.startswith("#")
 
     @property
     def reach(self) -> int:
@@ -66,40 +84,87 @@ class _Record(NamedTuple):
         return max(position for position, cell in enumerate(self.cells, 1) if cell)
 
 
-def read_header(head: bytes, dialect: Dialect) -> Header:
-    text = codecs.getincrementaldecoder(dialect.encoding)().decode(head).removeprefix("\ufeff")
+def squeezed(text: str) -> str:
+    """With one space between fields, and none around them. What is quoted stays as it is."""
+    if '"' not in text:
+        return (
+            b"\n".join(map(b" ".join, map(bytes.split, text.encode().splitlines()))).decode() + "\n"
+        )
+    lines: list[list[str]] = [[]]
+    for token in _QUOTED_OR_BARE.findall(text):
+        if token[0] in "\r\n":
+            lines.append([])
+        else:
+            lines[-1].append(token)
+    return "\n".join(map(" ".join, lines))
+
+
+def read_header(text: str, dialect: Dialect) -> Header:
+    """`text` begins after the lines that the user skips."""
     if "\0" in text[:4]:  # UTF-16 without a byte-order mark
         raise UnicodeError
     skip = dialect.skip_rows or 0
-    readings = {mark: _records(text, mark, skip) for mark in dialect.delimiter or _DELIMITERS}
-    delimiter = max(readings, key=lambda mark: _plausibility(readings[mark], mark))
-    records = readings[delimiter]
+    delimiter, records = _split(text, dialect.delimiter, skip)
     if not records:
         raise DataError(f"there is nothing after line {skip}" if skip else "it is empty")
-    if dialect.skip_rows is None:
-        records = _from_header(records)
-    header, *body = records
-    width = max(_commonest([len(record.cells) for record in body or records]), header.reach)
-    names = (header.cells + [""] * width)[:width]
-    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
-    if width == 1 and not dialect.delimiter and body and _is_spaced(body[0].cells[0]):
-        raise DataError("its fields seem to be separated by spaces. Give --delimiter ' '")
-    if body and min(record.reach for record in body) > header.reach:
-        raise DataError(
-            f"the header on line {header.line} names {header.reach} of {width} columns. Name them "
-            "all, or give --skip-rows N (the lines above the header) or --delimiter"
+    width = _commonest([len(record.cells) for record in records[1:] or records])
+    if dialect.no_header:
+        body = records if dialect.skip_rows is not None else _from_data(records, width)
+        names, above = [""] * width, body[0].line - 1
+    else:
+        header, *body = (
+            records if dialect.skip_rows is not None else _from_header(records, width, delimiter)
         )
-    return Header(names, header.line, delimiter, dialect.decimal or _decimal(body, delimiter))
+        names, above = _names(header, body, delimiter), header.line
+        below = "".join(
+            itertools.islice(io.StringIO(text, newline=""), above - skip, above - skip + 1)
+        )
+        above += bool(RULE.fullmatch(below.rstrip()))
+    return Header(names, above, delimiter, dialect.decimal or _decimal(body, delimiter))
+
+
+def _split(text: str, given: str | None, skip: int) -> tuple[str, list[_Record]]:
+    """The delimiter, and the first records by it."""
+    readings = {mark: _records(text, mark, skip) for mark in ([given] if given else _DELIMITERS)}
+    mark = max(readings, key=lambda mark: _plausibility(readings[mark], mark))
+    if given not in (None, " "):
+        return mark, readings[mark]
+    spaced, padded = _records(text, " ", skip), _records(text, BLANKS, skip)
+    if not given and not _is_spaced(padded, mark, readings[mark]):
+        return mark, readings[mark]
+    # A space that stands alone may border an empty cell, as pandas writes one.
+    is_single = [r.cells for r in spaced] == [r.cells for r in padded]
+    if is_single or _plausibility(spaced, " ")[0] > _plausibility(padded, " ")[0]:
+        return " ", spaced
+    return BLANKS, padded
+
+
+def _is_spaced(records: list[_Record], mark: str, marked: list[_Record]) -> bool:
+    """Text holds blanks too, so they must set numbers apart, and do better than any mark."""
+    rows = [record for record in records if not record.is_comment]
+    alike = _plausibility(marked, mark)[0]
+    if not rows or len(rows[0].cells) == 1 == sum(len(row.cells) == 1 for row in rows):
+        return False  # one name, above values such as "2.5 kg"
+    if alike and any(cell.strip(mark) != cell for row in rows for cell in row.cells):
+        return False
+    return any(map(_has_number, rows)) and _plausibility(records, " ")[0] > alike
 
 
 def _records(text: str, delimiter: str, skip: int) -> list[_Record]:
-    lines = itertools.islice(io.StringIO(text, newline=""), skip, None)
-    reader = csv.reader(lines, delimiter=delimiter)
+    line = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal line
+        for line in io.StringIO(text, newline=""):
+            bare = line.removeprefix("# ")  # as numpy.savetxt writes a header
+            yield squeezed(bare.removeprefix("#")) if delimiter == BLANKS else bare
+
+    reader = csv.reader(lines(), delimiter=delimiter[0])
     records: list[_Record] = []
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                records.append(_Record(skip + reader.line_num, cells))
+            if any(cells := [cell.strip() for cell in cells]) and not RULE.fullmatch(line.rstrip()):
+                records.append(_Record(skip + reader.line_num, cells, line))
             if len(records) >= _SAMPLE_ROWS or len(records) * len(cells) > _SAMPLE_CELLS:
                 break
     except csv.Error:
@@ -114,10 +179,10 @@ def _commonest(counts: list[int]) -> int:
 
 def _plausibility(records: list[_Record], delimiter: str) -> tuple[int, bool, int]:
     """The right delimiter splits the most lines alike. Commas may be decimal, so lose a tie."""
-    widths = [len(record.cells) for record in records] or [1]
+    widths = [len(r.cells) for r in records if len(r.cells) > 1 or not r.is_comment] or [1]
     width = _commonest(widths)
     named = any(len(record.cells) > 1 and not _has_number(record) for record in records)
-    if width == 1 or (widths[0] == 1 and not named):
+    if width == 1 or (width == 2 and widths[0] == 1 and not named):
         return 0, delimiter == ";", 1  # one column, in which a comma is no delimiter
     return widths.count(width), delimiter != ",", width
 
@@ -126,27 +191,87 @@ def _has_number(record: _Record) -> bool:
     return any(map(_NUMBER.fullmatch, record.cells))
 
 
-def _is_spaced(cell: str) -> bool:
-    return sum(bool(_NUMBER.fullmatch(word)) for word in cell.split()) > 1
+def _from_data(records: list[_Record], width: int) -> list[_Record]:
+    """Without comments and titles. A line with a number may be a broken row, so it stays."""
+    for at, record in enumerate(records):
+        if not record.is_comment and (len(record.cells) == width or _has_number(record)):
+            return records[at:]
+    return records
 
 
-def _from_header(records: list[_Record]) -> list[_Record]:
-    """Without the titles and comments above the header, which are narrower than the table."""
+def _from_header(records: list[_Record], width: int, delimiter: str) -> list[_Record]:
+    """Without the titles and comments above the header."""
     reach = _commonest([record.reach for record in records])
-    table = list(itertools.dropwhile(lambda r: r.reach < reach, records))
-    if not table or (len(table) > 1 and _is_data(table[0], table[1])):
-        raise DataError(
-            f"line {(table or records)[0].line} looks like data, not column names. Add a header "
-            "that names every column, or give --skip-rows N (the lines above the header)"
+    for at, record in enumerate(records):
+        body = records[at + 1 :]
+        if delimiter in (" ", BLANKS) and body:
+            fits = record.reach == reach or len(record.cells) == width
+        else:
+            fits = record.reach >= reach
+        if record.is_comment and body and (body[0].is_comment or _is_names(body[0], body[1:])):
+            continue
+        if _has_row_names(record, body, delimiter):
+            return records[at:]
+        if fits:
+            if not _is_data(record, body):
+                return records[at:]
+            break
+    raise DataError(
+        f"line {record.line} looks like data, not column names. Give --no-header, "
+        "or --skip-rows N (the lines above the header) if there is one"
+    )
+
+
+def _above_numbers(record: _Record, body: list[_Record]) -> list[str]:
+    """Its cells that head a column of numbers, but for those that may stand for missing."""
+    columns = itertools.zip_longest(*(row.cells for row in body[:_NEAR_ROWS]), fillvalue="")
+    return [
+        cell
+        for cell, column in zip(record.cells, columns, strict=False)
+        if cell.strip("?.-") not in MISSING_WORDS and any(map(_NUMBER.fullmatch, column))
+    ]
+
+
+def _is_names(record: _Record, body: list[_Record]) -> bool:
+    return not _has_number(record) and bool(_above_numbers(record, body))
+
+
+def _is_data(record: _Record, body: list[_Record]) -> bool:
+    cells = _above_numbers(record, body)
+    if cells == [str(position) for position in range(len(cells))]:  # as pandas names columns
+        return len(cells) == 1 or (
+            cells == ["0", "1"] and all(cell.isdecimal() for cell in _above_numbers(body[0], body))
         )
-    return table
+    return all(_NUMBER.fullmatch(cell) or cell.lstrip("+-").lower() == "inf" for cell in cells)
 
 
-def _is_data(first: _Record, second: _Record) -> bool:
-    pairs = zip(first.cells, second.cells, strict=False)
-    above_numbers = [a for a, below in pairs if a not in MISSING_WORDS and _NUMBER.fullmatch(below)]
-    counted = [str(position) for position in range(len(above_numbers))]  # as pandas names them
-    return above_numbers != counted and all(map(_NUMBER.fullmatch, above_numbers))
+def _has_row_names(header: _Record, body: list[_Record], delimiter: str) -> bool:
+    """R's write.table and pandas' to_string name every column but the first, which is unique."""
+    if not body or _commonest([len(row.cells) for row in body]) != len(header.cells) + 1:
+        return False
+    rows = [row for row in body if len(row.cells) > len(header.cells) and not row.is_comment]
+    first = {row.cells[0] for row in rows if not _FRACTION["."].fullmatch(row.cells[0])}
+    is_quoted = all(row.text.startswith('"') for row in [header, *rows[:1]])
+    has_clock = any(_CLOCK.search(row.text) for row in rows)  # which a blank parts from its date
+    return (
+        len(first) == len(rows)
+        and any(row.cells[-1] for row in rows)
+        and not (header.is_comment or _has_number(header))
+        and (is_quoted or delimiter == "\t" or (delimiter in BLANKS and not has_clock))
+        and _above_numbers(header._replace(cells=["", *header.cells]), rows) != []
+    )
+
+
+def _names(header: _Record, body: list[_Record], delimiter: str) -> list[str]:
+    if _has_row_names(header, body, delimiter):
+        return [ROW_NAMES, *header.cells]
+    width = max(_commonest([len(record.cells) for record in body or [header]]), header.reach)
+    if body and min(record.reach for record in body) > header.reach:
+        raise DataError(
+            f"the header on line {header.line} names {header.reach} of {width} columns. Name them "
+            "all, or give --skip-rows N (the lines above the header) or --delimiter"
+        )
+    return (header.cells + [""] * width)[:width]
 
 
 def _decimal(body: list[_Record], delimiter: str) -> str | None:

@@ -10,9 +10,13 @@ MISSING_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "
 NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
 OTHER_MARK = r"^[-+]?(\d*[.,]\d+|\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+,\d+)([eE][-+]?\d+)?$"
 """A number, had the decimal mark been another."""
-LOOKALIKE = r"^-?[$€£¥] ?-?[\d.,]+$|^-?[\d.,]+( ?[%$€£]| \pL{1,3})$|^\d+[-/. ](\d+|\pL+)[-/. ]\d\d"
+LOOKALIKE = (
+    r"^[-+(]?[$€£¥] ?-?[\d.,]+\)?$|^[-+]?[\d.,]+( ?[%$€£]|[ \x{a0}][\pL°][\pL/²³]{0,5}|-)$"
+    r"|^[-+]?\d+[.,]\d+\pL{1,3}$|^\([\d.,]+\)$|^\d+[-/. ](\d+|\pL+)[-/. ]\d\d"
+)
 """A number with a unit, or a date that `as_times` does not take."""
 INTEGER, FLOAT, BOOLEAN, TEXT, EMPTY = pa.int64(), pa.float64(), pa.bool_(), pa.string(), pa.null()
+UNSIGNED = pa.uint64()
 _TIMES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 
@@ -81,5 +85,5 @@ def as_times(cells: Array) -> Array | None:
 def _cast_times(cells: Array) -> Array | None:
     for type in _TIMES:
         if (times := try_cast(cells, type)) is not None:
-            return times.cast(pa.timestamp(type.unit))
+            return times
     return None

@@ -72,7 +72,7 @@ class Words:
 
     @property
     def _as_text(self) -> str:
-        return f"import it with --text '{self._name}'"
+        return f"give --text '{self._name}'"
 
 
 def _all_match(cells: Array, pattern: str) -> bool:

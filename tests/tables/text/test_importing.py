@@ -13,7 +13,6 @@ import pytest
 
 from streamsim.files.cells import MISSING_INTEGER
 from streamsim.interface.errors import StreamsimError
-from streamsim.tables.text import delimited
 from streamsim.tables.text.importing import import_tables
 
 CLEAN = "n,x,city,day\n1,1234.5,Zürich,2024-01-02\n2,NA,,2024-02-13\n3,-0.25,Rome,\n"
@@ -23,17 +22,6 @@ TABLE = {
     "city": ["Zürich", None, "Rome"],
     "day": [datetime.datetime(2024, 1, 2), datetime.datetime(2024, 2, 13), None],
 }
-
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def small_batches(monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
-    monkeypatch.setattr(delimited, "CHUNK_ROWS", 50)
 
 
 def save(content, name="a.csv"):
@@ -151,7 +139,6 @@ def test_parquet_and_csv_are_matched_by_name():
         ("a.csv", "a,a\n1,2\n", '2 columns are named "a"'),
         ("a.csv", "a,b\n1,2\n1,2\n3\n", "line 4 has 1 fields"),
         ("a.csv", 'a,b\n1,x\n2,"y\n3,z\n4,w\n', "quote"),
-        ("a.csv", "a b\n1 2\n", "--delimiter"),
         ("a.csv", "a;b\n1.234;1\n", "line 2.*--decimal"),
         ("a.csv", 'a,b\n"1,234",1\n', "line 2.*--decimal"),
         ("a.csv", "a,b\nx,1\ny,2\nTotal,3\n", "line 4 is a row of totals"),

@@ -1,0 +1,85 @@
+"""Parquet's columns, in the few types that a table stores."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamsim.files.hdf5_table import CHUNK_ROWS
+from streamsim.interface.errors import DataError, import_extra, printable
+from streamsim.tables.text.arrow import Array, booleans, is_valid, pa, raw, try_cast
+from streamsim.tables.text.delimited import RawBatch, batch_bytes
+from streamsim.tables.text.spellings import BOOLEAN, EMPTY, FLOAT, INTEGER, TEXT, UNSIGNED
+
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_DAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_PERIODS = {"Y": ("M", 12), "A": ("M", 12), "Q": ("M", 3), "W": ("D", 7), "min": ("m", 1)} | {
+    unit: (unit, 1) for unit in ("M", "D", "h", "s", "ms", "us", "ns")
+}
+
+
+def read_parquet(path: str) -> Iterator[RawBatch]:
+    parquet = import_extra("pyarrow.parquet", "arrow")
+    # Buffered, or each row group would be read whole. In nanoseconds, INT96 wraps after 2262.
+    with parquet.ParquetFile(
+        path, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    ) as file:
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        rows = min(CHUNK_ROWS, 1 + batch_bytes(len(names)) // (8 * max(1, len(names))))
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        for batch in file.iter_batches(rows, columns=names, use_threads=False):
+            if len(batch) and names:
+                columns = list(map(_stored, batch.schema, batch.columns))
+                yield RawBatch(batch.schema.names, columns, index_columns=index)
+
+
+def _stored(field: Any, values: Array) -> Array:
+    labels = field.metadata or {}  # which name an extension type until pandas registers it
+    if getattr(values.type, "extension_name", None) == "pandas.period":
+        plain = _period_starts(values.storage, values.type.freq)
+    elif labels.get(b"ARROW:extension:name") == b"pandas.period":
+        plain = _period_starts(values, json.loads(labels[b"ARROW:extension:metadata"])["freq"])
+    else:
+        plain = _plain(getattr(values, "storage", values))
+    if plain is None:
+        raise DataError(
+            f'column "{printable(field.name)}" holds {values.type}, which is not '
+            "numbers, text or times. Write the file without it"
+        )
+    return plain
+
+
+def _period_starts(ordinals: Array, frequency: str) -> Array | None:
+    """pandas counts periods from the one that holds 1 January 1970, and names where they end."""
+    name, _, end = frequency.lstrip("0123456789").partition("-")
+    if name not in _PERIODS:
+        return None
+    unit, length = _PERIODS[name]
+    first = _DAYS.index(end) - 10 if name == "W" else _MONTHS.index(end or "DEC") - 11
+    valid = is_valid(ordinals)
+    starts = (np.where(valid, raw(ordinals, np.int64), 0) * length + first).view(f"M8[{unit}]")
+    unit = "ns" if unit == "ns" else "us"
+    buffers = [booleans(valid).buffers()[1], pa.py_buffer(starts.astype(f"M8[{unit}]").view("i8"))]
+    return pa.Array.from_buffers(pa.timestamp(unit), len(starts), buffers)
+
+
+def _plain(values: Array) -> Array | None:
+    type, types = values.type, pa.types
+    if types.is_dictionary(type):
+        return _plain(values.dictionary_decode())
+    if type in (EMPTY, BOOLEAN, UNSIGNED) or types.is_floating(type):
+        return values
+    if types.is_integer(type):
+        return values.cast(INTEGER)
+    if types.is_decimal(type):
+        digits = values.cast(TEXT)  # the direct cast to a float is not correctly rounded
+        whole = try_cast(digits, INTEGER) if type.scale == 0 else None
+        return digits.cast(FLOAT) if whole is None else whole
+    if types.is_duration(type):
+        return values.cast(pa.duration("ns")).cast(INTEGER)
+    if types.is_date(type):
+        return values.cast(pa.timestamp("us"))
+    if types.is_timestamp(type):
+        return values.cast(pa.timestamp("ns" if type.unit == "ns" else "us", type.tz))
+    return None if types.is_nested(type) else try_cast(values, TEXT)
