@@ -12,9 +12,10 @@ from streamsim.system.atomic import PathLike, is_stream, whole_file
 from streamsim.system.interrupts import kept_interrupts
 
 HDF5_EXTENSIONS = (".h5", ".hdf5")
+PLOT_EXTENSIONS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _TABLE_EXTENSIONS = (*HDF5_EXTENSIONS, ".csv", ".parquet")
 _EXTENSIONS = {
-    Kind.PLOT: (".png", ".svg", ".pdf", ".jpg", ".jpeg"),
+    Kind.PLOT: PLOT_EXTENSIONS,
     Kind.PREDICTION: _TABLE_EXTENSIONS,
     Kind.SAMPLE: _TABLE_EXTENSIONS,
     Kind.TABLE: HDF5_EXTENSIONS,

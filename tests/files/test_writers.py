@@ -1,4 +1,7 @@
 import csv
+import subprocess
+import sys
+import tracemalloc
 
 import h5py
 import numpy as np
@@ -8,7 +11,7 @@ import pytest
 from streamsim.files import hdf5_table
 from streamsim.files.cells import MISSING_INTEGER
 from streamsim.files.kinds import Kind
-from streamsim.files.writers import table_writer
+from streamsim.files.writers import table_writer, writing_bytes
 from streamsim.interface.errors import StreamsimError
 
 COLUMNS = {
@@ -97,3 +100,42 @@ def test_a_refused_table_leaves_nothing(tmp_path, name, rows, cause):
     with pytest.raises(StreamsimError, match=cause):
         write(tmp_path / name, [COLUMNS], rows=rows)
     assert not list(tmp_path.iterdir())
+
+
+def test_parquet_keeps_every_type_in_any_layout_across_row_groups(tmp_path):
+    count = np.arange(40_000)
+    columns = {
+        "strided": np.stack([count / 8, count], axis=1)[:, 0],
+        "single": np.where(count % 3, count, np.nan).astype(np.float32),
+        "big-endian": count.astype(">i4"),
+        "unsigned": count.astype(np.uint64) + np.uint64(2**63),
+        "flag": count % 3 == 0,
+        "day": (count - 9).astype("M8[D]"),
+        "time": count.astype("M8[us]"),
+        "hour": count.astype("M8[h]"),
+        "text": np.array([f"é{i}" for i in count], dtype=object),
+    }
+    found = pq.read_table(write(tmp_path / "t.parquet", [columns])).to_pydict()
+    expected = {name: [v if v == v else None for v in c.tolist()] for name, c in columns.items()}
+    assert found == expected
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.h5"])
+def test_writing_holds_little_of_a_long_table(tmp_path, name):
+    column = np.zeros((400_000, 2))[:, 0]
+    write(tmp_path / name, [{"prediction": column[:0]}], rows=0)
+    tracemalloc.start()
+    write(tmp_path / name, [{"prediction": column}], rows=len(column))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < min(column.nbytes, writing_bytes(name))
+
+
+def test_parquet_needs_no_pandas(tmp_path):
+    code = (
+        "import sys, numpy as np; from streamsim.files.writers import Kind, table_writer\n"
+        "with table_writer('t.parquet', Kind.SAMPLE) as writer:\n"
+        "    writer.append({'a': np.ones(2), 'b': np.array(['x', 'y'])})\n"
+        "assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
