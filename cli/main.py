@@ -1,19 +1,27 @@
 """The entry point: commands, exit codes, and errors as one line."""
 
+import contextlib
 import gc
 import os
 import signal
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 import streamsim
-from streamsim.interface.errors import StreamsimError, printable
+from streamsim.interface.errors import StreamsimError, is_out_of_memory, printable
+from streamsim.system.interrupts import kept_interrupts
+from streamsim.system.limits import spare_addresses
 
 from . import fitting, tables, using
 
 BAD_INPUT, INTERRUPTED = 1, 130
+_NO_MEMORY = (
+    "out of memory. Give --memory a budget, lower --threads or --size, "
+    "or raise the process's limits (see ulimit -a)"
+)
 
 app = typer.Typer(
     help="Fit regression models to HDF5 tables too big for memory.\n\nTry: streamsim demo",
@@ -56,39 +64,59 @@ def _options(
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit code."""
     try:
-        return int(app(arguments, prog_name="streamsim", standalone_mode=False) or 0)
+        with kept_interrupts():
+            code = int(app(arguments, prog_name="streamsim", standalone_mode=False) or 0)
+            sys.stdout.flush()
+        return code
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
     except BrokenPipeError:
         return BAD_INPUT
-    except MemoryError:
-        return _fail("out of memory; give --memory a budget, or lower --size", BAD_INPUT)
-    except (StreamsimError, OSError) as error:
-        return _fail(str(error), BAD_INPUT)
     except Exception as error:
+        if is_out_of_memory(error):
+            return _fail(_NO_MEMORY, BAD_INPUT)
+        if isinstance(error, StreamsimError | OSError):
+            return _fail(str(error), BAD_INPUT)
         if not hasattr(error, "format_message"):  # typer does not export its usage error
             raise
         if not (sys.argv[1:] if arguments is None else arguments):
-            print(error.format_message())
-            return 0
+            return main(["--help"])
         return _fail(error.format_message(), getattr(error, "exit_code", BAD_INPUT))
 
 
 def _fail(message: str, code: int) -> int:
-    print(f"streamsim: {printable(message)}", file=sys.stderr)
+    _say(message)
     return code
+
+
+def _say(message: object, *origin: object) -> None:
+    with contextlib.suppress(OSError):  # nobody is listening
+        print(f"streamsim: {printable(str(message))}", file=sys.stderr)
+
+
+def _prepare_streams() -> None:
+    """A closed one becomes the null device; otherwise the next file opened takes its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+        if mode == "w":
+            getattr(sys, name).reconfigure(errors="backslashreplace")
 
 
 def run() -> None:
     """The installed command. Start-up and exit are most of a small job, so both are trimmed."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own pool does the threading
     gc.set_threshold(200_000)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so partial outputs are removed
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    code = main()
+    warnings.showwarning = _say  # type: ignore[assignment]
+    _prepare_streams()
+    spare_addresses()
     try:
-        sys.stdout.flush()
-    except OSError:
-        code = code or BAD_INPUT
-    os._exit(code)  # every output is closed by now; unloading LLVM would take another 0.1 s
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, signal.default_int_handler)  # so drafts are removed
+        code = main()
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os._exit(code)  # every output is closed by now; unloading LLVM would take another 0.1 s
+    except KeyboardInterrupt:
+        os._exit(INTERRUPTED)

@@ -15,7 +15,8 @@ from streamsim.interface.errors import StreamsimError, suggestion
 from streamsim.interface.progress import Progress, silent
 from streamsim.numerics.arrays import Floats
 from streamsim.system.interrupts import kept_interrupts
-from streamsim.system.threads import core_count, map_in_order, use_threads
+from streamsim.system.limits import core_count
+from streamsim.system.threads import map_in_order, use_threads
 
 Random = np.random.Generator
 

@@ -16,7 +16,9 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 _SIGNALS = tuple(map(int, signal.valid_signals()))
-_NO_PLACE_TO_RAISE = (weakref.__file__, _weakrefset.__file__, __file__)
+_FINALISERS_FILES = (weakref.__file__, _weakrefset.__file__)
+# `cb` is importlib's finaliser. An exception in the last two would skip a `with`'s clean-up.
+_FRAGILE_FUNCTIONS = ("__del__", "cb", "__enter__", "__exit__")
 
 
 class _Relay(NamedTuple):
@@ -25,7 +27,7 @@ class _Relay(NamedTuple):
     handler: Callable[[int, FrameType | None], Any]
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        if _state.deferring or (_state.depth and _would_be_lost(frame)):
+        if _state.deferring or (_state.depth and _is_fragile(frame)):
             _state.held[number] = self
             return
         try:
@@ -97,10 +99,14 @@ def _on_main_thread() -> bool:
     return threading.get_ident() == threading.main_thread().ident
 
 
-def _would_be_lost(frame: FrameType | None) -> bool:
-    code = frame and frame.f_code
-    return code is not None and (
-        code.co_filename in _NO_PLACE_TO_RAISE or code.co_name == "__del__"
+def _is_fragile(frame: FrameType | None) -> bool:
+    if frame is None:
+        return False
+    code, caller = frame.f_code, (frame.f_back or frame).f_code
+    return (
+        code.co_filename in _FINALISERS_FILES
+        or code.co_name in _FRAGILE_FUNCTIONS
+        or __file__ in (code.co_filename, caller.co_filename)
     )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,7 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from streamsim.system.interrupts import kept_interrupts, raise_if_interrupted
+from streamsim.interface.errors import is_out_of_memory
+from streamsim.system.interrupts import deferred_interrupts, kept_interrupts, raise_if_interrupted
+from streamsim.system.limits import core_count as core_count
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -21,14 +24,38 @@ _REUSED_BYTES = 6 * 2**20
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 
 
-def core_count() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class _Blas:
+    """Its threads are the whole process's: the first job in lowers them, the last out restores."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._jobs: set[object] = set()
+
+    @functools.cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def lower(self, job: object) -> None:
+        with deferred_interrupts(), self._lock:
+            if not self._jobs:
+                self._limit = self._libraries.limit(limits=1)
+                self._let_go()
+            self._jobs.add(job)
+
+    def restore(self, job: object) -> None:
+        with self._lock:
+            if self._jobs == {job}:
+                self._limit.restore_original_limits()
+                self._let_go()
+            self._jobs.discard(job)
+
+    def _let_go(self) -> None:
+        """After one thread's change, threadpoolctl ignores the rest until it ends a `with`."""
+        with self._libraries.limit():
+            pass
 
 
-@functools.cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
+_blas = _Blas()
 
 
 @functools.cache
@@ -46,17 +73,31 @@ def use_threads(count: int) -> Iterator[None]:
     # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh
     # pages for every temporary array, which takes longer than the arithmetic.
     np.empty(_REUSED_BYTES, np.uint8)
-    token = _pool.set((_executor(os.getpid(), count), count) if count > 1 else None)
-    try:
-        with kept_interrupts(), _blas().limit(limits=1, user_api="blas"):
+    job, outer_pool = object(), _pool.get()
+    with kept_interrupts():
+        try:
+            _pool.set((_executor(os.getpid(), count), count) if count > 1 else None)
+            _blas.lower(job)
             yield
-    finally:
-        _pool.reset(token)
+        finally:
+            with deferred_interrupts():
+                _pool.set(outer_pool)
+                _blas.restore(job)
 
 
 def _with_errors(errors: Any, work: Callable[[Item], Outcome], item: Item) -> Outcome:
     with np.errstate(**errors):
         return work(item)
+
+
+def _submit(pool: ThreadPoolExecutor, *task: Any) -> Future[Any]:
+    try:
+        with deferred_interrupts():  # the pool outlives the job, so it must stay in order
+            return pool.submit(_with_errors, *task)
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise MemoryError("no further thread can start; use fewer") from error
+        raise
 
 
 def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
@@ -72,7 +113,7 @@ def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iter
     try:
         for item in items:
             raise_if_interrupted()
-            running.append(pool.submit(_with_errors, errors, work, item))
+            running.append(_submit(pool, errors, work, item))
             if len(running) > 2 * count:
                 yield running.popleft().result()
         while running:
