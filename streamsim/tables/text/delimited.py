@@ -13,11 +13,21 @@ from streamsim.interface.errors import DataError, printable
 from streamsim.numerics.arrays import Ints
 from streamsim.tables.text.arrow import Array, arrow_csv, booleans, is_valid, pa
 from streamsim.tables.text.blocks import BLOCK_CHARS, read_blocks, read_lines
-from streamsim.tables.text.dialect import BLANKS, RULE, Dialect, Header, read_header, squeezed
+from streamsim.tables.text.dialect import (
+    BLANKS,
+    ROW_COUNT,
+    RULE,
+    Dialect,
+    Header,
+    read_header,
+    squeezed,
+)
 
 _TOTALS = ("total", "totals", "grand total", "sum")
-# As psql, sqlcmd, MySQL and SQL*Plus end a result, and as pandas ends a printed frame.
-_ROW_COUNT = re.compile(r"[(\[]?(\d+) rows?( affected| in set.*| selected\.| x \d+ columns)?[)\]]?")
+_BOX_RULE = re.compile(r"(?<![^\r\n])[─-╿]{3,}[\r\n]")
+_BOX_AS_ASCII = str.maketrans(
+    {chr(code): "|" if code == 0x2502 else "-" for code in range(0x2500, 0x2580)}
+)
 _TIMING = re.compile(r"Time: [\d.,]+ ms.*")
 
 
@@ -41,12 +51,14 @@ def read_delimited(stream: TextIO, dialect: Dialect, missing: Sequence[str]) -> 
         if not read_lines(stream, 0):
             break
     head = read_lines(stream, BLOCK_CHARS).removeprefix("\ufeff")
-    header = read_header(head, dialect)
+    is_boxed = not head.isascii() and _BOX_RULE.search(head, 0, 2**14)
+    header = read_header(head.translate(_BOX_AS_ASCII) if is_boxed else head, dialect)
     above = header.lines_above - (dialect.skip_rows or 0)
     head = "".join(itertools.islice(io.StringIO(head, newline=""), above, None))
     held: list[tuple[Any, Ints]] = []
     line, rows, count, size = header.lines_above + 1, 0, None, 0
     for text, is_last in read_blocks(head, stream, header.delimiter):
+        text = text.translate(_BOX_AS_ASCII) if is_boxed else text
         if is_last:
             text, count = _without_footer(text, header)
         if text:
@@ -71,8 +83,8 @@ def _without_footer(text: str, header: Header) -> tuple[str, int | None]:
     count = None
     while text := text.rstrip("\r\n"):
         line = text[max(text.rfind("\n"), text.rfind("\r")) + 1 :]
-        if counted := _ROW_COUNT.fullmatch(line.strip()):
-            count = int(counted[1])
+        if counted := ROW_COUNT.fullmatch(line.strip()):
+            count = int(counted[1] or counted[3] or counted[5])
         elif line.strip() and not (_is_decoration(line, header) or _TIMING.fullmatch(line)):
             break
         text = text.removesuffix(line)

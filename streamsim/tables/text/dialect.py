@@ -17,6 +17,10 @@ BLANKS = " \t"
 ROW_NAMES = "row.names"
 RULE = re.compile(r"[ \t|+:,;]*[-=][-= \t|+:,;]*|```\w*")
 """A line that is drawn around a printed table or under its header."""
+# As psql, sqlcmd, MySQL and SQL*Plus end a result, and as pandas ends a printed frame.
+ROW_COUNT = re.compile(
+    r"\((\d+) [^\W\d]+( affected)?\)|(\d+) rows? (in set.*|selected\.)|\[(\d+) rows x \d+ columns\]"
+)
 _DELIMITERS = ",;\t|"
 _NAMED_DELIMITERS = {"\\t": "\t", "tab": "\t", "space": " ", "blanks": BLANKS}
 _QUOTED_OR_BARE = re.compile(r'(?:"[^"]*")+[^ \t\r\n]*|[^ \t\r\n]+|\r\n?|\n')
@@ -76,7 +80,7 @@ class _Record(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        return self.text.startswith("#")
+        return self.text.startswith("# ") or (self.text.startswith("#") and not _has_number(self))
 
     @property
     def reach(self) -> int:
@@ -143,7 +147,8 @@ def _is_spaced(records: list[_Record], mark: str, marked: list[_Record]) -> bool
     """Text holds blanks too, so they must set numbers apart, and do better than any mark."""
     rows = [record for record in records if not record.is_comment]
     alike = _plausibility(marked, mark)[0]
-    if not rows or len(rows[0].cells) == 1 == sum(len(row.cells) == 1 for row in rows):
+    is_lone = [len(row.cells) == 1 and not row.text.startswith('"') for row in rows]
+    if not rows or (is_lone[0] and not any(is_lone[1:])):
         return False  # one name, above values such as "2.5 kg"
     if alike and any(cell.strip(mark) != cell for row in rows for cell in row.cells):
         return False
@@ -163,7 +168,8 @@ def _records(text: str, delimiter: str, skip: int) -> list[_Record]:
     records: list[_Record] = []
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]) and not RULE.fullmatch(line.rstrip()):
+            is_frame = RULE.fullmatch(line.rstrip()) or ROW_COUNT.fullmatch(line.strip())
+            if any(cells := [cell.strip() for cell in cells]) and not is_frame:
                 records.append(_Record(skip + reader.line_num, cells, line))
             if len(records) >= _SAMPLE_ROWS or len(records) * len(cells) > _SAMPLE_CELLS:
                 break
@@ -182,7 +188,7 @@ def _plausibility(records: list[_Record], delimiter: str) -> tuple[int, bool, in
     widths = [len(r.cells) for r in records if len(r.cells) > 1 or not r.is_comment] or [1]
     width = _commonest(widths)
     named = any(len(record.cells) > 1 and not _has_number(record) for record in records)
-    if width == 1 or (width == 2 and widths[0] == 1 and not named):
+    if width == 1 or (width == 2 and widths[0] == 1 and not named and delimiter != " "):
         return 0, delimiter == ";", 1  # one column, in which a comma is no delimiter
     return widths.count(width), delimiter != ",", width
 
@@ -253,11 +259,12 @@ def _has_row_names(header: _Record, body: list[_Record], delimiter: str) -> bool
     first = {row.cells[0] for row in rows if not _FRACTION["."].fullmatch(row.cells[0])}
     is_quoted = all(row.text.startswith('"') for row in [header, *rows[:1]])
     has_clock = any(_CLOCK.search(row.text) for row in rows)  # which a blank parts from its date
+    has_room = delimiter == " " or (delimiter == BLANKS and header.text[0] in BLANKS)
     return (
         len(first) == len(rows)
         and any(row.cells[-1] for row in rows)
         and not (header.is_comment or _has_number(header))
-        and (is_quoted or delimiter == "\t" or (delimiter in BLANKS and not has_clock))
+        and (is_quoted or delimiter == "\t" or (has_room and not has_clock))
         and _above_numbers(header._replace(cells=["", *header.cells]), rows) != []
     )
 

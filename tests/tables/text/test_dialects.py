@@ -60,6 +60,8 @@ def savetxt(**options):
         PSQL + "Time: 0.412 ms\n",
         "n|x|y\n1|-1.5|0\n20|2|1\n3|30.25|1\n(3 rows)\n",
         MYSQL,
+        MYSQL.translate(str.maketrans("+|", "┼│")).replace("--", "──").replace("─-", "──"),
+        "Timing is on.\nSET\n" + PSQL.replace("rows", "Zeilen"),
         "| n | x | y |\n|--:|:--|---|\n| 1 | -1.5 | 0 |\n| 20 | 2 | 1 |\n| 3 | 30.25 | 1 |\n",
         "```csv\n" + FRAME.to_csv(index=False) + "```\n",
         "n   x      y\n--  -----  -\n1   -1.5   0\n20  2      1\n3   30.25  1\n\n(3 rows affected)",
@@ -131,6 +133,8 @@ def test_a_first_row_never_passes_for_names(first):
             " g   | x\n-----+---\n a b |  \n     | 2\n(2 rows)\n",
             {"g": ["a b", None], "x": [None, 2]},
         ),
+        ('"x"\n"a" 0.5\n"b" 2\n', {"row.names": ["a", "b"], "x": [0.5, 2]}),
+        ("#colour,x\n#fff,2\n#000,4\n", {"#colour": ["#fff", "#000"], "x": [2, 4]}),
         ("0,1\n0.5,1\n", {"0": [0.5], "1": [1]}),
     ],
 )
@@ -145,6 +149,7 @@ def test_blanks_that_do_and_do_not_separate(text, table):
         (PSQL + PSQL, "line 6 has 1 fields"),
         ("a  b  c\n1  2  3\n1  2  3\n4     6\n", "line 4 has 2 fields"),
         ("id when y\n1 2024-01-02 10:00 3.5\n2 2024-01-03 10:00 4.5\n", "line"),
+        ("id  city      y\n1   New York  2\n2   San Jose  3\n", "line"),
         ("a,b\n1,2,3\n2,4,5\n", "line 2"),
     ],
 )
