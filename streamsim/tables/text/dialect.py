@@ -222,9 +222,11 @@ def _from_header(records: list[_Record], width: int, delimiter: str) -> list[_Re
             if not _is_data(record, body):
                 return records[at:]
             break
+    above = records[at - 1]
+    misfit = f", and line {above.line} has {above.reach} fields, not {reach}" if at else ""
     raise DataError(
-        f"line {record.line} looks like data, not column names. Give --no-header, "
-        "or --skip-rows N (the lines above the header) if there is one"
+        f"line {record.line} looks like data, not column names{misfit}. "
+        "Give --no-header, or --skip-rows N (the lines above the header) if there is one"
     )
 
 

@@ -149,7 +149,7 @@ def test_blanks_that_do_and_do_not_separate(text, table):
         (PSQL + PSQL, "line 6 has 1 fields"),
         ("a  b  c\n1  2  3\n1  2  3\n4     6\n", "line 4 has 2 fields"),
         ("id when y\n1 2024-01-02 10:00 3.5\n2 2024-01-03 10:00 4.5\n", "line"),
-        ("id  city      y\n1   New York  2\n2   San Jose  3\n", "line"),
+        ("id  city      y\n1   New York  2\n2   San Jose  3\n", "line 1 has 3 fields, not 4"),
         ("a,b\n1,2,3\n2,4,5\n", "line 2"),
     ],
 )

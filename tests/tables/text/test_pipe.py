@@ -93,7 +93,7 @@ def test_refusals_before_reading(monkeypatch, capsys, arguments, cause):
     assert cause in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_the_wait_on_a_quiet_pipe(number):
     with subprocess.Popen([*COMMAND, "fit", "-", *LINEAR], stdin=subprocess.PIPE) as process:
         process.stdin.write(b"x,y\n" + b"0.123456789012345678901234567890,2\n" * 25_000)
