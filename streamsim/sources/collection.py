@@ -1,13 +1,15 @@
 """A Dask array or data frame as a source whose rows stay on the cluster."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamsim.design.levels import LabelCounts, check_level_count, parse_references, with_levels
-from streamsim.design.parts import assign_roles
+from streamsim.design.parts import Part, assign_roles
 from streamsim.design.schema import Schema
 from streamsim.interface.errors import DataError, StreamsimError, import_extra, naming
 from streamsim.interface.options import Selection
@@ -15,18 +17,38 @@ from streamsim.interface.progress import silent
 from streamsim.numerics.arrays import Ints
 from streamsim.sources.census import take_census
 from streamsim.sources.source import Source, open_source
+from streamsim.tables.columns.fingerprints import digest, fingerprints
 from streamsim.tables.columns.lookup import Lookup
-from streamsim.tables.inputs import open_tables, role_columns
+from streamsim.tables.inputs import open_table, role_columns
 
 _NAME = "the Dask collection"
+_Unchecked: Any = object  # a cast, so that a Collection passes for a Source
+
+
+class _Partition(NamedTuple):
+    table: Any
+    arrays: dict[str, Any]
+
+
+class _Survey(NamedTuple):
+    rows: int
+    digest: bytes
+    schema: Schema
+    references: dict[str, str]
+    left_out: dict[str, str]
+    labels: LabelCounts
 
 
 def is_collection(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__")
+    return hasattr(data, "__dask_graph__") and type(data).__module__.startswith("dask")
 
 
-class Collection(Source):
-    """Workers read it through `part`; this process never does."""
+class Collection(_Unchecked):
+    """Workers read it through `part`; this process never does.
+
+    Each pass computes the partitions again, and a shuffle or a query may then order their rows
+    differently. The workers keep a fingerprint of each row, to restore the first order.
+    """
 
     def __init__(
         self, data: Any, selection: Selection, arrays: Mapping[str, Any], client: Any
@@ -35,33 +57,38 @@ class Collection(Source):
             raise StreamsimError(
                 f"{_NAME} needs client=, takes no rows=, and takes y as a column or as a collection"
             )
-        self._delayed, self._client, self._selection = (
-            import_extra("dask", "dask").delayed,
-            client,
-            selection,
-        )
-        self._partitions = _partitions(data, arrays)
-        surveys = self._gather(
-            [self._delayed(_survey)(*part, vars(selection)) for part in self._partitions]
-        )
-        self._edges = np.cumsum([0, *(rows for rows, *_ in surveys)])
-        _, schema, references, self.left_out, _ = surveys[0]
+        self._delayed = delayed = import_extra("dask", "dask").delayed
+        self._client, self._selection, options = client, selection, vars(selection)
+        partitions = _partitions(data, arrays)
+        both = [delayed(_survey, nout=2)(*partition, options) for partition in partitions]
+        futures = client.compute([half for pair in both for half in pair])
+        found = zip(partitions, client.gather(futures[::2]), futures[1::2], strict=True)
+        surveys, self._partitions = [], []
+        for partition, survey, order in found:
+            if survey is not None:
+                surveys.append(survey)
+                self._partitions.append(
+                    delayed(_in_order)(*partition, options, order, survey.digest)
+                )
         counts: LabelCounts = defaultdict(Counter)
         with naming(_NAME):
-            for *_, found in surveys:
-                for name, labels in found.items():
-                    counts[name].update(labels)
-                    check_level_count(name, counts[name], name == schema.response)
-            if not self._edges[-1]:
+            if not surveys:
                 raise DataError("there are no rows")
-            self.schema = with_levels(schema, counts, references)
+            first = surveys[0]
+            for survey in surveys:
+                for name, labels in survey.labels.items():
+                    counts[name].update(labels)
+                    check_level_count(name, counts[name], name == first.schema.response)
+            self.schema = with_levels(first.schema, counts, first.references)
+        self._edges = np.cumsum([0, *(survey.rows for survey in surveys)])
         self.name, self.start, self.stop = _NAME, 0, int(self._edges[-1])
-        self.paths, self.chunk_rows, self.has_response = (), 1, True
+        self.left_out, self.chunk_rows, self.has_response = first.left_out, 1, True
+        self.paths: tuple[Path, ...] = ()
 
     def part(self, rows: range) -> Any:
         """A delayed source of these rows. They are cut out where their partitions lie."""
         pieces = [
-            self._delayed(_cut)(*partition, max(rows.start - start, 0), rows.stop - start)
+            self._delayed(_rows)(partition, slice(max(rows.start - start, 0), rows.stop - start))
             for partition, start, stop in zip(
                 self._partitions, self._edges, self._edges[1:], strict=False
             )
@@ -96,12 +123,18 @@ class Collection(Source):
     def close(self) -> None:
         """Nothing is open here."""
 
+    def __enter__(self) -> "Collection":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
     def _opener(self, first_row: int) -> Any:
         selection, schema = self._selection, self.schema
 
-        def open_part(*pieces: tuple[Any, dict[str, Any]]) -> Source:
+        def open_part(*pieces: _Partition) -> Source:
             tables, roles = zip(*pieces, strict=True)
-            arrays = {role: np.concatenate([piece[role] for piece in roles]) for role in roles[0]}
+            arrays = {role: _joined([piece[role] for piece in roles]) for role in roles[0]}
             return open_source(
                 list(tables), selection, arrays=arrays, schema=schema, first_row=first_row
             )
@@ -112,48 +145,89 @@ class Collection(Source):
         return list(self._client.gather(self._client.compute(tasks)))
 
 
-def _partitions(data: Any, arrays: Mapping[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
+def _partitions(data: Any, arrays: Mapping[str, Any]) -> list[_Partition]:
     """Each partition's table and role arrays, delayed."""
     if hasattr(data, "chunks"):
         data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
-        for role, values in arrays.items():
-            if not hasattr(values, "chunks") or values.shape != data.shape[:1]:
-                raise StreamsimError(
-                    f"{_NAME}: {role} must be a Dask array with a value for each row"
-                )
-        arrays = {role: values.rechunk(data.chunks[:1]) for role, values in arrays.items()}
+        arrays = {role: _chunked_like(data, role, values) for role, values in arrays.items()}
+    # Optimized apart, X and y would each get a copy of the steps they share, such as a shuffle.
     tables, *roles = (
-        list(getattr(d := c.to_delayed(), "flat", d)) for c in (data, *arrays.values())
+        list(getattr(delayed := one.to_delayed(optimize_graph=not arrays), "flat", delayed))
+        for one in (data, *arrays.values())
     )
     if any(len(role) != len(tables) for role in roles):
         raise StreamsimError(f"{_NAME}: y must be partitioned as the table is")
     return [
-        (table, dict(zip(arrays, own, strict=True)))
+        _Partition(table, dict(zip(arrays, own, strict=True)))
         for table, *own in zip(tables, *roles, strict=True)
     ]
 
 
+def _chunked_like(data: Any, role: str, values: Any) -> Any:
+    """Chunks of unknown sizes are paired as they are, and their lengths compared later."""
+    if not hasattr(values, "chunks") or np.isnan([data.shape[0], values.shape[0]]).any():
+        return values
+    if values.shape not in (data.shape[:1], (data.shape[0], 1)):
+        raise StreamsimError(f"{_NAME}: {role} must be a Dask array with a value for each row")
+    return values.rechunk({0: data.chunks[0]})
+
+
+def _opened(data: Any, arrays: dict[str, Any], selection: Selection) -> tuple[Part, Schema, Lookup]:
+    with naming(_NAME):
+        table = open_table(data, selection)
+        given = role_columns(arrays, table)
+    (part,), schema = assign_roles([(_NAME, table)], selection, given, "required", None)
+    return part, schema, Lookup(table)
+
+
 def _survey(
     data: Any, arrays: dict[str, Any], options: dict[str, Any]
-) -> tuple[int, Schema, Any, dict[str, str], LabelCounts]:
+) -> tuple[_Survey | None, Any]:
+    """What the client needs to know, and the rows' fingerprints. Empty columns show no kinds."""
+    if not any(map(len, (data, *arrays.values()))):
+        return None, None
     selection = Selection(**options)
-    ((_, table),) = open_tables(data, selection)
+    part, schema, lookup = _opened(data, arrays, selection)
     with naming(_NAME):
-        (part,), schema = assign_roles(
-            [(_NAME, table)], selection, role_columns(arrays, table), "required", None
+        references = parse_references(selection.reference, lookup, schema)
+        order = fingerprints(part.roles.columns, len(part.rows))
+    labels = take_census([part], schema, part.rows, silent)
+    return _Survey(
+        len(order), digest(order), schema, references, part.roles.left_out, labels
+    ), order
+
+
+def _in_order(
+    data: Any, arrays: dict[str, Any], options: dict[str, Any], first: np.ndarray, expected: bytes
+) -> _Partition:
+    """The partition with its rows as they were surveyed."""
+    partition, now = _Partition(data, arrays), first[:0]
+    if len(data):
+        part, *_ = _opened(data, arrays, Selection(**options))
+        now = fingerprints(part.roles.columns, len(part.rows))
+    if digest(now) == expected:
+        return partition
+    # Fingerprints that were lost with a worker have been computed again, perhaps in a new order.
+    if digest(first) != expected or not np.array_equal(np.sort(now), np.sort(first)):
+        raise StreamsimError(
+            f"{_NAME} gives other rows each time it is computed. Call .persist() on it first, "
+            "and take X and y from the result"
         )
-        references = parse_references(selection.reference, Lookup(table), schema)
-        return (
-            len(part.rows),
-            schema,
-            references,
-            part.roles.left_out,
-            take_census([part], schema, part.rows, silent),
-        )
+    places = np.empty(len(first), np.int64)
+    places[np.argsort(first)] = np.argsort(now)
+    return _rows(partition, places)
 
 
-def _cut(data: Any, arrays: dict[str, Any], start: int, stop: int) -> tuple[Any, dict[str, Any]]:
-    def rows(values: Any) -> Any:
-        return getattr(values, "iloc", values)[start:stop]
+def _rows(partition: _Partition, rows: slice | Ints) -> _Partition:
+    def cut(values: Any) -> Any:
+        return getattr(values, "iloc", values)[rows]
 
-    return rows(data), {role: rows(values) for role, values in arrays.items()}
+    table, arrays = partition
+    return _Partition(cut(table), {role: cut(values) for role, values in arrays.items()})
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """With their masks and types."""
+    if hasattr(pieces[0], "iloc"):
+        return sys.modules["pandas"].concat(pieces)
+    return np.ma.concatenate(pieces)

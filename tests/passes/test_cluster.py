@@ -98,3 +98,27 @@ def test_a_worker_that_dies_mid_pass_changes_nothing(client, table, tmp_path):
     client.unregister_worker_plugin("dies")
     assert (tmp_path / "died").exists()
     assert_array_equal(drawn.row, streamsim.sample(table[2], **OPTIONS).row)
+
+
+def test_rows_that_come_in_a_new_order_each_time(client, shop):
+    frame = pd.DataFrame(shop)[["id", "price", "town", "spend"]]
+    pieces = [frame[:0], frame[:15_000], frame[:0], frame[15_000:]]
+    loose = dask.dataframe.from_map(lambda at: pieces[at].sample(frac=1), range(4), meta=frame[:0])
+    options = OPTIONS | {"model": "linear", "x": "price,town", "keep": "id"}
+    drawn = streamsim.sample(loose.drop(columns="spend"), loose["spend"], client=client, **options)
+    own = frame.set_index("id").loc[drawn["id"]]
+    assert_array_equal(drawn.x[:, 0], own["price"])
+    assert_array_equal(drawn.y, own["spend"])
+    changing = loose.map_partitions(lambda piece: piece.sample(frac=0.5))
+    with pytest.raises(streamsim.StreamsimError, match="other rows each time"):
+        streamsim.sample(changing, "spend", client=client, **options)
+
+
+def test_masked_arrays_with_chunks_of_unknown_size(client, table):
+    x, y = (dask.array.from_array(values[:9000], 2000) for values in table[:2])
+    chosen, hidden = x[:, 0] > 0, dask.array.ma.masked_array(y, x[:, 1] > 1)
+    there = streamsim.fit(x[chosen], hidden[chosen], client=client, model="logistic")
+    rows = (chosen & (x[:, 1] <= 1)).compute()
+    here = streamsim.fit(x.compute()[rows], y.compute()[rows], model="logistic")
+    assert there.rows == here.rows
+    assert_allclose(there.coef, here.coef)

@@ -9,7 +9,7 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
-from streamsim.tables.layouts.pickled_names import parse_pickle
+from streamsim.tables.layouts.pickles import parse_pickle, pickled_name
 
 pytestmark = pytest.mark.filterwarnings("ignore:serializing objects with pickle")
 
@@ -111,7 +111,9 @@ def test_pandas_fixed(tmp_path, read, opened, refused):
 @pytest.mark.parametrize("protocol", range(6))
 def test_names_are_parsed_and_calls_are_not_made(protocol):
     names = [(1, ["é", ("a", "é"), 3, None, np.float64(2)])]
-    assert parse_pickle(pickle.dumps(names, protocol)) == [[1, ["é", ["a", "é"], 3, None, None]]]
+    ((axis, parsed),) = parse_pickle(pickle.dumps(names, protocol))
+    assert (axis, parsed[:4], parsed[4].name) == (1, ["é", ["a", "é"], 3, None], "scalar")
+    assert protocol > 2 or pickled_name(parsed[4], "") == "2.0"
 
 
 def test_vaex(write, read):

@@ -1,6 +1,6 @@
 """A stretch of one column, and its readings as numbers, as labels and in its own type."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -34,6 +34,23 @@ class Cells(NamedTuple):
                 missing = hit if missing is None else missing | hit
         return self._replace(missing=missing)
 
+    def masked(self, mask: Bools) -> "Cells":
+        """These cells, missing also where the mask is true."""
+        if self.labels is not None:
+            return self._replace(values=np.where(mask, -1, self.values))
+        if self.values.dtype.kind in "mM":
+            return Cells(np.where(mask, np.array("NaT", self.values.dtype), self.values))
+        return Cells(self.values, mask if self.missing is None else mask | self.missing)
+
+    def take(self, codes: np.ndarray) -> "Cells":
+        """The cells at these positions, as a category's levels are. Any other code is missing."""
+        count = len(self.values)
+        at = np.where((codes >= 0) & (codes < count), codes, np.int64(count))
+        if self.labels is not None:
+            return self._replace(values=np.append(self.values, -1)[at])
+        values = np.append(self.values, np.zeros(1, self.values.dtype))
+        return Cells(values[at]).masked(np.append(self.is_missing(), True)[at])
+
     def is_missing(self) -> Bools:
         """Infinities count, since no model can use them."""
         if self.labels is not None:
@@ -55,7 +72,7 @@ class Cells(NamedTuple):
             return self.values, self.labels
         present = ~self.is_missing()
         codes = np.full(len(present), -1)
-        distinct, codes[present] = np.unique(self.values[present], return_inverse=True)
+        distinct, codes[present] = _distinct(self.values[present])
         return codes, [label_of(value) for value in distinct]
 
     def positions_in(self, levels: Sequence[str]) -> Ints:
@@ -72,9 +89,20 @@ class Cells(NamedTuple):
         if dtype.kind in "iu" and np.can_cast(dtype, np.int64):
             whole = self.values.astype(np.int64)
             return whole if self.missing is None else np.where(self.missing, MISSING_INTEGER, whole)
+        if dtype.kind == "u" and self.missing is not None:  # no marker is spare, and floats round
+            return np.where(self.missing, "", self.values.astype(str)).astype(object)
         if dtype.kind == "f" or self.missing is not None:
             return self.numbers()
         return self.values.astype(dtype.newbyteorder("="))
+
+
+def _distinct(values: np.ndarray) -> tuple[np.ndarray, Ints]:
+    """As np.unique, without a sort where the values are small whole numbers."""
+    if values.dtype.kind in "iub" and len(values) and 0 <= values.min() <= values.max() < 2**12:
+        small = values.astype(np.int64)
+        seen = np.bincount(small) > 0
+        return np.flatnonzero(seen).astype(values.dtype), (np.cumsum(seen) - 1)[small]
+    return np.unique(values, return_inverse=True)
 
 
 def parse_number(text: str) -> int | float | None:
@@ -85,36 +113,42 @@ def parse_number(text: str) -> int | float | None:
         return None
 
 
-def label_of(value: Any) -> str:
+def label_of(value: Any, encoding: str = "") -> str:
     """3 and 3.0 share a label, since a missing value turns a column of integers into floats."""
     if isinstance(value, bytes):
         stored = value.partition(b"\0")[0]
         try:
-            return stored.decode()
-        except UnicodeDecodeError:
+            return stored.decode(encoding or "utf-8")
+        except (UnicodeDecodeError, LookupError):
             return stored.decode("latin-1")
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
+    if isinstance(value, np.datetime64):  # the same in every unit
+        return str(np.datetime_as_string(value, "auto"))
     return str(value)
 
 
-def joined_levels(levels: Sequence[Any]) -> str:
-    """The name of a column under a pandas MultiIndex."""
-    return ".".join(filter(None, map(label_of, levels)))
+def column_name(name: Any, encoding: str = "") -> str:
+    """The name of a column whose key is any object, or a tuple of a pandas MultiIndex."""
+    if isinstance(name, tuple | list):
+        return ".".join(filter(None, (label_of(level, encoding) for level in name)))
+    return label_of(name, encoding) if isinstance(name, bytes) else str(name)
 
 
 def is_absent(value: Any) -> bool:
-    """Whether a Python object is None, NaN, or pandas' NA or NaT."""
-    return value is None or type(value).__name__ == "NAType" or value != value
+    """Whether a Python object is None, NaN, NumPy's masked, or pandas' NA or NaT."""
+    if value is None or type(value).__name__ in ("NAType", "MaskedConstant"):
+        return True
+    return not isinstance(value, np.ndarray) and value != value
 
 
-def text_cells(values: np.ndarray, absent: str = "") -> Cells:
+def text_cells(values: np.ndarray, absent: str = "", encoding: str = "") -> Cells:
     """Empty text is missing, and so is the text `absent`."""
     if values.dtype.kind in "SU" and len(values) > _MANY_CELLS:
         values, position = _without_most_repeats(values)
-        cells = _coded(values, absent)
+        cells = _coded(values, absent, encoding)
         return cells._replace(values=cells.values.take(position))
-    return _coded(values, absent)
+    return _coded(values, absent, encoding)
 
 
 def _without_most_repeats(values: np.ndarray) -> tuple[np.ndarray, Ints]:
@@ -136,12 +170,12 @@ def _without_most_repeats(values: np.ndarray) -> tuple[np.ndarray, Ints]:
     return values[distinct], own.take(twin)
 
 
-def _coded(values: np.ndarray, absent: str) -> Cells:
+def _coded(values: np.ndarray, absent: str, encoding: str) -> Cells:
     items = values.tolist()
     code_of = dict.fromkeys(items, -1)
     labels: list[str] = []
     for item in code_of:
-        label = "" if is_absent(item) else label_of(item)
+        label = "" if is_absent(item) else label_of(item, encoding)
         if label and label != absent:
             code_of[item] = len(labels)
             labels.append(label)
@@ -151,6 +185,10 @@ def _coded(values: np.ndarray, absent: str) -> Cells:
 def marked_cells(values: np.ndarray, marker: int) -> Cells:
     """Integers, of which one value is the writer's mark for missing."""
     return Cells(values, values == marker)
+
+
+def truth_cells(values: np.ndarray, missing: int | None = None) -> Cells:
+    return Cells(values != 0, None if missing is None else values == missing)
 
 
 def time_cells(values: np.ndarray, dtype: str) -> Cells:
@@ -166,9 +204,10 @@ class Coding:
     """Each label's code, in rising order, if not 0, 1, 2 and so on."""
 
     @staticmethod
-    def of(code_by_label: dict[Any, int]) -> "Coding":
-        labels = sorted(code_by_label, key=code_by_label.__getitem__)
-        return Coding(tuple(map(label_of, labels)), tuple(code_by_label[one] for one in labels))
+    def of(pairs: Iterable[tuple[Any, int]]) -> "Coding":
+        """From labels and their codes. Two codes may share a label."""
+        ordered = sorted(pairs, key=lambda pair: pair[1])
+        return Coding(tuple(label_of(one) for one, _ in ordered), tuple(at for _, at in ordered))
 
     def __call__(self, values: np.ndarray) -> Cells:
         if self.codes is None:

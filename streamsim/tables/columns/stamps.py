@@ -9,6 +9,7 @@ from streamsim.interface.errors import StreamsimError
 @dataclass(frozen=True)
 class Stamp:
     path: Path
+    inode: int
     size: int
     modified: int | None
     """None for a file that its writer may append to."""
@@ -16,14 +17,15 @@ class Stamp:
     @staticmethod
     def of(path: Path, growing: bool) -> "Stamp":
         status = path.stat()
-        return Stamp(path, status.st_size, None if growing else status.st_mtime_ns)
+        return Stamp(path, status.st_ino, status.st_size, None if growing else status.st_mtime_ns)
 
     def check(self) -> None:
         try:
             now = Stamp.of(self.path, self.modified is None)
         except OSError:
             raise StreamsimError(f"{self.path}: the file was removed while it was read") from None
-        if now.size < self.size if self.modified is None else now != self:
+        has_grown = self.modified is None and now.inode == self.inode and now.size > self.size
+        if now != self and not has_grown:
             raise StreamsimError(
                 f"{self.path}: the file changed while it was read. Run again once it is complete"
             )

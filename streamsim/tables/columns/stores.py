@@ -13,10 +13,16 @@ Rows = slice | Ints
 """A slice with both ends given, or row numbers in rising order."""
 Wanted = Sequence[int] | None
 """The columns of a matrix that a read must fill; None for all."""
+IsMissing = Callable[[Any], bool]
+"""Tells whether a stored row, such as a fill value, decodes as missing."""
 
 
 def row_count(rows: Rows) -> int:
     return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
+
+
+def row_numbers(rows: Rows) -> Ints:
+    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
 def shifted(rows: Rows, by: int) -> Rows:
@@ -39,11 +45,8 @@ class Store:
     holds_objects = False
     """Whether a read makes a Python object for each row, which threads only slow down."""
 
-    def check(self, workspace: Workspace, rows: range, is_missing: Callable[[Any], bool]) -> None:
-        """Refuse rows that cannot be read truly. Runs before the first read.
-
-        `is_missing` tells whether a stored row, such as a fill value, decodes as missing.
-        """
+    def check(self, workspace: Workspace, rows: range, is_missing: IsMissing) -> None:
+        """Refuse rows that cannot be read truly. Runs before the first read."""
 
     def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> Any:
         """An array with rows on its first axis, or Cells. Valid until this store's next read."""
@@ -75,12 +78,16 @@ class DerivedStore(Store):
     def __init__(self, rows: int, *inner: Store) -> None:
         self.rows, self.inner = rows, inner
         self.row_bytes = sum(store.row_bytes for store in inner)
+        self.holds_objects = any(store.holds_objects for store in inner)
 
-    def check(self, workspace: Workspace, rows: range, is_missing: Callable[[Any], bool]) -> None:
+    def check(self, workspace: Workspace, rows: range, is_missing: IsMissing) -> None:
+        self.check_inner(workspace, rows, is_missing)
+        self.chunk_rows = max((store.chunk_rows for store in self.inner), default=1)
+        self.paths = tuple(path for store in self.inner for path in store.paths)
+
+    def check_inner(self, workspace: Workspace, rows: range, is_missing: IsMissing) -> None:
         for store in self.inner:
             store.check(workspace, range(store.rows), lambda row: False)
-        self.chunk_rows = max(store.chunk_rows for store in self.inner)
-        self.paths = tuple(path for store in self.inner for path in store.paths)
 
     def chunk_bytes(self, wanted: Wanted) -> int:
         return sum(store.chunk_bytes(None) for store in self.inner)

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from streamsim.interface.errors import DataError
-from streamsim.tables.columns.cells import Cells, Coding, text_cells
+from streamsim.tables.columns.cells import Cells, Coding, text_cells, truth_cells
 from streamsim.tables.columns.limits import MAX_TABLE_COLUMNS
-from streamsim.tables.columns.stores import Store
+from streamsim.tables.columns.stores import DerivedStore, Store
+from streamsim.tables.columns.workspace import Workspace
 
 Kind = Literal["number", "category", "text", "time", "unreadable"]
 Decoder = Callable[[np.ndarray], Cells]
+INDEX_NOTE = "the frame's index; name it in -x to use it"
 _LISTED = 8
 
 
@@ -42,12 +45,21 @@ class Column:
             stored = stored[name]
         return stored
 
+    def values_in(self, stored: np.ndarray) -> np.ndarray:
+        values = self.within(stored)
+        return values if self.index is None else values[:, self.index]
+
     def cells(self, stored: np.ndarray | Cells) -> Cells:
         if isinstance(stored, Cells):
             return stored
-        values = self.within(stored)
-        values = values if self.index is None else values[:, self.index]
+        values = self.values_in(stored)
         return self.decode(values) if self.decode else Cells(values)
+
+    def all_cells(self) -> Cells:
+        """The whole of a short column, such as a category's levels."""
+        with Workspace(compiled=False) as workspace:
+            self.store.check(workspace, range(self.store.rows), lambda row: False)
+            return self.cells(self.store.read(workspace, slice(0, self.store.rows)))
 
 
 @dataclass(eq=False)
@@ -72,8 +84,12 @@ def typed_column(name: str, store: Store, dtype: np.dtype, **place: Any) -> Colu
     """A column of the kind that its stored type implies."""
     h5py_type: dict[str, Any] = dict(dtype.metadata or {})
     enum = h5py_type.get("enum")
+    if enum and enum.keys() == {"FALSE", "TRUE", "NA"}:  # R's logical
+        return Column(
+            name, "number", store, decode=partial(truth_cells, missing=enum["NA"]), **place
+        )
     if enum:
-        return Column(name, "category", store, decode=Coding.of(enum), **place)
+        return Column(name, "category", store, decode=Coding.of(enum.items()), **place)
     if dtype.kind in "fiub":
         return Column(name, "number", store, **place)
     if dtype.kind in "mM":
@@ -82,6 +98,10 @@ def typed_column(name: str, store: Store, dtype: np.dtype, **place: Any) -> Colu
         return Column(name, "text", store, decode=text_cells, **place)
     what = {"c": "complex numbers", "O": "objects"}.get(dtype.kind, f"values of type {dtype}")
     return Column(name, "unreadable", store, note=f"holds {what}", **place)
+
+
+def unreadable_column(name: str, why: str, rows: int = 0) -> Column:
+    return Column(name, "unreadable", DerivedStore(rows), note=why)
 
 
 def matrix_columns(

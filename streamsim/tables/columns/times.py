@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from streamsim.files.cells import MISSING_INTEGER
 from streamsim.interface.errors import DataError
+from streamsim.tables.columns.cells import Cells
 
 _OFFSET = r"Z|[+-]\d\d(?::?\d\d)?"
 _TIME = re.compile(rf"(\d{{4}}(?:-\d\d){{0,2}})(?:[T ]([\d:.]+) ?({_OFFSET})?)?")
+# A period starts at length × ordinal + shift, in NumPy's unit.
+_PERIODS = {unit: (unit, 1, 0) for unit in ("Y", "M", "D", "h", "s", "ms", "us", "ns")}
+_PERIODS |= {"A": ("Y", 1, 0), "Q": ("M", 3, 0), "W-SUN": ("D", 7, -10), "min": ("m", 1, 0)}
 
 
 def zone_name(zone: Any) -> str:
@@ -43,6 +48,24 @@ def comparable(times: np.ndarray, instant: np.datetime64) -> np.ndarray:
     """NumPy compares in the finer unit, and in nanoseconds a date such as 9999-12-31 wraps."""
     is_far = not 1677 < instant.astype("M8[Y]").astype(int) + 1970 < 2262
     return times.astype(instant.dtype) if is_far and times.dtype == "M8[ns]" else times
+
+
+def as_datetime64(value: Any) -> np.datetime64:
+    """A date, or a time with or without a zone."""
+    if getattr(value, "tzinfo", None):
+        value = value.astimezone(UTC).replace(tzinfo=None)
+    instant: np.datetime64 = np.datetime64(value, "us")
+    return instant
+
+
+def period_starts(freq: str, ordinals: np.ndarray) -> Cells:
+    """When pandas' periods begin. Those of an unusual frequency stay numbers."""
+    missing = ordinals == MISSING_INTEGER
+    if (freq := freq.lstrip("0123456789").removesuffix("-DEC")) not in _PERIODS:
+        return Cells(ordinals, missing)
+    unit, length, shift = _PERIODS[freq]
+    starts = (np.where(missing, 0, ordinals) * length + shift).view(f"M8[{unit}]")
+    return Cells(starts.astype(np.promote_types(starts.dtype, "M8[s]"))).masked(missing)
 
 
 def _zone(name: str) -> tzinfo:

@@ -1,12 +1,15 @@
-"""NumPy arrays, memmaps and lists as tables and columns."""
+"""NumPy arrays, masked or not, memmaps and lists as tables and columns."""
 
 from dataclasses import replace
+from datetime import date
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streamsim.interface.errors import DataError
 from streamsim.tables.columns.cells import Cells, is_absent, text_cells
+from streamsim.tables.columns.derived import masked
 from streamsim.tables.columns.stores import ArrayStore
 from streamsim.tables.columns.table import (
     Column,
@@ -16,78 +19,112 @@ from streamsim.tables.columns.table import (
     record_columns,
     typed_column,
 )
+from streamsim.tables.columns.times import as_datetime64, zone_name
 
 
 def array_table(data: Any, rows_axis: int | None) -> Table:
-    array = _as_array(data)
-    if not array.dtype.names:
-        return Table(_array_columns(array, rows_axis), named=False)
-    columns = _field_columns(array)
-    return Table(columns, response=evident_response(columns))
+    array = as_array(data)
+    if array.dtype.names:
+        if array.ndim != 1:
+            raise DataError(f"an array of records must have 1 dimension, not {array.ndim}")
+        columns = _settled(list(record_columns(ArrayStore(array), array.dtype)), array)
+        return Table(columns, response=evident_response(columns))
+    if array.ndim > 2:
+        raise DataError(f"it has {array.ndim} dimensions, where a table has 1 or 2")
+    matrix = array[:, None] if array.ndim == 1 else array.T if rows_axis else array
+    columns = matrix_columns(ArrayStore(matrix), matrix.dtype, matrix.shape[1])
+    return Table(_settled(columns, matrix), named=False)
 
 
 def array_column(name: str, values: Any) -> Column:
-    array = _as_array(values)
+    array = as_array(values)
     if array.ndim == 2 and 1 in array.shape:
         array = array[:, 0] if array.shape[1] == 1 else array[0]
     if array.ndim != 1:
         raise DataError(f"{name} must be one column, not an array of shape {array.shape}")
-    return _with_objects(typed_column(name, ArrayStore(array), array.dtype), array)
+    return _settled([typed_column(name, ArrayStore(array), array.dtype)], array)[0]
 
 
-def _field_columns(array: np.ndarray) -> list[Column]:
-    if array.ndim != 1:
-        raise DataError(f"an array of records must have 1 dimension, not {array.ndim}")
-    columns = list(record_columns(ArrayStore(array), array.dtype))
-    return [_with_objects(column, array) for column in columns]
-
-
-def _array_columns(array: np.ndarray, rows_axis: int | None) -> list[Column]:
-    if array.ndim not in (1, 2):
-        raise DataError(f"it has {array.ndim} dimensions, where a table has 1 or 2")
-    matrix = array[:, None] if array.ndim == 1 else array.T if rows_axis else array
-    columns = matrix_columns(ArrayStore(matrix), matrix.dtype, matrix.shape[1])
-    return [_with_objects(c, matrix) for c in columns] if matrix.dtype.hasobject else columns
-
-
-def _as_array(data: Any) -> np.ndarray:
-    if isinstance(data, np.ndarray) and type(data).__name__ == "MaskedArray":
-        masked: Any = data
-        return np.asarray(
-            masked.astype(float if data.dtype.kind in "fiub" else object).filled(np.nan)
-        )
+def as_array(data: Any) -> np.ndarray:
+    """An array that still has its mask, if it had one."""
+    is_list = isinstance(data, list | tuple)
+    has_masks = is_list and any("Masked" in kind.__name__ for kind in set(map(type, data)))
     try:
-        array = data if isinstance(data, np.memmap) else np.asarray(data)
+        if has_masks and any(map(np.ndim, data)):
+            return np.ma.stack([np.ma.array(np.asarray(row), mask=mask_of(row)) for row in data])
+        array = np.asanyarray([None if mask_of(v) else v for v in data] if has_masks else data)
     except ValueError:
         raise DataError("its rows differ in length") from None
+    except TypeError:
+        array = np.array(None)
     if array.ndim == 0:
-        raise DataError(f"a {type(data).__name__} is no table. Give a path, an array or a frame")
+        raise no_table(data)
     # NumPy would turn the numbers and NaNs in a list that also holds text into text.
-    return np.array(data, object) if array.dtype.kind == "U" and array is not data else array
+    return np.array(data, object) if array.dtype.kind in "SU" and is_list else array
 
 
-def _with_objects(column: Column, array: np.ndarray) -> Column:
+def no_table(data: Any) -> DataError:
+    return DataError(f"a {type(data).__name__} is no table. Give a path, an array or a frame")
+
+
+def mask_of(array: Any) -> Any:
+    """NumPy's and astropy's masked arrays share this name. `mask` could be a record's field."""
+    return getattr(array, "_mask", False)
+
+
+def _settled(columns: list[Column], array: np.ndarray) -> list[Column]:
+    """The columns with their masks, and with kinds for those that hold Python objects."""
+    mask = mask_of(array)
+    has_mask = isinstance(mask, np.ndarray) and mask.ndim > 0
+    if not (has_mask or array.dtype.hasobject):
+        return columns
+    settled = []
+    for column in columns:
+        values = column.values_in(np.asarray(array))
+        hidden = column.values_in(mask) if has_mask else np.zeros(0, bool)
+        is_masked = hidden.ndim == 1 and hidden.any()
+        if values.dtype == object:
+            values = np.where(hidden, np.array(None), values) if is_masked else values
+            column = _object_column(column.name, values)
+        elif is_masked:
+            own = typed_column(column.name, ArrayStore(values), values.dtype)
+            column = masked(own, ArrayStore(hidden))
+        settled.append(column)
+    return settled
+
+
+def _object_column(name: str, values: np.ndarray) -> Column:
     """A column of Python objects is of the kind of its first value."""
-    values = column.within(array)
-    if values.dtype != object:
-        return column
-    values = values if column.index is None else values[:, column.index]
-    first = next((value for value in values if not is_absent(value)), 0.0)
+    column = typed_column(name, ArrayStore(values), values.dtype)
+    present = (value for value in values.flat if not is_absent(value))
+    first = next(present, 0.0)
     if isinstance(first, str | bytes):
         return replace(column, kind="text", decode=text_cells, note="")
-    if hasattr(first, "isoformat"):
+    if isinstance(first, date | np.datetime64):
+        zone = zone_name(getattr(first, "tzinfo", None))
+        return replace(column, kind="time", decode=partial(_times, name), note="", zone=zone)
+    if hasattr(first, "isoformat") or hasattr(first, "total_seconds"):
         return replace(column, kind="time", decode=text_cells, note="")
-    if hasattr(first, "__float__") and not isinstance(first, np.ndarray):
-        return replace(column, kind="number", decode=_ObjectNumbers(column.name), note="")
-    return column
+    if not hasattr(first, "__float__") or isinstance(first, np.ndarray | complex):
+        return column
+    dtype = np.dtype(float)
+    if isinstance(first, int | np.generic):  # IDs keep their digits, and truths their labels
+        kinds = {type(value): value for value in (first, *present)}.values()
+        if all(isinstance(value, int | np.number | np.bool_) for value in kinds):
+            own = np.array([value for value in values if not is_absent(value)]).dtype
+            dtype = own if own.kind in "fiub" else dtype
+    return replace(column, kind="number", decode=partial(_numbers, name, dtype), note="")
 
 
-class _ObjectNumbers:
-    def __init__(self, name: str) -> None:
-        self._name = name
+def _numbers(name: str, dtype: np.dtype, values: np.ndarray) -> Cells:
+    try:
+        missing = np.fromiter(map(is_absent, values), bool, len(values))
+        return Cells(np.where(missing, 0, values).astype(dtype), missing)
+    except (TypeError, ValueError):
+        raise DataError(f"column {name} mixes numbers with other values") from None
 
-    def __call__(self, values: np.ndarray) -> Cells:
-        try:
-            return Cells(np.array([np.nan if is_absent(v) else v for v in values], float))
-        except (TypeError, ValueError):
-            raise DataError(f"column {self._name} mixes numbers with other values") from None
+
+def _times(name: str, values: np.ndarray) -> Cells:
+    if not all(is_absent(value) or isinstance(value, date | np.datetime64) for value in values):
+        raise DataError(f"column {name} mixes times with other values")
+    return Cells(np.array([None if is_absent(v) else as_datetime64(v) for v in values], "M8[us]"))

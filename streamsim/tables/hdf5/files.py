@@ -1,5 +1,6 @@
 """Opening an HDF5 file, or saying plainly why that failed."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -9,11 +10,12 @@ from typing import Any
 
 import h5py
 
-from streamsim.interface.errors import DataError, suggestion
+from streamsim.interface.errors import DataError, StreamsimError, suggestion
 from streamsim.tables.columns.workspace import Workspace
 
 H5PY_ERRORS = (OSError, RuntimeError, KeyError, TypeError, ValueError)
 """What h5py raises for a damaged file depends on which part of HDF5 noticed."""
+_METADATA_BYTES = 2**17
 _IMPORTABLE = re.compile(r"(\.(csv|tsv|txt|gz|zip|parquet|pq))+$", re.IGNORECASE)
 
 
@@ -29,9 +31,7 @@ class FileHandle:
 
     @staticmethod
     def borrow(file: h5py.File) -> "FileHandle":
-        if file.mode != "r":
-            file.flush()  # plain reads see only what has reached the file
-        return FileHandle(Path(file.filename).absolute(), file.swmr_mode, file)
+        return FileHandle(location(file) or Path(file.filename).absolute(), file.swmr_mode, file)
 
     def open(self, workspace: Workspace) -> h5py.File:
         if self.borrowed is not None and not self.borrowed:
@@ -48,7 +48,34 @@ class FileHandle:
         return self._open()
 
     def __getstate__(self) -> dict[str, Any]:
+        if self.borrowed is not None and not (self.borrowed and location(self.borrowed)):
+            raise StreamsimError(
+                f"{self.path}: this path does not lead to the open file, so workers cannot read it"
+            )
         return vars(self) | {"borrowed": None}
+
+
+def location(file: h5py.File) -> Path | None:
+    """Where an open file lies now. Its name may lead to another since a rename or a chdir."""
+    named = Path(file.filename).absolute()
+    if file.driver != "sec2":
+        return named if file.driver not in ("core", "fileobj") and named.is_file() else None
+    descriptor = file.id.get_vfd_handle()
+    with contextlib.suppress(OSError):
+        if os.name == "nt" or os.path.samestat(os.fstat(descriptor), named.stat()):
+            return named
+    with contextlib.suppress(OSError):
+        moved = Path(f"/proc/self/fd/{descriptor}").resolve(strict=True)
+        return moved if os.path.samestat(os.fstat(descriptor), moved.stat()) else None
+    return None
+
+
+def shrink_index_cache(file: h5py.File) -> None:
+    """An index of many chunks takes ten times the room in memory that HDF5 counts for it."""
+    config = file.id.get_mdc_config()
+    config.set_initial_size = True
+    config.initial_size = config.min_size = config.max_size = _METADATA_BYTES
+    file.id.set_mdc_config(config)
 
 
 def find_file(typed: str | os.PathLike[str]) -> FileHandle:

@@ -12,6 +12,7 @@ from streamsim.interface.errors import DataError
 from streamsim.numerics.arrays import Ints
 from streamsim.tables.columns.stores import Rows, Wanted, row_count
 from streamsim.tables.columns.workspace import Workspace
+from streamsim.tables.hdf5.files import location
 from streamsim.tables.hdf5.kernels import read_rows
 from streamsim.tables.hdf5.shape import Shape
 
@@ -23,7 +24,7 @@ _BYTE = np.dtype(np.uint8)
 class Extents:
     """Stretches of equally many rows, each stored in one piece."""
 
-    file: Path
+    file: Path | None
     offsets: Ints
     rows: int
 
@@ -33,7 +34,7 @@ def find_extents(dataset: h5py.Dataset, shape: Shape) -> Extents | None:
     file = dataset.file
     if file.driver != "sec2" or not hasattr(os, "preadv"):
         return None
-    path = Path(file.filename).absolute()
+    path = location(file)
     if shape.chunk is None:
         offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
         return None if offset is None else Extents(path, np.array([offset]), max(shape.rows, 1))
@@ -61,9 +62,11 @@ def find_extents(dataset: h5py.Dataset, shape: Shape) -> Extents | None:
 class RawReader:
     """Plain reads rather than a memory map, where a truncated file would kill the process."""
 
-    def __init__(self, workspace: Workspace, shape: Shape, extents: Extents) -> None:
+    def __init__(
+        self, workspace: Workspace, shape: Shape, extents: Extents, file: io.FileIO
+    ) -> None:
         self._workspace, self._shape, self._extents = workspace, shape, extents
-        self._file = workspace.hold(extents.file, lambda: io.FileIO(extents.file))
+        self._file = file
         # A transposed matrix is read a column at a time, each like a vector.
         self._row_bytes = shape.dtype.itemsize if shape.transposed else shape.row_bytes
 

@@ -11,7 +11,7 @@ from streamsim.tables.hdf5.runs import gather
 from streamsim.tables.hdf5.shape import Shape
 
 # HDF5 keeps kilobytes for each chunk that one read touches.
-_CHUNKS_A_READ = 1000
+_CHUNKS_A_READ = 128
 _GAP_BYTES = 2**16
 # Text is read under the GIL, where threads that take turns only slow each other down.
 _text_lock = threading.Lock()

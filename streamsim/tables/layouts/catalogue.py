@@ -8,12 +8,13 @@ import h5py
 
 from streamsim.interface.errors import DataError
 from streamsim.interface.options import Selection
+from streamsim.tables.columns.derived import padded
 from streamsim.tables.columns.lookup import absolute
-from streamsim.tables.columns.stores import DerivedStore
-from streamsim.tables.columns.table import Column, Table, evident_response
+from streamsim.tables.columns.table import Column, Table, evident_response, unreadable_column
 from streamsim.tables.hdf5.attributes import text
 from streamsim.tables.hdf5.files import H5PY_ERRORS, FileHandle, one_line
 from streamsim.tables.layouts import (
+    anndata,
     matlab,
     native,
     netcdf,
@@ -22,12 +23,19 @@ from streamsim.tables.layouts import (
     rhdf5,
     vaex,
 )
-from streamsim.tables.layouts.datasets import is_vector, matrix_table, record_table, vector_column
+from streamsim.tables.layouts.datasets import (
+    grid_column,
+    is_vector,
+    matrix_table,
+    record_table,
+    vector_column,
+)
 
 # Each has WRITER, claims(group) and table(file, path, group).
 _GROUP_LAYOUTS = (native, pandas_table, pandas_fixed, vaex)
 _RESPONSE_NAMES = ("y", "Y", "target", "targets", "label", "labels", "response")
 _DEEPEST_GROUP = 100
+GRID = "one row a grid point"
 
 
 @dataclass
@@ -42,8 +50,10 @@ class Catalogue:
 
 
 def list_tables(file: FileHandle, root: h5py.File, selection: Selection) -> Catalogue:
-    found = Catalogue(file, "netCDF-4" * netcdf.wrote(root))
+    found = Catalogue(file, "netCDF-4" * netcdf.wrote(root) or "anndata" * anndata.wrote(root))
     _visit(found, "/", root, set())
+    if found.writer == "netCDF-4":
+        _follow_dimensions(found, root)
     declared = text(root, "response")
     by_group: dict[str, list[Column]] = defaultdict(list)
     for path, column in found.vectors.items():
@@ -86,7 +96,9 @@ def _visit(found: Catalogue, path: str, node: h5py.HLObject, above: set[h5py.Gro
             found.writer = "MATLAB"
         if problem := matlab.problem(node, path):
             raise DataError(problem)
-        if isinstance(node, h5py.Dataset):
+        if column := anndata.column(found.file, path, node):
+            found.vectors[path] = column
+        elif isinstance(node, h5py.Dataset):
             add_dataset(found, path, node)
         elif isinstance(node, h5py.Group):
             _visit_group(found, path, node, above)
@@ -107,7 +119,7 @@ def _visit_group(found: Catalogue, path: str, group: h5py.Group, above: set[h5py
             keys = [k for k in group if k != "meta" and isinstance(group.get(k), h5py.Group)]
             break
     else:
-        keys = list(group)
+        keys = anndata.keys(group)
     if "PYTABLES_FORMAT_VERSION" in group.attrs:
         found.writer = found.writer or "PyTables"
     if group in above or len(above) > _DEEPEST_GROUP:  # links can form a loop
@@ -146,10 +158,36 @@ def add_dataset(found: Catalogue, path: str, dataset: h5py.Dataset) -> None:
     elif dataset.ndim > 2 or dataset.dtype.names:
         most = 1 if dataset.dtype.names else 2
         raise DataError(f"{path} has {dataset.ndim} dimensions, where a table has at most {most}")
+    elif netcdf.is_text(dataset):
+        found.vectors[path] = netcdf.text_column(found.file, path, dataset)
     elif is_vector(dataset) and not (dataset.ndim == 2 and path.endswith("/X")):
         found.vectors[path] = vector_column(found.file, path, dataset)
     else:
         found.matrices[path] = dataset
+
+
+def _follow_dimensions(found: Catalogue, root: h5py.File) -> None:
+    """Drop cell bounds, pad what is short of its dimension, and list the grids."""
+    datasets = {path: root[path] for path in (*found.vectors, *found.matrices)}
+    for path, dataset in datasets.items():
+        for bounds in filter(None, (text(dataset, "bounds"), text(dataset, "climatology"))):
+            found.matrices.pop(absolute(f"{_parent(path)}/{bounds}"), None)
+    axes = {path: netcdf.dimensions(dataset) for path, dataset in datasets.items()}
+    lengths: dict[h5py.Dataset, int] = {}
+    grids = defaultdict(list)
+    for path, own in axes.items():
+        for axis, length in zip(own, datasets[path].shape, strict=False):
+            lengths[axis] = max(lengths.get(axis, 0), length)
+        if own and path in found.matrices and datasets[path].size:
+            grids[own].append(grid_column(found.file, path, datasets[path]))
+    for path, column in found.vectors.items():
+        if axes[path] and column.store.rows == len(datasets[path]):
+            written = netcdf.written_rows(datasets[path])
+            found.vectors[path] = padded(column, written, lengths[axes[path][0]])
+    for own, columns in grids.items():
+        if len(columns) > 1:
+            path = f"{own[0].name}+{own[1].name.rpartition('/')[2]}"
+            found.tables.append(Table(columns, path, GRID))
 
 
 def _with_response(
@@ -188,13 +226,7 @@ def _unreadable_in(found: Catalogue, group: str) -> list[Column]:
     """A broken link among a group's columns must not just vanish from the model."""
     broken = (t for t in found.tables if t.problem and t.path != "/" and _parent(t.path) == group)
     return [
-        Column(
-            t.path.rpartition("/")[2],
-            "unreadable",
-            DerivedStore(0),
-            note=f"is unusable: {t.problem}",
-        )
-        for t in broken
+        unreadable_column(t.path.rpartition("/")[2], f"is unusable: {t.problem}") for t in broken
     ]
 
 

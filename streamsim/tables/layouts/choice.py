@@ -12,7 +12,13 @@ from streamsim.tables.columns.lookup import Lookup, absolute
 from streamsim.tables.columns.table import Table, evident_response, listing
 from streamsim.tables.columns.workspace import Workspace
 from streamsim.tables.hdf5.files import H5PY_ERRORS, FileHandle, find_file, one_line
-from streamsim.tables.layouts.catalogue import Catalogue, add_dataset, list_tables, other_datasets
+from streamsim.tables.layouts.catalogue import (
+    GRID,
+    Catalogue,
+    add_dataset,
+    list_tables,
+    other_datasets,
+)
 from streamsim.tables.layouts.datasets import matrix_table
 
 
@@ -79,6 +85,9 @@ def tables_under(tables: list[Table], typed: str) -> list[Table]:
 def _only(tables: list[Table], selection: Selection, names: list[str]) -> Table:
     readable = [table for table in tables if table.columns]
     problems = [table.problem for table in tables if table.problem]
+    # Matrices on one grid are columns only if the response is among them.
+    grids = [t for t in readable if t.layout == GRID and _holds_all(t, names, selection)]
+    readable = grids or [t for t in readable if t.layout != GRID] or readable
     meant = [t for t in readable if t.path in map(absolute, selection.x[:1])]
     # A lone vector is a table only if nothing else could be.
     wide = list(filter(_is_wide, readable))
@@ -99,6 +108,11 @@ def _only(tables: list[Table], selection: Selection, names: list[str]) -> Table:
         paths = listing(table.path for table in candidates)
         raise DataError(f"there are {len(candidates):,} tables: {paths}. Choose one with --table")
     return candidates[0]
+
+
+def _holds_all(grid: Table, names: list[str], selection: Selection) -> bool:
+    has_response = selection.y or grid.response or len(names) > len(selection.x)
+    return bool(has_response) and all(map(Lookup(grid).matches, names))
 
 
 def _is_wide(table: Table) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import h5py
 
 from streamsim.interface.errors import DataError
+from streamsim.tables.columns.derived import flattened
 from streamsim.tables.columns.table import (
     Column,
     Table,
@@ -16,7 +17,7 @@ from streamsim.tables.columns.table import (
 from streamsim.tables.hdf5.attributes import texts
 from streamsim.tables.hdf5.files import FileHandle
 from streamsim.tables.hdf5.store import DatasetStore
-from streamsim.tables.layouts import matlab, netcdf, rhdf5
+from streamsim.tables.layouts import anndata, astropy, matlab, netcdf, rhdf5
 
 _NAME_ATTRIBUTES = ("columns", "column_names", "feature_names", "colnames")
 
@@ -38,7 +39,8 @@ def vector_column(file: FileHandle, path: str, dataset: h5py.Dataset) -> Column:
 def record_table(file: FileHandle, path: str, dataset: h5py.Dataset) -> Table:
     columns = record_columns(DatasetStore(file, path, dataset), dataset.dtype)
     layout = "PyTables table" if texts(dataset, "CLASS") == ["TABLE"] else "compound dataset"
-    return Table([rhdf5.interpret(column, dataset) for column in columns], path, layout)
+    interpreted = [rhdf5.interpret(column, dataset) for column in columns]
+    return Table(astropy.with_masks(interpreted, dataset.dtype), path, layout)
 
 
 def matrix_table(
@@ -62,6 +64,13 @@ def matrix_table(
     return Table(columns, path, layout, named=names is not None)
 
 
+def grid_column(file: FileHandle, path: str, dataset: h5py.Dataset) -> Column:
+    """A matrix as one long column."""
+    name, store = path.rpartition("/")[2], DatasetStore(file, path, dataset)
+    column = _interpreted(typed_column(name, store, dataset.dtype, path=path), dataset)
+    return flattened(column, dataset.shape[1])
+
+
 def _rows_axis(dataset: h5py.Dataset, rows: int | None) -> int:
     usual = int(matlab.wrote(dataset) or rhdf5.wrote(dataset))
     length, width = dataset.shape[usual], dataset.shape[1 - usual]
@@ -74,6 +83,7 @@ def _rows_axis(dataset: h5py.Dataset, rows: int | None) -> int:
 def _name_lists(dataset: h5py.Dataset) -> list[list[str]]:
     """Each way to read the attribute that names the columns: a list, or one text with commas."""
     names = next(filter(None, (texts(dataset, name) for name in _NAME_ATTRIBUTES)), [])
+    names = names or anndata.column_names(dataset)
     if len(names) != 1:
         return [names] if names else []
     try:

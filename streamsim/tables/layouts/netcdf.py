@@ -1,53 +1,20 @@
-"""netCDF's conventions: masked and packed values, flags, times and dimensions."""
+"""netCDF-4 files: what their variables' attributes and dimensions mean for a table."""
 
-from dataclasses import dataclass, replace
+import contextlib
+from dataclasses import replace
+from functools import partial
 
 import h5py
 import numpy as np
 
-from streamsim.tables.columns.cells import Cells, Coding
+from streamsim.tables.columns import cf
+from streamsim.tables.columns.cells import Cells, text_cells
 from streamsim.tables.columns.table import Column
-from streamsim.tables.hdf5.attributes import numbers, text
+from streamsim.tables.hdf5.attributes import attribute, text
+from streamsim.tables.hdf5.files import H5PY_ERRORS, FileHandle
+from streamsim.tables.hdf5.store import DatasetStore
 
-_PACKING = {"_FillValue", "missing_value", "valid_min", "valid_max", "valid_range"}
-_PACKING |= {"scale_factor", "add_offset", "_Unsigned"}
-# What netCDF stores where nothing was written, if a variable names no fill value of its own.
-_DEFAULT_FILLS = {
-    "i2": -32767,
-    "u2": 65535,
-    "i4": -2147483647,
-    "u4": 4294967295,
-    "i8": -9223372036854775806,
-    "u8": 18446744073709551614,
-    "f4": 9.9692099683868690e36,
-    "f8": 9.9692099683868690e36,
-}
-
-
-@dataclass(frozen=True)
-class Packing:
-    """The marks and bounds apply to the stored values, before they are scaled."""
-
-    dtype: np.dtype
-    marks: tuple[np.generic, ...]
-    least: np.ndarray
-    most: np.ndarray
-    scale: float
-    offset: float
-
-    def __call__(self, stored: np.ndarray) -> Cells:
-        values = stored.astype(self.dtype, copy=False)
-        missing = np.zeros(len(values), bool)
-        for compare, limits in (
-            (np.equal, self.marks),
-            (np.less, self.least),
-            (np.greater, self.most),
-        ):
-            for limit in limits:
-                missing |= compare(values, limit)
-        if (self.scale, self.offset) != (1, 0):
-            values = values.astype(np.float64) * self.scale + self.offset
-        return Cells(values, missing)
+_TAIL_ROWS = 2**18
 
 
 def wrote(file: h5py.File) -> bool:
@@ -58,44 +25,65 @@ def is_bare_dimension(dataset: h5py.Dataset) -> bool:
     return text(dataset, "NAME").startswith("This is a netCDF dimension but not")
 
 
+def dimensions(dataset: h5py.Dataset) -> tuple[h5py.Dataset, ...]:
+    """The dataset that stands for each axis, if all have one."""
+    if dataset.ndim == 1 and dataset.is_scale:
+        return (dataset,)
+    try:
+        return tuple(axis[0] for axis in dataset.dims) if "DIMENSION_LIST" in dataset.attrs else ()
+    except (*H5PY_ERRORS, IndexError):
+        return ()
+
+
+def written_rows(vector: h5py.Dataset) -> int:
+    """The length, less the run of default fills that ends a variable of bytes."""
+    end = len(vector)
+    if vector.dtype.itemsize > 1 or "_FillValue" in vector.attrs or not _is_filled(vector):
+        return end
+    with contextlib.suppress(*H5PY_ERRORS):  # reported if the variable is used
+        while end:
+            start = max(end - _TAIL_ROWS, 0)
+            written = np.flatnonzero(vector[start:end] != vector.fillvalue)
+            if len(written):
+                return start + int(written[-1]) + 1
+            end = start
+    return end
+
+
+def _is_filled(dataset: h5py.Dataset) -> bool:
+    default = cf.DEFAULT_FILLS.get(dataset.dtype.str[1:])
+    return default is not None and bool(dataset.fillvalue == default)
+
+
+def is_text(dataset: h5py.Dataset) -> bool:
+    """A char variable, whose second axis counts characters."""
+    return dataset.dtype == "S1" and dataset.ndim == 2 and "DIMENSION_LIST" in dataset.attrs
+
+
+def text_column(file: FileHandle, path: str, dataset: h5py.Dataset) -> Column:
+    decode = partial(_character_cells, text(dataset, "_Encoding"))
+    store = DatasetStore(file, path, dataset)
+    return Column(path.rpartition("/")[2], "text", store, decode=decode, path=path)
+
+
+def _character_cells(encoding: str, characters: np.ndarray) -> Cells:
+    # Fortran pads with blanks.
+    return text_cells(np.strings.rstrip(cf.joined_characters(characters), b" "), "", encoding)
+
+
 def interpret(column: Column, dataset: h5py.Dataset) -> Column:
-    if column.kind != "number":
-        return column
-    flags, meanings = numbers(dataset, "flag_values"), text(dataset, "flag_meanings").split()
-    if len(flags) and len(flags) == len(meanings):
-        coding = Coding.of(dict(zip(meanings, flags.tolist(), strict=True)))
-        return replace(column, kind="category", decode=coding)
-    if " since " in text(dataset, "units"):
-        column = replace(column, kind="time")
-    elif text(dataset, "CLASS") == "DIMENSION_SCALE":
-        column = replace(column, note="a coordinate; name it in -x to use it")
-    packing = _packing(dataset)
-    return replace(column, decode=packing) if packing else column
-
-
-def _packing(dataset: h5py.Dataset) -> Packing | None:
-    stored = dataset.dtype
-    default_fill = _DEFAULT_FILLS.get(stored.str[1:]) if "DIMENSION_LIST" in dataset.attrs else None
-    if default_fill is None and _PACKING.isdisjoint(dataset.attrs):
-        return None
-    unsigned = stored.kind == "i" and text(dataset, "_Unsigned").lower() == "true"
-    dtype = np.dtype(f"u{stored.itemsize}") if unsigned else stored
-
-    def limits(name: str) -> np.ndarray:
-        values = numbers(dataset, name)
-        with np.errstate(over="ignore"):
-            same_kind = values.dtype.kind == stored.kind
-            return values.astype(dtype) if same_kind and (unsigned or dtype.kind == "f") else values
-
-    marks = [*limits("_FillValue"), *limits("missing_value")]
-    if default_fill is not None and "_FillValue" not in dataset.attrs:
-        marks.append(np.array(default_fill, stored).astype(dtype)[()])
-    bounds = limits("valid_range")
-    least, most = (
-        np.split(bounds, 2) if len(bounds) == 2 else map(limits, ("valid_min", "valid_max"))
+    names, dtype = set(dataset.attrs), dataset.dtype
+    if column.kind == "text" and "_FillValue" in names:
+        return replace(column, decode=partial(text_cells, absent=text(dataset, "_FillValue")))
+    is_coordinate = "CLASS" in names and text(dataset, "CLASS") == "DIMENSION_SCALE"
+    is_variable = is_coordinate or "DIMENSION_LIST" in names
+    # A byte has no value to spare, so its default fill may be data.
+    has_default_fill = (
+        is_variable and dtype.itemsize > 1 and (_is_filled(dataset) or wrote(dataset.file))
     )
-    scale, offset = (
-        [*numbers(dataset, "scale_factor"), 1][0],
-        [*numbers(dataset, "add_offset"), 0][0],
-    )
-    return Packing(dtype, tuple(marks), least, most, float(scale), float(offset))
+    attributes = {name: attribute(dataset, name) for name in names & cf.ATTRIBUTES}
+    if attributes or has_default_fill:
+        enum = h5py.check_enum_dtype(dtype)
+        column = cf.interpret(column, dtype, attributes, enum, has_default_fill and not enum)
+    is_spare = is_coordinate and column.kind == "number"
+    return replace(column, note=cf.COORDINATE_NOTE) if is_spare else column

@@ -1,18 +1,20 @@
 """pandas' fixed store: a matrix for each type, with its columns' names beside it."""
 
 from dataclasses import replace
+from functools import partial
 
 import h5py
 import numpy as np
 
 from streamsim.interface.errors import DataError
-from streamsim.tables.columns.cells import joined_levels, label_of
-from streamsim.tables.columns.table import Column, Table, typed_column
+from streamsim.tables.columns.cells import column_name, text_cells
+from streamsim.tables.columns.table import INDEX_NOTE, Column, Table, typed_column
 from streamsim.tables.hdf5.attributes import numbers, text
 from streamsim.tables.hdf5.files import FileHandle
 from streamsim.tables.hdf5.filters import filters_of, require_filters
 from streamsim.tables.hdf5.store import DatasetStore
-from streamsim.tables.layouts.pandas_types import INDEX_NOTE, with_recorded_type
+from streamsim.tables.layouts.pandas_types import with_recorded_type
+from streamsim.tables.layouts.pickles import pickled
 
 WRITER = "pandas"
 _PICKLED = 'is pickled, and loading a pickle can run code. Write the frame with format="table"'
@@ -50,21 +52,23 @@ def _block(
     recorded = text(dataset, "value_type") or text(dataset, "kind")
     if dataset.id.get_type().get_class() == h5py.h5t.BITFIELD:
         recorded = "bool"
+    like = typed_column("", store, dataset.dtype)
+    if like.kind == "text":
+        like = replace(like, decode=partial(text_cells, encoding=text(group, "encoding")))
+    like = with_recorded_type(like, recorded, pickled(dataset, "tz"), pickled(dataset, "freq"))
     indices = range(len(names)) if dataset.ndim == 2 else [None]
-    return [
-        with_recorded_type(typed_column(name, store, dataset.dtype, index=index), recorded)
-        for name, index in zip(names, indices, strict=True)
-    ]
+    return [replace(like, name=name, index=at) for name, at in zip(names, indices, strict=True)]
 
 
 def _names(group: h5py.Group, key: str) -> list[str]:
+    encoding = text(group, "encoding")
     if text(group, f"{key}_variety") != "multi":
-        return [label_of(name) for name in _values(group, key)]
+        return [column_name(name, encoding) for name in _values(group, key)]
     levels = [
         _values(group, f"{key}_level{level}")[_values(group, f"{key}_label{level}")]
         for level in range(int(numbers(group, f"{key}_nlevels")[0]))
     ]
-    return [joined_levels(parts) for parts in zip(*levels, strict=True)]
+    return [column_name(parts, encoding) for parts in zip(*levels, strict=True)]
 
 
 def _values(group: h5py.Group, key: str) -> np.ndarray:
@@ -72,4 +76,8 @@ def _values(group: h5py.Group, key: str) -> np.ndarray:
     if dataset.dtype.hasobject:
         raise DataError(f"the list of {group.name}'s column names {_PICKLED}")
     require_filters(filters_of(dataset), dataset.name)
+    kind = text(dataset, "kind")
+    if kind.startswith("datetime64"):
+        times = dataset[:].view(kind if "[" in kind else "M8[ns]")
+        return np.asarray(times.astype("M8[us]").astype(object))
     return np.asarray(dataset[:])

@@ -6,7 +6,7 @@ from functools import partial
 import h5py
 import numpy as np
 
-from streamsim.tables.columns.cells import marked_cells
+from streamsim.tables.columns.cells import marked_cells, text_cells, truth_cells
 from streamsim.tables.columns.table import Column
 from streamsim.tables.hdf5.attributes import text
 
@@ -16,12 +16,19 @@ def wrote(dataset: h5py.Dataset) -> bool:
 
 
 def interpret(column: Column, dataset: h5py.Dataset) -> Column:
-    """R leaves no mark on a data frame, so the smallest int32 is missing whoever wrote it."""
+    """R often leaves no mark, so the smallest int32 or int64 is missing whoever wrote it."""
     dtype = dataset.dtype
     for name in column.fields:
         dtype = dtype[name].base
+    if column.kind == "text" and "as.na" in dataset.attrs:
+        return replace(column, decode=partial(text_cells, absent="NA"))
     if column.kind != "number" or column.decode or dtype.kind != "i":
         return column
-    if dtype.itemsize == 4 or text(dataset, "storage.mode") in ("logical", "integer64"):
-        return replace(column, decode=partial(marked_cells, marker=np.iinfo(dtype).min))
-    return column
+    marker = np.iinfo(dtype).min
+    if text(dataset, "storage.mode") == "logical":
+        return replace(column, decode=partial(truth_cells, missing=marker))
+    return (
+        column
+        if dtype.itemsize < 4
+        else replace(column, decode=partial(marked_cells, marker=marker))
+    )

@@ -6,10 +6,11 @@ from functools import partial
 import h5py
 import numpy as np
 
-from streamsim.numerics.arrays import Bools, Ints
-from streamsim.tables.columns.cells import Cells, text_cells, time_cells
-from streamsim.tables.columns.stores import DerivedStore, Rows, Store, Wanted
-from streamsim.tables.columns.table import Column, Table, typed_column
+from streamsim.numerics.arrays import Bools
+from streamsim.tables.columns.cells import text_cells, time_cells
+from streamsim.tables.columns.derived import masked
+from streamsim.tables.columns.stores import DerivedStore, Rows, Store, Wanted, row_numbers
+from streamsim.tables.columns.table import Column, Table, typed_column, unreadable_column
 from streamsim.tables.columns.workspace import Workspace
 from streamsim.tables.hdf5.attributes import text
 from streamsim.tables.hdf5.files import FileHandle
@@ -18,41 +19,24 @@ from streamsim.tables.hdf5.store import DatasetStore
 WRITER = "vaex"
 
 
-class _Masked(DerivedStore):
-    """A mask is true where a value is missing; a bitmap has a set bit where one is present."""
+class _Bitmap(DerivedStore):
+    """Reads as a mask. A set bit stands for a value that is present."""
 
-    def __init__(self, column: Column, mask: Store, is_bitmap: bool) -> None:
-        super().__init__(column.store.rows, column.store, mask)
-        self._column, self._is_bitmap = column, is_bitmap
-        self.holds_objects = column.store.holds_objects
-
-    def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> Cells:
-        missing = self._missing(workspace, rows)
-        cells = self._column.cells(self.inner[0].read(workspace, rows))
-        if cells.labels is not None:
-            return cells._replace(values=np.where(missing, -1, cells.values))
-        if cells.values.dtype.kind in "mM":
-            return Cells(np.where(missing, np.array("NaT", cells.values.dtype), cells.values))
-        return cells._replace(missing=missing)
-
-    def _missing(self, workspace: Workspace, rows: Rows) -> Bools:
-        if not self._is_bitmap:
-            return np.asarray(self.inner[1].read(workspace, rows) != 0)
-        byte, bit = np.divmod(_numbers(rows), 8)
-        return np.asarray(self.inner[1].read(workspace, byte) >> bit & 1 == 0)
+    def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> Bools:
+        byte, bit = np.divmod(row_numbers(rows), 8)
+        return np.asarray(self.inner[0].read(workspace, byte) >> bit & 1 == 0)
 
 
 class _Strings(DerivedStore):
     """All the text in one run of bytes, and where each row's begins."""
 
-    holds_objects = True
-
     def __init__(self, starts: Store, characters: Store) -> None:
         super().__init__(starts.rows - 1, starts, characters)
+        self.holds_objects = True
 
     def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> np.ndarray:
         starts, characters = self.inner
-        row = _numbers(rows)
+        row = row_numbers(rows)
         first = starts.read(workspace, row).astype(np.int64)
         lengths = starts.read(workspace, row + 1) - first
         ends = np.cumsum(lengths)
@@ -60,10 +44,6 @@ class _Strings(DerivedStore):
         joined = characters.read(workspace, places).tobytes()
         spans = zip((ends - lengths).tolist(), ends.tolist(), strict=True)
         return np.array([joined[start:end] for start, end in spans], object)
-
-
-def _numbers(rows: Rows) -> Ints:
-    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
 def claims(group: h5py.Group) -> bool:
@@ -88,7 +68,7 @@ def _column(file: FileHandle, path: str, group: h5py.Group, name: str) -> Column
 
     if "data" not in group or group["data"].ndim != 1:
         note = "is in a form that only vaex reads. Export it as plain numbers or text"
-        return Column(name, "unreadable", DerivedStore(0), note=note)
+        return unreadable_column(name, note)
     recorded = text(group["data"], "dtype")
     column = typed_column(name, store("data"), group["data"].dtype)
     if "indices" in group:
@@ -97,7 +77,6 @@ def _column(file: FileHandle, path: str, group: h5py.Group, name: str) -> Column
         column = replace(column, kind="time", decode=partial(time_cells, dtype=recorded))
     elif recorded == "utf32":
         return replace(column, kind="unreadable", note="holds text in vaex's old UTF-32 form")
-    for key in ("mask", "null_bitmap"):
-        if key in group:
-            return Column(name, column.kind, _Masked(column, store(key), key == "null_bitmap"))
-    return column
+    if "null_bitmap" in group:
+        return masked(column, _Bitmap(column.store.rows, store("null_bitmap")))
+    return masked(column, store("mask")) if "mask" in group else column

@@ -1,0 +1,137 @@
+"""Columns of Arrow, and of whatever speaks its C interface, converted a block at a time."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamsim.interface.errors import DataError, import_extra
+from streamsim.tables.columns.cells import Cells, text_cells
+from streamsim.tables.columns.stores import Rows, Store, Wanted
+from streamsim.tables.columns.table import INDEX_NOTE, Column, Kind, unreadable_column
+from streamsim.tables.columns.times import period_starts, zone_name
+from streamsim.tables.columns.workspace import Workspace
+
+
+def speaks_arrow(data: Any) -> bool:
+    return hasattr(type(data), "__arrow_c_stream__") or hasattr(type(data), "__arrow_c_array__")
+
+
+def arrow_columns(data: Any) -> list[Column]:
+    """A table's columns, or an array as one column without a name. A stream is read to its end."""
+    pa = import_extra("pyarrow", "arrow")
+    schema = getattr(data, "schema", None) if type(data).__module__.startswith("pyarrow") else None
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        fields, arrays = data.schema, data.columns
+    else:
+        try:
+            is_stream = hasattr(data, "__arrow_c_stream__")
+            whole = pa.chunked_array(data if is_stream else [pa.array(data)])
+        except (pa.ArrowException, OSError) as error:
+            reason = str(error).partition("\n")[0]
+            raise DataError(f"its Arrow stream cannot be read: {reason}") from None
+        if not pa.types.is_struct(whole.type):
+            return [arrow_column("", whole)]
+        fields, arrays = whole.type, whole.flatten()
+    index = (getattr(schema, "pandas_metadata", None) or {}).get("index_columns", [])
+    columns = [arrow_column(f.name, a, f.metadata) for f, a in zip(fields, arrays, strict=True)]
+    return [replace(c, note=c.note or INDEX_NOTE) if c.name in index else c for c in columns]
+
+
+def arrow_column(name: str, array: Any, metadata: dict[bytes, bytes] | None = None) -> Column:
+    """`metadata` is the field's, which names an extension type that is not loaded."""
+    from pyarrow import types
+
+    stored, metadata = array.type, metadata or {}
+    extension = getattr(stored, "extension_name", "").encode()
+    if b"pandas.period" in (extension, metadata.get(b"ARROW:extension:name")):
+        freq = (
+            stored.freq if extension else json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+        )
+        return Column(name, "time", _ArrowStore(array, freq))
+    is_category = types.is_dictionary(stored)
+    if is_category or types.is_run_end_encoded(stored):
+        stored = stored.value_type
+    kind = _kind("bool" if extension == b"arrow.bool8" else getattr(stored, "storage_type", stored))
+    if kind is None:
+        return unreadable_column(name, "holds values that are neither numbers nor text", len(array))
+    zone = zone_name(getattr(stored, "tz", None))
+    return Column(name, "category" if is_category else kind, _ArrowStore(array), zone=zone)
+
+
+def _kind(stored: Any) -> Kind | None:
+    name = str(stored).removeprefix("large_")
+    if name.startswith(("int", "uint", "float", "halffloat", "double", "decimal", "bool", "null")):
+        return "number"
+    if name.startswith(("timestamp", "date", "duration")):
+        return "time"
+    return "text" if name.startswith(("string", "binary")) else None
+
+
+class _ArrowStore(Store):
+    def __init__(self, array: Any, freq: str = "") -> None:
+        self.rows, self._freq, self._has_nulls = len(array), freq, array.null_count > 0
+        self._chunks = getattr(array, "chunks", [array]) or [array.combine_chunks()]
+        self._edges = np.cumsum([0, *map(len, self._chunks)])
+
+    def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> Cells:
+        pieces = self._pieces(rows) or [_plain(self._chunks[0][:0])]
+        if len(pieces) > 1:  # each chunk may have a dictionary of its own
+            from pyarrow import concat_arrays
+
+            pieces = [concat_arrays([_spelled_out(piece) for piece in pieces])]
+        cells = _cells(pieces[0])
+        if self._freq:
+            return period_starts(self._freq, cells.values).masked(cells.is_missing())
+        # Every block of a column must come out in the same type.
+        is_whole = cells.missing is None and cells.values.dtype.kind in "ub"
+        return cells.masked(cells.is_missing()) if is_whole and self._has_nulls else cells
+
+    def _pieces(self, rows: Rows) -> list[Any]:
+        edges, pieces = self._edges, []
+        if isinstance(rows, slice):
+            first = int(edges.searchsorted(rows.start, "right")) - 1
+            return [
+                _plain(self._chunks[at][max(rows.start - edges[at], 0) : rows.stop - edges[at]])
+                for at in range(first, int(edges.searchsorted(rows.stop)))
+            ]
+        cuts = np.searchsorted(rows, edges)
+        for at in np.flatnonzero(np.diff(cuts)):
+            own = rows[cuts[at] : cuts[at + 1]] - edges[at]
+            pieces.append(_plain(self._chunks[at][own[0] : own[-1] + 1]).take(own - own[0]))
+        return pieces
+
+
+def _plain(piece: Any) -> Any:
+    """In a type that Arrow's functions take."""
+    name = str(piece.type)
+    if name.startswith("run_end"):
+        from pyarrow.compute import run_end_decode
+
+        return run_end_decode(piece)
+    if name.startswith("extension"):
+        return piece.storage.cast("bool") if "bool8" in name else _plain(piece.storage)
+    return piece.cast("large_binary") if name.endswith("_view") else piece
+
+
+def _spelled_out(piece: Any) -> Any:
+    return _plain(piece.dictionary).take(piece.indices) if hasattr(piece, "indices") else piece
+
+
+def _cells(piece: Any) -> Cells:
+    name = str(piece.type)
+    if _kind(name) == "text" or name.startswith("dictionary"):
+        coded = piece if hasattr(piece, "indices") else piece.dictionary_encode()
+        words = _plain(coded.dictionary)
+        is_text = _kind(words.type) == "text"
+        levels = text_cells(np.array(words.to_pylist(), object)) if is_text else _cells(words)
+        codes = coded.indices.cast("int64")
+        return levels.take((codes.fill_null(-1) if codes.null_count else codes).to_numpy())
+    if name.startswith(("decimal", "null")):
+        # Through their digits, since the direct cast is not to the nearest float: 0.35 misses.
+        piece = piece.cast("string").cast("float64")
+    elif piece.null_count and name.startswith(("int", "uint", "bool")):
+        filled = piece.fill_null(False if name == "bool" else 0)
+        return Cells(*(part.to_numpy(zero_copy_only=False) for part in (filled, piece.is_null())))
+    return Cells(piece.to_numpy(zero_copy_only=False))
