@@ -107,7 +107,7 @@ def test_rows_that_come_in_a_new_order_each_time(client, shop):
     options = OPTIONS | {"model": "linear", "x": "price,town", "keep": "id"}
     drawn = streamsim.sample(loose.drop(columns="spend"), loose["spend"], client=client, **options)
     own = frame.set_index("id").loc[drawn["id"]]
-    assert_array_equal(drawn.x[:, 0], own["price"])
+    assert_array_equal(drawn.X[:, 0], own["price"])
     assert_array_equal(drawn.y, own["spend"])
     changing = loose.map_partitions(lambda piece: piece.sample(frac=0.5))
     with pytest.raises(streamsim.StreamsimError, match="other rows each time"):

@@ -48,7 +48,8 @@ def array_column(name: str, values: Any) -> Column:
 def as_array(data: Any) -> np.ndarray:
     """An array that still has its mask, if it had one."""
     is_list = isinstance(data, list | tuple)
-    has_masks = is_list and any("Masked" in kind.__name__ for kind in set(map(type, data)))
+    kinds = set(map(type, data)) if is_list else set()
+    has_masks = any("Masked" in kind.__name__ for kind in kinds)
     try:
         if has_masks and any(map(np.ndim, data)):
             return np.ma.stack([np.ma.array(np.asarray(row), mask=mask_of(row)) for row in data])
@@ -58,13 +59,10 @@ def as_array(data: Any) -> np.ndarray:
     except TypeError:
         array = np.array(None)
     if array.ndim == 0:
-        raise no_table(data)
-    # NumPy would turn the numbers and NaNs in a list that also holds text into text.
-    return np.array(data, object) if array.dtype.kind in "SU" and is_list else array
-
-
-def no_table(data: Any) -> DataError:
-    return DataError(f"a {type(data).__name__} is no table. Give a path, an array or a frame")
+        raise DataError(f"a {type(data).__name__} is no table. Give a path, an array or a frame")
+    # NumPy would turn numbers and NaNs beside text into text, and the largest integers into floats.
+    is_changed = array.dtype.kind in ("SUf" if kinds == {int} else "SU")
+    return np.array(data, object) if is_list and is_changed and not has_masks else array
 
 
 def mask_of(array: Any) -> Any:
@@ -107,13 +105,19 @@ def _object_column(name: str, values: np.ndarray) -> Column:
         return replace(column, kind="time", decode=text_cells, note="")
     if not hasattr(first, "__float__") or isinstance(first, np.ndarray | complex):
         return column
-    dtype = np.dtype(float)
-    if isinstance(first, int | np.generic):  # IDs keep their digits, and truths their labels
-        kinds = {type(value): value for value in (first, *present)}.values()
-        if all(isinstance(value, int | np.number | np.bool_) for value in kinds):
-            own = np.array([value for value in values if not is_absent(value)]).dtype
-            dtype = own if own.kind in "fiub" else dtype
+    is_exact = isinstance(first, int | np.generic)
+    dtype = _common_type([first, *present]) if is_exact else np.dtype(float)
     return replace(column, kind="number", decode=partial(_numbers, name, dtype), note="")
+
+
+def _common_type(numbers: list[Any]) -> np.dtype:
+    """IDs keep their digits, and truths their labels."""
+    kinds = set(map(type, numbers))
+    if kinds == {int} and min(numbers) >= 0 and max(numbers).bit_length() == 64:
+        return np.dtype(np.uint64)
+    is_plain = all(issubclass(kind, int | np.number | np.bool_) for kind in kinds)
+    dtype = np.array(numbers if is_plain else []).dtype
+    return dtype if dtype.kind in "fiub" else np.dtype(float)
 
 
 def _numbers(name: str, dtype: np.dtype, values: np.ndarray) -> Cells:
