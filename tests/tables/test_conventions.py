@@ -86,7 +86,9 @@ def test_netcdf_markers(stored, attributes, expected, netcdf, read, opened):
 def test_cf_times_against_cftime(units, netcdf, opened, passing):
     times = pd.date_range("2020-12-31 22:00", periods=4, freq="h")
     path = netcdf(
-        netCDF4.date2num(times.to_pydatetime(), units).astype(float), units=units, bounds="edges"
+        netCDF4.date2num(times.to_pydatetime(), units, "standard").astype(float),
+        units=units,
+        bounds="edges",
     )
     source = opened(path, keep="v")
     assert source.schema.columns == ["a"]
