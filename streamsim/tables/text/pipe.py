@@ -14,7 +14,7 @@ from streamsim.tables.text.streams import STANDARD_INPUT
 
 def reader_bytes(columns: int) -> int:
     """What reading adds to a process, as measured: pyarrow itself, and a batch in all its forms."""
-    return 72 * 2**20 + 7 * batch_bytes(columns) + 2**14 * columns
+    return 80 * 2**20 + 7 * batch_bytes(columns) + 2**14 * columns
 
 
 def read_pipe(reader: TableReader) -> Iterator[dict[str, np.ndarray]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from streamsim.interface.errors import DataError, printable
 from streamsim.numerics.arrays import Ints
 from streamsim.tables.columns.cells import Cells
+from streamsim.tables.columns.times import zone_name
 from streamsim.tables.text import spellings
 from streamsim.tables.text.arrow import (
     Array,
@@ -50,7 +51,7 @@ class WideningColumn:
     @property
     def attributes(self) -> dict[str, str]:
         """What the table records beside the values."""
-        zone = {"zone": self.type.tz} if getattr(self.type, "tz", None) else {}
+        zone = {"zone": zone_name(self.type.tz)} if getattr(self.type, "tz", None) else {}
         return zone | ({"role": "index"} if self.is_index else {})
 
     def note(self) -> str | None:

@@ -26,6 +26,8 @@ def table(cell, delimiter=",", header="v,a,y\n"):
         (table(lambda r: r if r < 300 else r + 0.5), [], []),
         (table(lambda r: "" if r < 200 else r), [], []),
         (table(lambda r: 2**62 + r % 3), [], ["--categorical", "v"]),
+        (table(lambda r: 2**62 + r % 3 if r % 7 else ""), [], ["--categorical", "v"]),
+        (table(lambda r: ["true", "false"][r % 2] if r < 390 else ""), [], ["--categorical", "v"]),
         (table(lambda r: "" if r < 200 else "note"), [], ["-x", "a"]),
         (table(lambda r: f"2024-01-{1 + r % 28:02}T01:00+02:00"), [], ["--where", "v<2024-01-09"]),
         (table(lambda r: r % 3 if r < 390 else "007"), ["--text", "v"], ["-x", "v,a"]),
@@ -37,7 +39,7 @@ def table(cell, delimiter=",", header="v,a,y\n"):
             [],
         ),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_both_routes_give_one_fit(small_batches, pipe, capsys, text, dialect, model):
     Path("a.csv").write_text(text)
