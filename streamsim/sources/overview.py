@@ -74,6 +74,7 @@ def describe(
         shown = {dataset.path for table in facts for dataset in table.datasets}
         spare = [column for at, column in found.vectors.items() if at not in shown]
         others = [] if selection.table else _datasets(spare, workspace)
+        others = [dataset for dataset in others if dataset.path not in shown]
         try:
             options, advice = fit_options(found, tables, selection, workspace)
         except DataError as error:

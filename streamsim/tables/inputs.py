@@ -70,7 +70,7 @@ def open_table(data: Any, selection: Selection, needed: Sequence[str] = ()) -> T
         columns = [vector_column(column_name(name), values) for name, values in data.items()]
     elif known in _SERIES and len(data.shape) == 1:
         columns = [_SERIES[known]("", data)]
-    elif speaks_arrow(data):
+    elif speaks_arrow(data) and not known:
         columns = arrow_columns(data)
     else:
         return array_table(data, selection.rows_axis)

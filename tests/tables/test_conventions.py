@@ -211,6 +211,18 @@ def test_an_index_and_the_response_are_no_predictors(opened):
         assert opened(data, arrays={"y": relation.select("price")}).schema.columns == ["a"]
 
 
+def test_a_netcdf4_variable_reads_as_its_file_does(netcdf, read):
+    path = netcdf(np.int16([0, 10, 20, 30]), scale_factor=0.5, valid_range=[5.0, 10.0])
+    with netCDF4.Dataset(path) as file:
+        assert_array_equal(read(dict(file.variables), x="v")[0].x[:, 0], [nan, 5, 10, nan])
+        assert file["v"].mask and file["v"].scale
+
+
+def test_an_xarray_matrix_keeps_its_columns(xy, read):
+    block, _ = read(xr.DataArray(xy[0]), arrays={"y": xr.DataArray(xy[1])})
+    assert_array_equal(np.c_[block.x, block.y], np.c_[xy])
+
+
 def test_masks_on_matrices_and_rows(read):
     x = np.ma.masked_equal([[1, -9], [3, 4], [-9, 6], [7, 8]], -9)
     for data in (x, list(x), x.astype(object), x.view(type("Subclass", (np.ma.MaskedArray,), {}))):

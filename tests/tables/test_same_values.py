@@ -223,6 +223,8 @@ ROUTES = {
     "xarray": (lambda t, _: xarray_dataset(t), (*NO_OBJECTS, "zoned", "category")),
     "xarray file": (xarray_file, (*NO_OBJECTS, "zoned", "category")),
     "anndata": (anndata_file, ("double", "single", "decimal", "naive", "zoned")),
+    "CSV": (lambda t, path: imported(t, path, ".csv"), ("single", "zoned")),
+    "Parquet": (lambda t, path: imported(t, path, ".parquet"), ()),
 }
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from streamsim.files.cells import MISSING_INTEGER
-from streamsim.tables.columns.cells import Cells, Coding, label_of
+from streamsim.tables.columns.cells import Cells, Coding, label_of, truth_cells
 from streamsim.tables.columns.table import Column
 from streamsim.tables.columns.times import parse_time
 
 COORDINATE_NOTE = "a coordinate; name it in -x to use it"
-SCALING = {"scale_factor", "add_offset", "_Unsigned"}
-PACKING = SCALING | {"_FillValue", "missing_value", "valid_min", "valid_max", "valid_range"}
-ATTRIBUTES = PACKING | {"units", "calendar", "dtype", "flag_values", "flag_masks", "flag_meanings"}
+_PACKING = {"_FillValue", "missing_value", "valid_min", "valid_max", "valid_range"}
+_PACKING |= {"scale_factor", "add_offset", "_Unsigned"}
+ATTRIBUTES = _PACKING | {"units", "calendar", "dtype", "flag_values", "flag_masks", "flag_meanings"}
 # What netCDF stores where nothing was written, if a variable names no fill value of its own.
 DEFAULT_FILLS = {
     "i1": -127,
@@ -39,7 +39,7 @@ _TICKS = {
     "us|microseconds?": (1, "us"),
     "ns|nanoseconds?": (1, "ns"),
 }
-_SINCE = re.compile(
+_SINCE = (
     r"(\w+) +since +(\d{1,4})-(\d\d?)-(\d\d?)(?:[T ]+(\d\d?)(?::(\d\d?)(?::(\d\d?)(\.\d+)?)?)?)?"
     r" *(?:Z|UTC|GMT|([+-]?)(\d\d?):?(\d\d)?)?"
 )
@@ -67,15 +67,16 @@ def interpret(
         return replace(column, kind="category", decode=coding)
     if " since " in _text(attributes, "units"):
         return replace(column, kind="time", decode=_clock(packing, attributes) or packing)
-    if _text(attributes, "dtype") == "bool":  # xarray's
-        return replace(column, decode=replace(packing, dtype=np.dtype(bool), marks=()))
-    is_plain = not has_default_fill and PACKING.isdisjoint(attributes)
+    if _text(attributes, "dtype") == "bool" and _PACKING.isdisjoint(attributes):  # xarray's
+        return replace(column, decode=truth_cells)
+    is_plain = not has_default_fill and _PACKING.isdisjoint(attributes)
     return column if is_plain else replace(column, decode=packing)
 
 
 def joined_characters(characters: np.ndarray) -> np.ndarray:
-    """The text that runs along the last axis."""
-    return np.ascontiguousarray(characters).view(f"S{characters.shape[-1]}")[..., 0]
+    """The text that runs along the last axis, without the blanks that Fortran pads it with."""
+    joined = np.ascontiguousarray(characters).view(f"S{characters.shape[-1]}")[..., 0]
+    return np.strings.rstrip(joined, b" ")
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class _Clock:
 def _clock(packing: _Packing, attributes: Mapping[str, Any]) -> _Clock | None:
     """None for units or a model's calendar that no real date corresponds to."""
     calendar = _text(attributes, "calendar").lower() or "standard"
-    match = _SINCE.fullmatch(_text(attributes, "units").strip())
+    match = re.fullmatch(_SINCE, _text(attributes, "units").strip())
     if not match or calendar not in ("standard", "gregorian", "proleptic_gregorian"):
         return None
     step = [step for names, step in _TICKS.items() if re.fullmatch(names, match[1].lower())]

@@ -11,7 +11,7 @@ from streamsim.interface.errors import DataError
 from streamsim.tables.columns.cells import Cells
 
 _OFFSET = r"Z|[+-]\d\d(?::?\d\d)?"
-_TIME = re.compile(rf"(\d{{4}}(?:-\d\d){{0,2}})(?:[T ]([\d:.]+) ?({_OFFSET})?)?")
+_TIME = rf"(\d{{4}}(?:-\d\d){{0,2}})(?:[T ]([\d:.]+) ?({_OFFSET})?)?"
 # A period starts at length × ordinal + shift, in NumPy's unit.
 _PERIODS = {unit: (unit, 1, 0) for unit in ("Y", "M", "D", "h", "s", "ms", "us", "ns")}
 _PERIODS |= {"A": ("Y", 1, 0), "Q": ("M", 3, 0), "W-SUN": ("D", 7, -10), "min": ("m", 1, 0)}
@@ -28,7 +28,7 @@ def zone_name(zone: Any) -> str:
 
 def parse_time(text: str, zone: str) -> np.datetime64 | None:
     """The instant in UTC of a date or time on the clocks of `zone`, unless it has an offset."""
-    if not (match := _TIME.fullmatch(text)):
+    if not (match := re.fullmatch(_TIME, text)):
         return None
     try:
         local = np.datetime64("T".join(filter(None, match.group(1, 2))))

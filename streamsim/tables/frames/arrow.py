@@ -1,7 +1,10 @@
 """Columns of Arrow, and of whatever speaks its C interface, converted a block at a time."""
 
 import json
+from bisect import bisect_left, bisect_right
 from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -41,8 +44,6 @@ def arrow_columns(data: Any) -> list[Column]:
 
 def arrow_column(name: str, array: Any, metadata: dict[bytes, bytes] | None = None) -> Column:
     """`metadata` is the field's, which names an extension type that is not loaded."""
-    from pyarrow import types
-
     stored, metadata = array.type, metadata or {}
     extension = getattr(stored, "extension_name", "").encode()
     if b"pandas.period" in (extension, metadata.get(b"ARROW:extension:name")):
@@ -50,18 +51,21 @@ def arrow_column(name: str, array: Any, metadata: dict[bytes, bytes] | None = No
             stored.freq if extension else json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
         )
         return Column(name, "time", _ArrowStore(array, freq))
-    is_category = types.is_dictionary(stored)
-    if is_category or types.is_run_end_encoded(stored):
+    is_category = str(stored).startswith("dictionary")
+    if is_category or str(stored).startswith("run_end"):
         stored = stored.value_type
-    kind = _kind("bool" if extension == b"arrow.bool8" else getattr(stored, "storage_type", stored))
+    kind = _kind(
+        "bool" if extension == b"arrow.bool8" else str(getattr(stored, "storage_type", stored))
+    )
     if kind is None:
         return unreadable_column(name, "holds values that are neither numbers nor text", len(array))
-    zone = zone_name(getattr(stored, "tz", None))
+    zone = zone_name(getattr(stored, "tz", None)) if kind == "time" else ""
     return Column(name, "category" if is_category else kind, _ArrowStore(array), zone=zone)
 
 
-def _kind(stored: Any) -> Kind | None:
-    name = str(stored).removeprefix("large_")
+@lru_cache(64)
+def _kind(name: str) -> Kind | None:
+    name = name.removeprefix("large_")
     if name.startswith(("int", "uint", "float", "halffloat", "double", "decimal", "bool", "null")):
         return "number"
     if name.startswith(("timestamp", "date", "duration")):
@@ -73,7 +77,7 @@ class _ArrowStore(Store):
     def __init__(self, array: Any, freq: str = "") -> None:
         self.rows, self._freq, self._has_nulls = len(array), freq, array.null_count > 0
         self._chunks = getattr(array, "chunks", [array]) or [array.combine_chunks()]
-        self._edges = np.cumsum([0, *map(len, self._chunks)])
+        self._edges = [0, *accumulate(map(len, self._chunks))]
 
     def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> Cells:
         pieces = self._pieces(rows) or [_plain(self._chunks[0][:0])]
@@ -89,13 +93,14 @@ class _ArrowStore(Store):
         return cells.masked(cells.is_missing()) if is_whole and self._has_nulls else cells
 
     def _pieces(self, rows: Rows) -> list[Any]:
-        edges, pieces = self._edges, []
+        edges = self._edges
+        pieces: list[Any] = []
         if isinstance(rows, slice):
-            first = int(edges.searchsorted(rows.start, "right")) - 1
-            return [
-                _plain(self._chunks[at][max(rows.start - edges[at], 0) : rows.stop - edges[at]])
-                for at in range(first, int(edges.searchsorted(rows.stop)))
-            ]
+            for at in range(bisect_right(edges, rows.start) - 1, bisect_left(edges, rows.stop)):
+                chunk, start, stop = self._chunks[at], rows.start - edges[at], rows.stop - edges[at]
+                is_whole = start <= 0 and stop >= len(chunk)
+                pieces.append(_plain(chunk if is_whole else chunk[max(start, 0) : stop]))
+            return pieces
         cuts = np.searchsorted(rows, edges)
         for at in np.flatnonzero(np.diff(cuts)):
             own = rows[cuts[at] : cuts[at + 1]] - edges[at]
@@ -124,7 +129,7 @@ def _cells(piece: Any) -> Cells:
     if _kind(name) == "text" or name.startswith("dictionary"):
         coded = piece if hasattr(piece, "indices") else piece.dictionary_encode()
         words = _plain(coded.dictionary)
-        is_text = _kind(words.type) == "text"
+        is_text = _kind(str(words.type)) == "text"
         levels = text_cells(np.array(words.to_pylist(), object)) if is_text else _cells(words)
         codes = coded.indices.cast("int64")
         return levels.take((codes.fill_null(-1) if codes.null_count else codes).to_numpy())

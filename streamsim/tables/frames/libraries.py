@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.tables.columns.cells import Cells, column_name, text_cells
+from streamsim.tables.columns.cells import Cells, column_name, label_of, text_cells
 from streamsim.tables.columns.stores import ArrayStore, Rows, Store, Wanted
 from streamsim.tables.columns.table import Column, Kind, matrix_columns, unreadable_column
 from streamsim.tables.columns.times import zone_name
@@ -43,8 +43,8 @@ def pandas_column(name: str, series: Any) -> Column:
     values = series.array if hasattr(type(series), "array") else series
     if hasattr(values, "categories"):
         levels = pandas_column(name, values.categories)
-        if levels.kind == "unreadable":
-            levels = array_column(name, [str(level) for level in values.categories])
+        if levels.kind == "unreadable" or values.categories.inferred_type.startswith("mixed"):
+            levels = array_column(name, list(map(label_of, values.categories)))
         decode = levels.all_cells().take
         return Column(name, "category", ArrayStore(values.codes), decode=decode, zone=levels.zone)
     if hasattr(dtype, "pyarrow_dtype") or getattr(dtype, "storage", "") == "pyarrow":

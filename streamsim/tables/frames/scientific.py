@@ -9,11 +9,9 @@ import numpy as np
 
 from streamsim.interface.errors import DataError
 from streamsim.tables.columns import cf
-from streamsim.tables.columns.derived import masked
-from streamsim.tables.columns.stores import ArrayStore
 from streamsim.tables.columns.table import Column, unreadable_column
 from streamsim.tables.frames.libraries import pandas_column
-from streamsim.tables.frames.ndarrays import array_column, array_table, as_array, mask_of
+from streamsim.tables.frames.ndarrays import array_column, array_table
 
 
 def astropy_columns(table: Any) -> Iterator[Column]:
@@ -32,7 +30,7 @@ def astropy_columns(table: Any) -> Iterator[Column]:
 
 
 def astropy_times(name: str, times: Any) -> Column:
-    if hasattr(type(times), "to_timedelta") or type(times).__name__ == "TimeDelta":
+    if type(times).__name__ == "TimeDelta":
         return replace(array_column(name, times.sec), kind="time")
     return array_column(name, (times if times.scale == "local" else times.utc).datetime64)
 
@@ -56,30 +54,33 @@ def variable_columns(dataset: Any) -> Iterator[Column]:
 
 
 def variable_column(name: str, variable: Any, flatten: bool = False) -> Column:
-    """The values as the library hands them out, with the conventions that it leaves unapplied."""
-    if not hasattr(variable, "ncattrs"):
-        if not isinstance(variable.dtype, np.dtype):
-            return pandas_column(name, variable.data)
+    """With the conventions that its library has not applied."""
+    if hasattr(variable, "ncattrs"):
+        values, attributes = _stored_values(name, variable), vars(variable)
+        enum, has_default_fill = getattr(variable.datatype, "enum_dict", None), values.itemsize > 1
+    elif isinstance(variable.dtype, np.dtype):
         # xarray ignores valid ranges, and keeps them through arithmetic that outdates them.
         attributes = {k: v for k, v in variable.attrs.items() if not str(k).startswith("valid_")}
-        values, enum = variable.values, (variable.encoding.get("dtype") or variable.dtype)
-        enum = (getattr(enum, "metadata", None) or {}).get("enum")
+        values, stored = variable.values, np.dtype(variable.encoding.get("dtype", variable.dtype))
+        enum, has_default_fill = (stored.metadata or {}).get("enum"), values.dtype.kind == "f"
     else:
-        try:
-            values = as_array(variable[...])
-        except RuntimeError as error:
-            raise DataError(f"the variable {name} cannot be read: {error}") from None
-        attributes, enum = vars(variable), getattr(variable.datatype, "enum_dict", None)
-        if variable.scale and not cf.SCALING.isdisjoint(attributes):
-            attributes = {k: v for k, v in attributes.items() if k not in cf.PACKING}
-        if values.dtype == "S1" and values.ndim > 1:
-            values = cf.joined_characters(np.asarray(values))
-    if flatten or (values.ndim == 2 and 1 in values.shape):
-        values = values.reshape(-1)
-    column = array_column(name, np.asarray(values))
-    if not column.decode:
-        column = cf.interpret(column, values.dtype, attributes, enum, values.dtype.itemsize > 2)
-    return masked(column, ArrayStore(mask_of(values))) if np.any(mask_of(values)) else column
+        return pandas_column(name, variable.data)
+    column = array_column(name, values.reshape(-1) if flatten else values)
+    return cf.interpret(column, values.dtype, attributes, enum, has_default_fill)
+
+
+def _stored_values(name: str, variable: Any) -> np.ndarray:
+    """Not unpacked by netCDF4, so that a variable reads as its file does."""
+    masks, scales = variable.mask, variable.scale
+    try:
+        variable.set_auto_maskandscale(False)
+        values = np.asarray(variable[...])
+    except RuntimeError as error:
+        raise DataError(f"the variable {name} cannot be read: {error}") from None
+    finally:
+        variable.set_auto_mask(masks)
+        variable.set_auto_scale(scales)
+    return cf.joined_characters(values) if values.dtype == "S1" and values.ndim > 1 else values
 
 
 def _dimensions(variable: Any) -> tuple[str, ...]:

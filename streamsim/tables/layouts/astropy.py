@@ -8,6 +8,8 @@ import numpy as np
 from streamsim.tables.columns.cells import Cells
 from streamsim.tables.columns.table import Column
 
+META = ".__table_column_meta__"
+
 
 def with_masks(columns: list[Column], dtype: np.dtype) -> list[Column]:
     fields = set(dtype.names or ())

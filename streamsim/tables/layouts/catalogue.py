@@ -15,6 +15,7 @@ from streamsim.tables.hdf5.attributes import text
 from streamsim.tables.hdf5.files import H5PY_ERRORS, FileHandle, one_line
 from streamsim.tables.layouts import (
     anndata,
+    astropy,
     matlab,
     native,
     netcdf,
@@ -149,7 +150,7 @@ def _why_unreachable(group: h5py.Group, key: str, path: str, error: Exception) -
 
 
 def add_dataset(found: Catalogue, path: str, dataset: h5py.Dataset) -> None:
-    if not dataset.shape or netcdf.is_bare_dimension(dataset):
+    if not dataset.shape or netcdf.is_bare_dimension(dataset) or path.endswith(astropy.META):
         return
     if rhdf5.wrote(dataset):
         found.writer = "R (rhdf5)"

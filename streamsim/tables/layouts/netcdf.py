@@ -67,8 +67,7 @@ def text_column(file: FileHandle, path: str, dataset: h5py.Dataset) -> Column:
 
 
 def _character_cells(encoding: str, characters: np.ndarray) -> Cells:
-    # Fortran pads with blanks.
-    return text_cells(np.strings.rstrip(cf.joined_characters(characters), b" "), "", encoding)
+    return text_cells(cf.joined_characters(characters), "", encoding)
 
 
 def interpret(column: Column, dataset: h5py.Dataset) -> Column:
