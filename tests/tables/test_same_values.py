@@ -180,7 +180,8 @@ def anndata_file(table, path):
 
 
 def imported(table, path, suffix):
-    source = path.with_suffix(suffix)
+    """Without uint64, which a stored table cannot mark as missing."""
+    source, table = path.with_suffix(suffix), without(table, "unsigned")
     if suffix == ".csv":  # text has neither a float's width nor a zone's name
         nullable(without(table, "single", "zoned")).to_csv(source, index=False)
     else:
@@ -223,8 +224,8 @@ ROUTES = {
     "xarray": (lambda t, _: xarray_dataset(t), (*NO_OBJECTS, "zoned", "category")),
     "xarray file": (xarray_file, (*NO_OBJECTS, "zoned", "category")),
     "anndata": (anndata_file, ("double", "single", "decimal", "naive", "zoned")),
-    "CSV": (lambda t, path: imported(t, path, ".csv"), ("single", "zoned")),
-    "Parquet": (lambda t, path: imported(t, path, ".parquet"), ()),
+    "CSV": (lambda t, path: imported(t, path, ".csv"), ("unsigned", "single", "zoned")),
+    "Parquet": (lambda t, path: imported(t, path, ".parquet"), ("unsigned",)),
 }
 
 

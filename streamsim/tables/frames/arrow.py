@@ -102,7 +102,7 @@ class _ArrowStore(Store):
                 pieces.append(_plain(chunk if is_whole else chunk[max(start, 0) : stop]))
             return pieces
         cuts = np.searchsorted(rows, edges)
-        for at in np.flatnonzero(np.diff(cuts)):
+        for at in np.flatnonzero(np.diff(cuts)).tolist():
             own = rows[cuts[at] : cuts[at + 1]] - edges[at]
             pieces.append(_plain(self._chunks[at][own[0] : own[-1] + 1]).take(own - own[0]))
         return pieces
