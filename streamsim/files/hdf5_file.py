@@ -5,6 +5,7 @@ crashes later. So it never learns of one. It writes through an object that notes
 which is raised once HDF5 has returned.
 """
 
+import atexit
 import contextlib
 import io
 import os
@@ -16,6 +17,8 @@ import h5py
 
 from streamsim.system.interrupts import deferred_interrupts
 
+_open_files: dict[int, "NewHdf5File"] = {}
+
 
 class NewHdf5File(h5py.File):
     """Every change to it belongs inside `with file.changing()`."""
@@ -24,6 +27,7 @@ class NewHdf5File(h5py.File):
         self._disk = _ForgivingFile(path)
         with deferred_interrupts():
             super().__init__(self._disk, "w", **options)
+            _open_files[id(self)] = self
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
@@ -34,7 +38,16 @@ class NewHdf5File(h5py.File):
 
     def close(self) -> None:
         with self.changing(), self._disk:
+            _open_files.pop(id(self), None)
             super().close()
+
+
+@atexit.register
+def _close_abandoned_files() -> None:
+    """HDF5 would do so after Python has gone, and crash. An interrupt can leave one open."""
+    for file in list(_open_files.values()):
+        with contextlib.suppress(OSError):
+            file.close()
 
 
 class _ForgivingFile(io.FileIO):

@@ -42,3 +42,8 @@ def test_a_full_disk_is_one_error_and_the_process_lives_on(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.split() == ["True"] * 24 + ["0", "20000"]
+
+
+def test_a_file_left_open_does_not_crash_the_exit(tmp_path):
+    code = "from streamsim.files.hdf5_table import *; table = Hdf5Table(Path('a.h5'), None, {})"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
