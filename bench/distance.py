@@ -3,7 +3,7 @@
 import numpy as np
 
 import streamsim
-from streamsim.models.newton import Point
+from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 
@@ -19,8 +19,10 @@ class Yardstick:
         self._exact, fit = exact, exact.fitted.fit
         # H's size cancels, so a large table's evenly spaced rows give it well enough.
         some = table.take(np.arange(0, len(table.y), len(table.y) // _METRIC_ROWS + 1))
-        root = Point(fit, fit.terms(Block(np.arange(len(some.y)), *some))).whitener
-        to_reported = fit.coefficients().jacobian if exact.model == "sim" else np.eye(len(root.T))
+        root = Solution(fit, fit.totals(Block(np.arange(len(some.y)), *some))).step.whitener
+        to_reported = (
+            fit.predictor.coefficients().jacobian if exact.model == "sim" else np.eye(len(root.T))
+        )
         inverse = to_reported @ root.T @ root @ to_reported.T
         scale = np.sqrt(np.where(inverse.diagonal() > 0, inverse.diagonal(), 1.0))
         units = np.outer(scale, scale)
@@ -33,7 +35,7 @@ class Yardstick:
         return self.of(result.coef, result.intercept)
 
     def of(self, coef: Floats, intercept: float | None) -> float:
-        exact, scaling = self._exact, self._exact.fitted.fit.scaling
+        exact, scaling = self._exact, self._exact.fitted.fit.predictor.scaling
         if exact.intercept is None or intercept is None:
             gap = coef / np.linalg.norm(coef) * np.sign(coef @ exact.coef) - exact.coef
         else:

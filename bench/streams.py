@@ -11,8 +11,8 @@ import streamsim
 from streamsim.fitting.rounds import fit_by_rounds
 from streamsim.interface.options import Method, Resources, Selection
 from streamsim.models.catalogue import make_model
-from streamsim.passes.job import Job, Setting, start_job
-from streamsim.passes.passes import Pass, State
+from streamsim.passes.job import Job, Setting, SomeReducer, start_job
+from streamsim.passes.loop import Pass, Reducer
 from streamsim.passes.plan import Span
 from streamsim.sources.source import open_source
 
@@ -89,14 +89,13 @@ def traffic(folder: Path) -> None:
     data, rows = simulated("logistic", 10**7), []
 
     class Measured(Job):
-        def run(self, work: Pass[State]) -> State:
-            partition = Span(
-                self.rows[: len(self.rows) // 8 // self.plan.block_rows * self.plan.block_rows],
-                self.plan.block_rows,
-            )
-            sizes = (len(pickle.dumps(value)) for value in (work, work.run(self.source, partition)))
-            rows.append([work.stage, f"{len(partition.rows):,}", *(f"{size:,}" for size in sizes)])
-            return super().run(work)
+        def run(self, stage: str, first: SomeReducer, *others: Reducer) -> SomeReducer:
+            block, work = self.plan.block_rows, Pass([first, *others])
+            partition = Span(self.rows[: len(self.rows) // 8 // block * block], block)
+            state = work.fresh(partition.rows).read(self.local, partition)
+            sizes = (f"{len(pickle.dumps(value)):,}" for value in (work, state))
+            rows.append([stage, f"{len(partition.rows):,}", *sizes])
+            return super().run(stage, first, *others)
 
     source = open_source(data.x, Selection(), arrays={"y": data.y})
     with start_job(source, Method(model="logistic", seed=0), Resources(), Setting()) as job:

@@ -14,7 +14,7 @@ import numpy as np
 import streamsim
 from streamsim.api.simulation import DEFAULT_COLUMNS, DESIGNS, Design, blocks, counts
 from streamsim.numerics.arrays import Floats, Ints
-from streamsim.system.threads import core_count
+from streamsim.system.limits import core_count
 
 Item = TypeVar("Item")
 

@@ -70,7 +70,9 @@ def predict(
     missing = f"; {outcome.unpredicted:,} have no prediction" if outcome.unpredicted else ""
     print(printable(f"Wrote {outcome.rows:,} rows to {out}{missing}."))
     if quality:
-        measures = ", ".join(_MEASURES[name].format(value) for name, value in quality.items())
+        measures = ", ".join(
+            _MEASURES.get(name, name + " {:.5g}").format(value) for name, value in quality.items()
+        )
         print(printable(f"On the {outcome.errors.rows:,} rows with {result.response}: {measures}."))
 
 

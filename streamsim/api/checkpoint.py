@@ -1,13 +1,15 @@
-"""A sampler's whole state as a versioned HDF5 file. docs/formats.md describes it."""
+"""A stream as the plain values and arrays of a stored sampler. docs/formats.md describes them."""
 
 import os
 from collections import Counter
 from dataclasses import asdict, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import h5py
+import numpy as np
 
-from streamsim.api.sampler import StreamSampler
+from streamsim.api.batch_ids import untyped_id
+from streamsim.design.levels import Census
 from streamsim.design.schema import Schema
 from streamsim.files.hdf5_file import NewHdf5File
 from streamsim.files.kinds import Kind
@@ -15,55 +17,108 @@ from streamsim.files.outputs import output
 from streamsim.files.trees import check_format, read_tree, reading_stored, write_tree
 from streamsim.fitting.stream.pending import Pending
 from streamsim.fitting.stream.state import Scoring, StreamState
+from streamsim.fitting.stream.stream import Stream
 from streamsim.fitting.stream.stretches import Stretch
-from streamsim.models.catalogue import fit_from_state, fit_state, make_model
+from streamsim.interface.options import split_options
+from streamsim.models.catalogue import fit_from_state, make_model
+from streamsim.models.fit import Fit
 from streamsim.models.moments import Moments
-from streamsim.models.scan_kernels import Metric
-from streamsim.models.scoring import Scorer
-from streamsim.passes.passes import Tally
+from streamsim.passes.loop import Tally
+from streamsim.passes.scan_kernels import Metric
+from streamsim.passes.scoring import Scorer
+from streamsim.passes.sums import Variation
+from streamsim.sampling.sample import block_from
 from streamsim.sampling.top import Top
 from streamsim.system.interrupts import kept_interrupts
+from streamsim.system.limits import core_count
 
-FORMAT, FORMAT_VERSION = "streamsim-sampler", 1
-Sampler = TypeVar("Sampler", bound=StreamSampler)
+FORMAT, FORMAT_VERSION = "streamsim-sampler", 2
+
+
+class Checkpoint(NamedTuple):
+    options: dict[str, Any]
+    prior: tuple[Fit, Schema] | None
+    batches: dict[str, str]
+    stream: Stream | None
 
 
 @kept_interrupts()
-def save(sampler: StreamSampler, path: str | os.PathLike[str], force: bool) -> None:
-    prior, state = sampler._prior, sampler._state
-    tree = {
-        "options": asdict(sampler._selection) | asdict(sampler._method),
-        "prior": prior and {"fit": fit_state(prior[0]), "schema": asdict(prior[1])},
-        "rows_seen": sampler._seen,
-        "seconds": sampler._seconds,
-        "tally": sampler._tally._asdict(),
-        "batches": list(sampler._batches.items()),
-        "block_rows": sampler._pending.capacity,
-        "pending": sampler._pending.rows(),
-        "responses": state and sampler._model.responses,
-        "state": state and _state_tree(state),
+def save_checkpoint(saved: Checkpoint, path: str | os.PathLike[str], force: bool) -> None:
+    options, prior, batches, stream = saved
+    tree: dict[str, Any] = {
+        "options": options,
+        "prior": prior and {"fit": prior[0].state(), "schema": prior[1].state()},
+        "batches": list(batches.items()),
+        "state": None,
     }
+    if stream:
+        tree |= {
+            "census": stream.census.state(),
+            "rows_seen": stream.seen,
+            "seconds": stream.seconds,
+            "tally": stream.tally._asdict(),
+            "block_rows": stream.pending.capacity,
+            "pending": stream.pending.rows(),
+            "responses": stream.model.classes,
+            "state": _state_tree(stream.state),
+        }
     with output(path, Kind.SAMPLER, force=force) as draft, NewHdf5File(draft) as file:
         write_tree(file, "/", FORMAT, FORMAT_VERSION, tree)
 
 
-@kept_interrupts()
-def restore(kind: type[Sampler], path: str | os.PathLike[str]) -> Sampler:
+def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
     with reading_stored(path, "sampler"), h5py.File(path) as file:
         check_format(path, file.attrs, FORMAT, FORMAT_VERSION)
         tree = read_tree(file)
-        sampler = kind(**tree["options"])
-        if prior := tree["prior"]:
-            sampler._prior = fit_from_state(prior["fit"]), Schema.from_state(prior["schema"])
-        sampler._seen, sampler._seconds = tree["rows_seen"], tree["seconds"]
-        sampler._tally, sampler._batches = Tally.from_state(tree["tally"]), dict(tree["batches"])
-        sampler._pending = Pending(tree["block_rows"])
-        sampler._pending.append(tree["pending"], 0, len(tree["pending"].get("y", ())))
+        if file.attrs["format_version"] == 1:
+            _migrate_version_1(tree)
+        prior, stream = tree["prior"], None
+        prior = prior and (fit_from_state(prior["fit"]), Schema.from_state(prior["schema"]))
         if tree["state"]:
-            sampler._state = _state_from(tree["state"])
-            model = make_model(sampler._method, sampler._state.schema)
-            sampler._model = replace(model, responses=tuple(tree["responses"]))
-        return sampler
+            census, waiting = Census.from_state(tree["census"]), tree["pending"]
+            model = make_model(split_options(tree["options"])[1], census.schema)
+            stream = Stream(
+                replace(model, classes=tuple(tree["responses"])),
+                census,
+                _state_from(tree["state"]),
+                Pending(tree["block_rows"]).plus(waiting, 0, len(waiting.get("y", ()))),
+                core_count(),
+                prior,
+                Tally.from_state(tree["tally"]),
+                tree["rows_seen"],
+                tree["seconds"],
+            )
+        return Checkpoint(tree["options"], prior, dict(tree["batches"]), stream)
+
+
+def _migrate_version_1(tree: dict[str, Any]) -> None:
+    """It counted levels by their 0/1 columns, and tallied rows only once they had waited."""
+    tree["batches"] = [(untyped_id(name), sums) for name, sums in tree["batches"]]
+    if not (state := tree["state"]):
+        return
+    schema, tally = Schema.from_state(state["schema"]), tree["tally"]
+    counts, variation = Counter(state.pop("level_counts")), Variation.of(len(schema.columns))
+    for top in (state["sample"], state["reservoir"]):
+        variation.watch(top["rows"].get("x", variation.bounds[:0]))
+    state.update(variation=variation.bounds, moments=state["moments"] or [])
+    if tree["pending"]:
+        waiting = block_from(tree["pending"])
+        tally["dropped"] += len(waiting) - len(waiting.complete())
+        counts.update(dict(zip(schema.columns, waiting.complete().x.sum(axis=0), strict=True)))
+        gaps = dict(
+            zip(schema.columns, (~np.isfinite(waiting.x)).sum(axis=0).tolist(), strict=True)
+        )
+        missing = Counter(
+            {term.name: gaps[term.columns[0]] for term in schema.terms if term.columns}
+        )
+        tally["missing"] = Counter(tally["missing"]) + missing
+    levels = {
+        term.name: {level: int(counts[f"{term.name}[{level}]"]) for level in term.levels}
+        for term in schema.terms
+        if term.levels
+    }
+    references = dict(text.partition("=")[::2] for text in tree["options"]["reference"])
+    tree["census"] = {"schema": state["schema"], "references": references, "counts": levels}
 
 
 def _state_tree(state: StreamState) -> dict[str, Any]:
@@ -73,23 +128,24 @@ def _state_tree(state: StreamState) -> dict[str, Any]:
     now = state.scoring
     scoring = now and vars(now) | {
         "scorer": now.scorer.metric._asdict(),
-        "schema": asdict(now.schema),
+        "schema": now.schema.state(),
     }
     return vars(state) | {
-        "schema": asdict(state.schema),
+        "schema": state.schema.state(),
         "sample": top(state.sample),
         "reservoir": top(state.reservoir),
         "stretches": [
             {
-                "guide": fit_state(s.guide),
-                "schema": asdict(s.schema),
+                "guide": s.guide.state(),
+                "schema": s.schema.state(),
                 "gram": s.gram,
                 "weight": s.weight,
             }
             for s in state.stretches
         ],
         "scoring": scoring,
-        "moments": [asdict(fold) for fold in state.moments] if state.moments else None,
+        "moments": [asdict(fold) for fold in state.moments],
+        "variation": state.variation.bounds,
     }
 
 
@@ -111,9 +167,9 @@ def _state_from(tree: dict[str, Any]) -> StreamState:
         "schema": Schema.from_state(tree["schema"]),
         "sample": top(tree["sample"]),
         "reservoir": top(tree["reservoir"]),
-        "level_counts": Counter(tree["level_counts"]),
+        "variation": Variation(tree["variation"]),
         "stretches": stretches,
         "scoring": now,
-        "moments": tree["moments"] and [Moments(**fold) for fold in tree["moments"]],
+        "moments": [Moments(**fold) for fold in tree["moments"]],
     }
     return StreamState(**tree | restored)

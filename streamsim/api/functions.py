@@ -2,36 +2,42 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from streamsim.api.stored_sample import fit_stored_sample
 from streamsim.files.kinds import Kind
 from streamsim.files.outputs import check_output
-from streamsim.fitting.estimate import Estimate, estimate
+from streamsim.fitting.conclusion import Conclusion
 from streamsim.fitting.exact import fit_exactly
-from streamsim.fitting.labelling import Measure, Picks, fit_labels, pick_rows
+from streamsim.fitting.labelling import Measure, Picks, fit_labels, pick_rows, set_kept_aside
 from streamsim.fitting.response_free import fit_response_free
 from streamsim.fitting.rounds import fit_by_rounds
-from streamsim.interface.errors import StreamsimError, naming
-from streamsim.interface.options import Selection, split_arrays, split_options
+from streamsim.fitting.sufficiency import check_sizes
+from streamsim.interface.errors import StreamsimError
+from streamsim.interface.notices import warn_of
+from streamsim.interface.options import Method, Selection, split_arrays, split_options
 from streamsim.interface.progress import Progress, silent
 from streamsim.models.catalogue import make_model
 from streamsim.models.model import Model
 from streamsim.passes.job import Job, Setting, start_job
-from streamsim.results.drawn import Drawn, is_sample_file, load_sample
+from streamsim.results.drawn import Drawn, is_sample_file
 from streamsim.results.reporting import report
 from streamsim.results.result import Result
 from streamsim.sources.collection import Collection, is_collection
-from streamsim.sources.source import Source, open_source
+from streamsim.sources.placement import place
+from streamsim.sources.source import Source, source_of
 from streamsim.system.interrupts import kept_interrupts
-from streamsim.system.threads import core_count, use_threads
+from streamsim.system.limits import core_count
+from streamsim.system.threads import use_threads
+from streamsim.tables.inputs import open_tables
 
 Labels = str | os.PathLike[str] | Picks | Sequence[str | os.PathLike[str] | Picks]
 
 _LABELLED_PILOT, _LABELLED_SIZE = 500, 2_000
+# The options that have only one value on a route.
+_RESPONSE_FREE = {"criterion": "response-free", "draw": "priority", "calibrate": False}
+_SELECT = _RESPONSE_FREE | {"pilot": None, "estimator": Method.estimator, "folds": None}
 
 
 def fit(
@@ -95,47 +101,30 @@ def run_fit(
 ) -> Result:
     data = _single(data)
     if labels is None and is_sample_file(data):
-        drawn = load_sample(data)
-        if _asks_nothing_new(drawn, options):
-            return _refit(drawn, str(data))
-        roles = drawn.roles() | ({"linear": None} if options.get("x") else {})
-        options = roles | {"model": drawn.method.model} | _given(options)
-    response = "absent" if labels else "required"
-    with _job(data, options, setting, response) as (job, model, selection):
-        schema, inputs = job.source.schema, job.source.paths
+        return fit_stored_sample(data, options, setting)
+    route: dict[str, Any] = {}
+    if labels or str(options.get("criterion")).lower() == "response-free":
+        sizes = {"pilot": None, "size": None} if labels and not callable(labels) else {}
+        route = {"route": "a fit to labels or response-free rows", **_RESPONSE_FREE, **sizes}
+    with _job(data, options, setting, labels or None, **route) as (job, model, selection):
         if labels:
             lists = _measured(job, model, labels) if callable(labels) else _listed(labels)
-            found, known = fit_labels(job, model, lists)
-            schema = replace(schema, response="y", response_levels=known.levels)
-            inputs += tuple(Path(item) for item in lists if not isinstance(item, Picks))
-        else:
-            found = _fit_table(job, model)
-        facts: dict[str, Any] = {
-            "source": job.source.name,
-            "seconds": job.seconds,
-            "left_out": job.source.left_out,
-        }
-        if job.plan.size < job.plan.wanted_size and not found.facts.get("exact"):
-            facts["wanted_sample_rows"] = job.plan.wanted_size
-        return report(found, schema, selection, job.method, inputs=inputs, **facts)
+            return report(fit_labels(job, model, lists), selection)
+        return report(_fit_table(job, model), selection)
 
 
 @kept_interrupts()
 def run_sample(data: Any, options: dict[str, Any], setting: Setting) -> Drawn:
-    with _job(_single(data), options, setting, "required") as (job, model, selection):
-        if job.method.exact or job.method.response_free:
-            raise StreamsimError("sample takes neither exact nor response-free; see fit and select")
-        found = fit_by_rounds(job, model)
-        kept = job.source.kept(found.evidence.sample.rows.row)
-        return Drawn(
-            found.evidence,
-            job.source.schema,
-            selection,
-            job.method,
-            kept,
-            found.facts,
-            job.source.paths,
-        )
+    with _job(_single(data), options, setting, None, "sample", exact=False) as (
+        job,
+        model,
+        selection,
+    ):
+        if job.method.response_free:
+            raise StreamsimError("sample draws no response-free rows; select does")
+        evidence = fit_by_rounds(job, model).evidence
+        kept = job.source.kept(evidence.sample.rows.row)
+        return Drawn(evidence, model.schema, selection, job.method, kept)
 
 
 @kept_interrupts()
@@ -144,33 +133,38 @@ def run_select(
 ) -> Picks:
     if options.get("size") is None:
         raise StreamsimError("select needs a size: the number of labels to buy")
-    with _job(_single(data), options, setting, "absent") as (job, model, _):
-        return pick_rows(job, model, _listed(labels) if labels else [], job.plan.size)
+    lists = _listed(labels) if labels else []
+    with _job(_single(data), options, setting, lists, "select", **_SELECT) as (job, model, _):
+        return pick_rows(job, model, lists, job.plan.size)
 
 
 @contextlib.contextmanager
 def _job(
-    data: Any, options: dict[str, Any], setting: Setting, response: Any
+    data: Any, options: dict[str, Any], setting: Setting, labels: Any, route: str = "", **fixed: Any
 ) -> Iterator[tuple[Job, Model, Selection]]:
+    """With `labels`, even an empty list, the table's own response is not read."""
     arrays, options = split_arrays(options)
-    if response == "absent":
-        options["criterion"] = "response-free"
-    selection, method, resources = split_options(options)
+    selection, method, resources = split_options(options, route, **fixed)
+    for path in _paths(data) if selection.weights is None else ():
+        if is_sample_file(path):
+            raise StreamsimError(f"{path}: is a sample. Fit it alone, or give --weights weight")
     with use_threads(resources.threads or core_count()):
-        if is_collection(data) and response == "required":
+        if is_collection(data) and labels is None:
             source: Source = Collection(data, selection, arrays, setting.client)
         else:
-            source = open_source(
-                data, selection, arrays=arrays, response=response, progress=setting.progress
-            )
+            tables = open_tables(data, selection)
+            set_kept_aside(tables, [] if labels is None or callable(labels) else _listed(labels))
+            placed = place(tables, selection, arrays, "required" if labels is None else "absent")
+            source = source_of(placed, setting.progress)
     with source, start_job(source, method, resources, setting) as job:
         model = make_model(job.method, source.schema)
-        if response == "required":
-            model.check_sizes()
+        if labels is None:
+            check_sizes(model)
+        warn_of(source.census.unmatched.values())
         yield job, model, selection
 
 
-def _fit_table(job: Job, model: Model) -> Estimate:
+def _fit_table(job: Job, model: Model) -> Conclusion:
     if job.method.response_free:
         return fit_response_free(job, model)
     return fit_exactly(job, model) if job.method.exact else fit_by_rounds(job, model)
@@ -180,35 +174,6 @@ def _measured(job: Job, model: Model, measure: Measure) -> list[Picks]:
     pilot = pick_rows(job, model, [], job.method.pilot or _LABELLED_PILOT).labelled(measure)
     picks = pick_rows(job, model, [pilot], job.method.size or _LABELLED_SIZE).labelled(measure)
     return [pilot, picks]
-
-
-def _refit(drawn: Drawn, name: str) -> Result:
-    start = time.perf_counter()
-    with naming(name), use_threads(core_count()):
-        found = replace(
-            estimate(make_model(drawn.method, drawn.schema), drawn.evidence), facts=drawn.facts
-        )
-        facts = {
-            "source": name,
-            "seconds": {"fit": time.perf_counter() - start},
-            "inputs": drawn.inputs,
-        }
-        return report(found, drawn.schema, drawn.selection, drawn.method, **facts)
-
-
-def _asks_nothing_new(drawn: Drawn, options: dict[str, Any]) -> bool:
-    """Whether the options agree with those that the sample was drawn for."""
-    given = {name: value for name, value in _given(options).items() if name != "seed"}
-    selection, method, _ = split_options(given)
-    recorded, asked = vars(drawn.selection) | vars(drawn.method), vars(selection) | vars(method)
-    roles = drawn.roles()
-    return all(
-        asked[name] in (recorded[name], roles.get(name)) for name in given.keys() & asked.keys()
-    )
-
-
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def _single(data: Any) -> Any:

@@ -2,54 +2,49 @@
 
 import copy
 import os
+import threading
 import time
-from collections import Counter
 from collections.abc import Hashable
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import asdict, replace
+from numbers import Real
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamsim.api.batch_ids import id_text, untyped_id
+from streamsim.design.levels import Census
+from streamsim.design.roles import ROW_ROLES
 from streamsim.design.schema import Schema
-from streamsim.fitting.estimate import Evidence, estimate
-from streamsim.fitting.stream.checks import check_kinds, check_magnitude, missing_counts
-from streamsim.fitting.stream.conclusion import gather_evidence
-from streamsim.fitting.stream.pending import Pending
-from streamsim.fitting.stream.recoding import (
-    recode,
-    recode_response,
-    union,
-    with_references,
-    without_references,
-)
-from streamsim.fitting.stream.state import KEPT, StreamState
+from streamsim.fitting.conclusion import conclude
+from streamsim.fitting.evidence import Evidence
+from streamsim.fitting.stream.checks import is_ordinary
+from streamsim.fitting.stream.stream import NAME, Stream
 from streamsim.interface.errors import DataError, StreamsimError, naming
+from streamsim.interface.notices import warn_of
 from streamsim.interface.options import Method, Selection, split_options
-from streamsim.models.catalogue import make_model
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model
-from streamsim.numerics.rowmatrix import add
-from streamsim.passes.passes import Tally
-from streamsim.passes.plan import block_rows
+from streamsim.numerics.block import Block
+from streamsim.passes.sums import Sum
 from streamsim.results.drawn import Drawn
 from streamsim.results.reporting import report
 from streamsim.results.result import Result
-from streamsim.sampling.randomness import pick_seed, stream_key
+from streamsim.sampling.randomness import pick_seed
 from streamsim.sampling.sample import block_from
-from streamsim.sampling.top import Top
-from streamsim.sources.batches import encode_batch
-from streamsim.system.threads import core_count, use_threads
+from streamsim.sources.batches import as_one_row, is_flat, open_batch
+from streamsim.system.interrupts import kept_interrupts
+from streamsim.system.limits import core_count
+from streamsim.system.threads import use_threads
 
 DEFAULT_SIZE, DEFAULT_PILOT = 50_000, 10_000
-_LONG_STREAM = 2_000_000
-_NAME = "the stream"
+_ROUTE = {"exact": False, "criterion": Method.criterion, "draw": "priority", "rows": None}
 
 
 class StreamSampler:
     """One pass over batches of rows, in bounded memory; `result()` fits at any time.
 
     Takes the options of `fit`. `pilot` is the size of the uniform reservoir from which pilots
-    are fitted, or an earlier result to use in their place.
+    are fitted, or an earlier result to use in their place. Threads may share it.
     """
 
     def __init__(
@@ -60,244 +55,160 @@ class StreamSampler:
             if (model or pilot.model).lower() != pilot.model:
                 raise StreamsimError(f"the pilot is a {pilot.model} model, not a {model} model")
             model, self._prior, pilot = pilot.model, (pilot.fitted.fit, pilot.fitted.schema), None
-        self._selection, method, resources = split_options(
-            options | {"model": model, "pilot": pilot}
-        )
-        if (
-            method.exact
-            or method.criterion != Method.criterion
-            or resources.memory
-            or self._selection.rows
-        ):
-            raise StreamsimError(
-                "exact, criterion, rows and memory do not apply to a stream; size sets its memory"
-            )
+        given = options | {"model": model, "pilot": pilot}
+        self._selection, method, resources = split_options(given, "a stream", **_ROUTE)
         self._threads = resources.threads or core_count()
         self._method = replace(
             method,
-            draw="priority",
             size=method.size or DEFAULT_SIZE,
             pilot=method.pilot or DEFAULT_PILOT,
             seed=pick_seed() if method.seed is None else method.seed,
         )
-        self._state: StreamState | None = None
-        self._model: Model
-        self._pending = Pending(0)
-        self._seen, self._seconds = 0, 0.0
-        self._tally = Tally()
+        self._stream: Stream | None = None
         self._batches: dict[str, str] = {}
+        """A fingerprint of each batch that had an ID."""
         self._plain_width: int | None = None
+        self._lock = threading.RLock()
 
     @property
     def rows_seen(self) -> int:
-        return self._seen
+        return self._stream.seen if self._stream else 0
 
     def update(
         self, X: Any, y: Any = None, *, batch_id: Hashable | None = None, **columns: Any
     ) -> Self:
         """Take a batch. `columns` may give `offset`, `exposure` or `weights` as arrays.
 
-        A batch whose `batch_id` was seen before is skipped. A bad one raises and changes nothing.
+        A batch whose `batch_id` was seen before is skipped. One that is bad, or is interrupted,
+        raises and changes nothing.
         """
         columns = {role: values for role, values in columns.items() if values is not None}
-        for role in columns.keys() - {"offset", "exposure", "weights"}:
+        for role in columns.keys() - ROW_ROLES:
             raise StreamsimError(f'update takes no "{role}"')
-        if batch_id is not None and str(batch_id) in self._batches:
-            return self
-        try:
-            rows, model, schema, tally = self._plain(X, y, columns) or self._encoded(X, y, columns)
-            check_magnitude(rows["x"], rows["y"])
-        except DataError as error:
-            raise StreamsimError(
-                f"{_NAME}, in the batch from row {self._seen:,}: {error}"
-            ) from None
-        self._adopt(schema, model)
-        self._tally = tally
-        if batch_id is not None:
-            self._batches[str(batch_id)] = (
-                f"{len(rows['y'])}/{np.nansum(rows['y'])}/{np.nansum(rows['x'])}"
-            )
-        self._take(rows)
-        self._seen += len(rows["y"])
+        name = None if batch_id is None else id_text(batch_id)
+        with self._lock:
+            if name and (name in self._batches or untyped_id(batch_id) in self._batches):
+                return self
+            sums = [Sum(_fingerprint)] if name else []
+            try:
+                stream = self._with_plain(X, y, columns, sums)
+                stream = stream or self._with_encoded(X, y, columns, sums)
+            except DataError as error:
+                place = f"{NAME}, in the batch from row {self.rows_seen:,}"
+                raise StreamsimError(f"{place}: {error}") from None
+            self._commit(stream, {name: str(list(sums[0].total or ()))} if name else {})
         return self
 
     def merge(self, other: "StreamSampler") -> Self:
         """Take in a copy of a sampler that saw other rows, which are numbered after ours."""
-        with naming("cannot merge the samplers"):
+        first, second = sorted((self._lock, other._lock), key=id)  # one order, so no deadlock
+        with first, second, naming("cannot merge the samplers"):
             self._check_mergeable(other)
-            if other._state is None:
-                return self
-            theirs = other._state.schema
-            schema = union(self._state.schema, theirs) if self._state else theirs
-            seen = recode_response(np.array(other._model.responses), theirs, schema)
-            model = self._model_for(schema).having_seen(seen)
-        self._adopt(schema, model)
-        assert self._state
-        self._state.merge(other._state, self._seen)
-        if other._pending.count:
-            waiting = other._pending.rows()
-            waiting |= recode(block_from(waiting), theirs, schema).arrays()
-            self._take(waiting | {"row": waiting["row"] + self._seen})
-        self._seen += other._seen
-        self._seconds += other._seconds
-        self._tally = add(self._tally, other._tally)
-        self._batches |= other._batches
-        self._plain_width = None
+            if other._stream:
+                stream = self._next_stream(Census(other._stream.census.schema))
+                stream.merge(other._stream)
+                self._plain_width = None
+                self._commit(stream, other._batches)
         return self
 
     def sample(self) -> Drawn:
         """The drawn rows so far, with calibrated weights."""
-        with naming(_NAME), use_threads(self._threads):
-            evidence, _, schema, kept = self._evidence()
-        return Drawn(evidence, schema, self._selection, self._method, kept, self._facts(evidence))
+        with naming(NAME), use_threads(self._threads):
+            model, evidence, kept = self._evidence()
+        return Drawn(evidence, model.schema, self._selection, self._method, kept)
 
     def result(self) -> Result:
         """The fit to the rows so far. The stream goes on as if this had not been asked."""
         start = time.perf_counter()
-        with naming(_NAME), use_threads(self._threads):
-            evidence, model, schema, _ = self._evidence()
-            found = replace(estimate(model, evidence), facts=self._facts(evidence))
-            seconds = {"score": self._seconds, "fit": time.perf_counter() - start}
-            return report(
-                found, schema, self._selection, self._method, source=_NAME, seconds=seconds
-            )
+        with naming(NAME), use_threads(self._threads):
+            found = conclude(*self._evidence()[:2])
+            found.evidence.provenance.seconds["fit"] = time.perf_counter() - start
+            return report(found, self._selection)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the whole state to an HDF5 file, atomically."""
-        from streamsim.api.checkpoint import save
+        from streamsim.api.checkpoint import Checkpoint, save_checkpoint  # streams need no h5py
 
-        save(self, path, force)
+        options = asdict(self._selection) | asdict(self._method)
+        with self._lock:
+            save_checkpoint(
+                Checkpoint(options, self._prior, self._batches, self._stream), path, force
+            )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        from streamsim.api.checkpoint import restore
+        from streamsim.api.checkpoint import load_checkpoint
 
-        return restore(cls, path)
+        saved = load_checkpoint(path)
+        sampler = cls(**saved.options)
+        _, sampler._prior, sampler._batches, sampler._stream = saved
+        return sampler
 
-    def _plain(
-        self, X: Any, y: Any, columns: dict[str, Any]
-    ) -> tuple[dict[str, Any], Model, Schema, Tally] | None:
-        """A float array like the last one needs no encoding, which is what makes one row cheap."""
-        if (
-            type(X) is not np.ndarray
-            or X.dtype != np.float64
-            or columns
-            or y is None
-            or not self._state
-        ):
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return vars(self) | {"_lock": None, "_batches": dict(self._batches)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def _commit(self, stream: Stream, batches: dict[str, str]) -> None:
+        """The only change that an update or a merge makes."""
+        before, new = self._stream, batches.keys() - self._batches.keys() if batches else ()
+        try:
+            self._stream = stream
+            self._batches.update(batches)
+        except BaseException:
+            self._stream = before
+            for name in new:
+                self._batches.pop(name, None)
+            raise
+
+    def _next_stream(self, census: Census) -> Stream:
+        if self._stream:
+            return copy.copy(self._stream)
+        return Stream.begin(self._method, census, self._threads, self._prior)
+
+    def _with_plain(
+        self, X: Any, y: Any, columns: dict[str, Any], sums: list[Sum]
+    ) -> Stream | None:
+        """Complete floats like the last batch's need no source, which makes one row cheap."""
+        is_plain = type(X) is np.ndarray and X.dtype == np.float64 and not columns
+        if not (is_plain and (type(y) is np.ndarray or isinstance(y, Real))):
             return None
         x, y = X[None] if X.ndim == 1 else X, np.asarray(y).ravel()
         if x.shape != (len(y), self._plain_width) or y.dtype.kind not in "fiub":
             return None
-        y = y.astype(float, copy=False)
-        rows = {"row": np.arange(self._seen, self._seen + len(y)), "x": x, "y": y}
-        return rows, self._model.having_seen(y), self._state.schema, self._tally
+        if not is_ordinary(x, y := y.astype(float, copy=False)):
+            return None
+        assert self._stream
+        stream = copy.copy(self._stream)
+        rows = {"row": np.arange(stream.seen, stream.seen + len(y)), "x": x, "y": y}
+        for reducer in sums:
+            reducer.absorb(block_from(rows))
+        stream.take(rows)
+        return stream
 
-    def _encoded(
-        self, X: Any, y: Any, columns: dict[str, Any]
-    ) -> tuple[dict[str, Any], Model, Schema, Tally]:
-        known = (
-            self._state.schema
-            if self._state
-            else self._prior and without_references(self._prior[1])
-        )
-        if isinstance(X, list | tuple):
-            X = np.asarray(X)
-        if (
-            y is not None
-            and np.ndim(X) == 1
-            and np.size(y) == 1
-            and not getattr(X.dtype, "names", None)
-        ):
-            X, y = np.asarray(X)[None], np.ravel(y)
-        block, schema, kept = encode_batch(X, {"y": y, **columns}, self._selection, known)
-        model = self._model_for(schema).having_seen(block.y)
-        rows = block.arrays() | {KEPT + name: column for name, column in kept.items()}
-        rows["row"] = block.row + self._seen
-        check_kinds(rows, self._pending.rows())
-        unselected = self._selection == Selection() and type(X) is np.ndarray and not columns
-        self._plain_width = block.x.shape[1] if unselected and not schema.response_levels else None
-        filtered = Tally(0, -block.filtered, block.filtered, Counter())
-        return rows, model, schema, add(self._tally, filtered)
+    @kept_interrupts()
+    def _with_encoded(self, X: Any, y: Any, columns: dict[str, Any], sums: list[Sum]) -> Stream:
+        known = self._stream.census if self._stream else self._prior and _unsettled(self._prior[1])
+        is_bare = self._selection == Selection() and type(X) is np.ndarray and not columns
+        if y is not None and is_flat(X) and np.size(y) == 1:
+            X, y = as_one_row(X), y if np.ndim(y) else np.atleast_1d(y)
+        with open_batch(X, {"y": y, **columns}, self._selection, known, self.rows_seen) as source:
+            stream = self._next_stream(source.census)
+            stream.read(source, *sums)
+            source.check_unchanged()
+        schema = source.schema
+        is_bare = is_bare and not schema.response_levels and all(t.is_plain for t in schema.terms)
+        self._plain_width = len(schema.terms) if is_bare else None
+        return stream
 
-    def _model_for(self, schema: Schema) -> Model:
-        if self._state and schema == self._state.schema:
-            return self._model
-        model = make_model(self._method, schema)
-        model.check_sizes()
-        return replace(model, responses=self._model.responses) if self._state else model
-
-    def _adopt(self, schema: Schema, model: Model) -> None:
-        self._model = model
-        if self._state is None:
-            tops = Top(self._method.size or 0), Top(self._method.pilot or 0)
-            self._state = StreamState(schema, *tops, int(stream_key(self._method.seed or 0)))
-            self._pending = Pending(min(4 * block_rows(0, len(schema.columns)), 2**16))
-        elif schema is not self._state.schema and schema != self._state.schema:
-            waiting, count = self._pending.rows(), self._pending.count
-            self._pending = Pending(self._pending.capacity)
-            if waiting:
-                waiting |= recode(block_from(waiting), self._state.schema, schema).arrays()
-                self._pending.append(waiting, 0, count)
-            self._state.conform(schema)
-
-    def _take(self, rows: dict[str, Any]) -> None:
-        pending, start, stop = self._pending, 0, len(rows["y"])
-        while (end := start + self._block_rows() - pending.count) <= stop:
-            if pending.count:
-                pending.append(rows, start, end)
-                self._absorb(pending.rows())
-            else:
-                self._absorb({name: column[start:end] for name, column in rows.items()})
-            start, pending.count = end, 0
-        pending.append(rows, start, stop)
-
-    def _block_rows(self) -> int:
-        """Short at first, so that the pilot keeps up; then long, to spread the cost of Python."""
-        used = self._state.used if self._state else 0
-        return self._pending.capacity // (1 if used >= _LONG_STREAM else 4)
-
-    def _absorb(self, rows: dict[str, np.ndarray]) -> None:
-        assert self._state
-        start, block = time.perf_counter(), block_from(rows)
-        if block.complete() is not block:
-            complete = block.is_complete()
-            self._tally = add(
-                self._tally,
-                Tally(0, int((~complete).sum()), 0, missing_counts(block, self._state.schema)),
-            )
-            rows = {name: column[complete] for name, column in rows.items()}
-        if len(rows["y"]):
-            kept = {
-                name.removeprefix(KEPT): column
-                for name, column in rows.items()
-                if name.startswith(KEPT)
-            }
-            with naming(_NAME), use_threads(self._threads):
-                self._state.absorb(self._model, block_from(rows), kept, self._prior)
-        self._seconds += time.perf_counter() - start
-
-    def _evidence(self) -> tuple[Evidence, Model, Schema, dict[str, np.ndarray]]:
-        if self._state is None:
-            raise DataError("there are no rows yet")
-        ended = copy.copy(self)
-        state = ended._state = copy.deepcopy(self._state)
-        if self._pending.count:
-            ended._absorb(self._pending.rows())
-        schema = with_references(state.schema, state.level_counts, self._selection.reference)
-        model = make_model(self._method, schema)
-        evidence = gather_evidence(state, model, schema, ended._tally._replace(used=state.used))
-        kept = {
-            n.removeprefix(KEPT): c for n, c in state.sample.rows().items() if n.startswith(KEPT)
-        }
-        return evidence, model, schema, kept
-
-    def _facts(self, evidence: Evidence) -> dict[str, Any]:
-        exact = evidence.moments is not None or len(evidence.sample) == evidence.tally.used
-        return {
-            "exact": exact,
-            "pilot_rows": 0 if exact else min(self._method.pilot or 0, evidence.tally.used),
-        }
+    def _evidence(self) -> tuple[Model, Evidence, dict[str, np.ndarray]]:
+        with self._lock:
+            if self._stream is None:
+                raise DataError("there are no rows yet")
+            warn_of(self._stream.census.unmatched.values())
+            return self._stream.evidence()
 
     def _check_mergeable(self, other: "StreamSampler") -> None:
         for name, ours in vars(self._method).items():
@@ -307,13 +218,25 @@ class StreamSampler:
                 )
         if self._selection.keep != other._selection.keep:
             raise DataError("they keep different columns")
-        shared = (
-            self._state and other._state and set(self._state.origins) & set(other._state.origins)
-        )
-        if other is self or shared:
+        origins = [set(one._stream.state.origins if one._stream else ()) for one in (self, other)]
+        if other is self or origins[0] & origins[1]:
             raise DataError(
                 "they began with the same rows and seed, so one is a copy or was merged "
                 "already. Its rows would count twice"
             )
         for batch, _ in self._batches.items() & other._batches.items():
             raise DataError(f"both saw batch {batch}, so its rows would count twice")
+
+
+class _Fingerprint(NamedTuple):
+    rows: int
+    y: float
+    x: float
+
+
+def _fingerprint(rows: Block) -> _Fingerprint:
+    return _Fingerprint(len(rows), float(rows.y.sum()), float(rows.x.sum()))
+
+
+def _unsettled(schema: Schema) -> Census:
+    return Census(replace(schema, terms=tuple(replace(t, reference=None) for t in schema.terms)))

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from streamsim.design.roles import Roles
-from streamsim.design.schema import Schema, Term
+from streamsim.design.schema import Schema
+from streamsim.design.terms import Category, Number, Term
 from streamsim.interface.errors import DataError
 from streamsim.numerics.arrays import Bools, Floats, Ints
 from streamsim.numerics.block import Block
-from streamsim.tables.columns.cells import Cells
 from streamsim.tables.columns.reading import Reading
 from streamsim.tables.columns.table import Column
 
@@ -58,13 +58,13 @@ class Encoder:
         at, stretch = 0, None
         for column, term in zip(roles.terms, schema.terms, strict=True):
             is_placed = column.index is not None or column.slot
-            if not is_placed or column.decode or term.levels is not None or schema.missing:
+            if not is_placed or column.decode or not term.is_plain or schema.missing:
                 self._singles.append((at, column, term))
                 stretch = None
             elif stretch is None or not stretch.extend(column):
                 stretch = _Stretch(column)
                 self._stretches.append((at, stretch))
-            at += 1 if term.levels is None else len(term.columns)
+            at += len(term.columns)
         self._width = at
 
     def encode(self, reading: Reading, row: Ints) -> Block:
@@ -77,32 +77,31 @@ class Encoder:
 
     def unusable(self, reading: Reading) -> dict[str, Bools]:
         """For each column of the model, the rows that it makes unusable."""
-        levels = self._levels()
-        unusable = {}
-        for column in self._roles.modelled:
-            cells = reading.cells(column)
-            known = levels.get(column)
-            unusable[column.name] = (
-                cells.is_missing() if known is None else cells.positions_in(known) < 0
-            )
+        terms, levels = (
+            dict(zip(self._roles.terms, self._schema.terms, strict=True)),
+            self._schema.response_levels,
+        )
+        if levels is not None and "y" in self._roles.single:
+            terms[self._roles.single["y"]] = Category("", levels)
+        unusable = {
+            column.name: terms.get(column, Number("")).unusable(reading.cells(column))
+            for column in self._roles.modelled
+        }
         for role, column in self._roles.single.items():
             if role in ("exposure", "weights"):
                 unusable[column.name] |= reading.cells(column).values <= 0
         return unusable
 
-    def _levels(self) -> dict[Column, tuple[str, ...]]:
-        """The known levels of each column that is read as labels."""
-        levels = {c: term.levels for _, c, term in self._singles if term.levels is not None}
-        y = self._roles.single.get("y")
-        if y and self._schema.response_levels is not None:
-            levels[y] = self._schema.response_levels
-        return levels
-
     def _x(self, reading: Reading) -> Floats:
         views = [(at, stretch.view(reading)) for at, stretch in self._stretches]
-        by_rows = False
+        by_rows, gaps = False, []
         for _, view in views:
-            if view.shape[1] == self._width and view.dtype == _FLOAT and view.flags.aligned:
+            if (
+                len(views) == 1
+                and not self._singles
+                and view.dtype == _FLOAT
+                and view.flags.aligned
+            ):
                 return view
             # Copying is fastest in the order that most of the columns lie in.
             by_rows |= 2 * view.shape[1] > self._width and view.strides[0] > abs(view.strides[1])
@@ -111,10 +110,12 @@ class Encoder:
         for at, view in views:
             x[:, at : at + view.shape[1]] = view
         for at, column, term in self._singles:
-            if term.levels is None:
-                reading.cells(column).numbers(x[:, at])
-            else:
-                _dummy_code(reading.cells(column), term, x[:, at : at + len(term.columns)])
+            cells, out = reading.cells(column), x[:, at : at + len(term.columns)]
+            term.encode(cells, out)
+            if not out.size:  # a category with one level has no column to mark its gaps in
+                gaps.append(term.unusable(cells))
+        for gap in gaps:
+            x[gap] = np.nan
         return x
 
     def _y(self, reading: Reading) -> Floats:
@@ -153,12 +154,3 @@ class Encoder:
             )
         weight[weight <= 0] = np.nan
         return weight
-
-
-def _dummy_code(cells: Cells, term: Term, out: Floats) -> None:
-    coded = [level for level in term.levels or () if level != term.reference]
-    position = cells.positions_in(coded if term.reference is None else [*coded, term.reference])
-    out[:] = 0
-    hit = np.flatnonzero((position >= 0) & (position < len(coded)))
-    out[hit, position[hit]] = 1
-    out[position < 0] = np.nan

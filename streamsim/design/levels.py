@@ -1,22 +1,125 @@
-"""Counting the labels of categories, and settling a schema's levels from the counts."""
+"""Counting the labels of categories, and choosing levels and references from the counts."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from streamsim.design.roles import Roles
-from streamsim.design.schema import Schema, Term
+from streamsim.design.schema import Schema
+from streamsim.design.terms import Term
 from streamsim.interface.errors import DataError, suggestion
 from streamsim.tables.columns.cells import label_of, parse_number
 from streamsim.tables.columns.limits import MAX_LEVELS, MAX_MODEL_COLUMNS
 from streamsim.tables.columns.lookup import Lookup
 from streamsim.tables.columns.reading import Reading
-from streamsim.tables.columns.table import Column, listing
+from streamsim.tables.columns.table import Column, Table, listing
 
 LabelCounts = dict[str, Counter[str]]
 """How often each label occurs, by column name."""
+
+
+@dataclass(frozen=True)
+class Census:
+    """What is known of a table's columns before a row is fitted. Those of its parts merge."""
+
+    schema: Schema
+    """With every level so far, and a text response's labels in the order that they came."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    references: dict[str, str] = field(default_factory=dict)
+    """The reference levels that the user asked for, by column name."""
+    counts: LabelCounts = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    """The label that each `where` condition means, if it has occurred."""
+    unmatched: dict[str, str] = field(default_factory=dict)
+    """What to say of the other conditions."""
+
+    def counted(self, more: LabelCounts) -> "Census":
+        counts = self.counts | {name: Counter(self.counts.get(name)) for name in more}
+        for name, labels in more.items():
+            counts[name].update(labels)
+        schema = self.schema
+        for at, term in enumerate(schema.terms):
+            if term.levels is not None and (new := more.get(term.name, {}).keys() - {*term.levels}):
+                term = replace(term, levels=tuple(sorted([*term.levels, *new])))
+                schema = replace(schema, terms=(*schema.terms[:at], term, *schema.terms[at + 1 :]))
+        if (known := schema.response_levels) is not None:
+            every = tuple(dict.fromkeys([*known, *more.get(schema.response or "", ())]))
+            schema = schema if every == known else replace(schema, response_levels=every)
+        if schema is not self.schema:
+            _check_sizes(schema)
+        return replace(self, schema=schema, counts=counts)
+
+    def merged(self, later: "Census") -> "Census":
+        """Our schema's terms, with the levels of both."""
+        for text, label in later.spellings.items():
+            if self.spellings.get(text, label) != label:
+                raise DataError(f'"{text}" could mean "{self.spellings[text]}" or "{label}"')
+        spellings = self.spellings | later.spellings
+        unmatched = {
+            k: v for k, v in (later.unmatched | self.unmatched).items() if k not in spellings
+        }
+        left_out, references = self.left_out | later.left_out, self.references | later.references
+        seen = {
+            term.name: Counter(dict.fromkeys(term.levels, 0))
+            for term in later.schema.terms
+            if term.levels
+        }
+        ours = Census(self.schema, left_out, references, self.counts, spellings, unmatched)
+        return ours.counted(seen | later.counts)
+
+    def settled(self) -> Schema:
+        """Each category against the level that was asked for, or else its most frequent."""
+        schema, labels = self.schema, self.schema.response_levels
+        for name, levels in [
+            *((t.name, t.levels) for t in schema.terms),
+            (schema.response, labels),
+        ]:
+            if levels == ():
+                raise DataError(f"column {name} has no values in the rows that are used")
+        terms = tuple(replace(term, reference=self._reference(term)) for term in schema.terms)
+        schema = replace(schema, terms=terms, response_levels=labels and tuple(sorted(labels)))
+        if not schema.columns:
+            raise DataError(f"there are no predictors: {schema.terms[0].name} has only one level")
+        return schema
+
+    def remarks(self) -> tuple[dict[str, str], list[str]]:
+        return self.left_out, list(self.unmatched.values())
+
+    def _reference(self, term: Term) -> str | None:
+        typed = self.references.get(term.name)
+        if typed is None or term.levels is None:
+            counts = self.counts.get(term.name, Counter())
+            return max(term.levels or (), key=counts.__getitem__, default=None)
+        level = find_label(typed, term.levels)
+        if level is None:
+            hint = suggestion(typed, term.levels) or f" Its levels are {listing(term.levels)}"
+            raise DataError(f'column {term.name} has no level "{typed}".{hint}')
+        return level
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"schema": self.schema.state()}
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Census":
+        counts = {name: Counter(labels) for name, labels in state["counts"].items()}
+        return replace(Census(**state), schema=Schema.from_state(state["schema"]), counts=counts)
+
+
+def find_label(typed: str, labels: Collection[str]) -> str | None:
+    """As a column's name is found: as typed, or else in another case or padding, if only one is."""
+    found = [typed] if typed in labels else labels_like(typed, labels)
+    if len(found) > 1:
+        raise DataError(f'"{typed}" could be any of the labels {listing(map(repr, sorted(found)))}')
+    return found[0] if found else None
+
+
+def labels_like(typed: str, labels: Iterable[str]) -> list[str]:
+    number = parse_number(typed)
+    alike = {typed.strip().casefold(), None if number is None else label_of(number)}
+    return [label for label in labels if label.strip().casefold() in alike]
 
 
 def labelled_columns(roles: Roles, schema: Schema) -> list[Column]:
@@ -40,72 +143,34 @@ def count_labels(reading: Reading, column: Column, roles: Roles) -> Counter[str]
     return counts
 
 
-def check_level_count(name: str, levels: Collection[str], is_response: bool) -> None:
-    if is_response and len(levels) > 2:
-        shown = ", ".join(sorted(levels)[:3])
-        raise DataError(
-            f"column {name} is not numeric, and as a response it may have two values, "
-            f"but it has more: {shown}"
-        )
-    if len(levels) > MAX_LEVELS:
-        raise DataError(
-            f"column {name} has more than {MAX_LEVELS:,} levels, the limit for a category. "
-            "Leave it out, or group its levels"
-        )
-
-
-def check_width(schema: Schema) -> None:
-    width = len(schema.columns)
-    if width > MAX_MODEL_COLUMNS:
-        widest = max(schema.terms, key=lambda term: len(term.columns))
-        raise DataError(
-            f"dummy coding gives {width:,} columns, more than the limit of {MAX_MODEL_COLUMNS:,}; "
-            f"column {widest.name} alone gives {len(widest.columns):,}"
-        )
-
-
-def parse_references(texts: Iterable[str], lookup: Lookup, schema: Schema) -> dict[str, str]:
-    """The reference levels that the user asked for, by column name."""
+def parse_references(texts: Iterable[str], table: Table, schema: Schema) -> dict[str, str]:
     references = {}
     for text in texts:
         typed, equals, level = text.partition("=")
         if not equals:
             raise DataError(f'reference must be COLUMN=LEVEL, not "{text}"')
-        name = lookup.one(typed).name
+        name = Lookup(table).one(typed).name
         if not any(term.name == name and term.levels is not None for term in schema.terms):
             raise DataError(f"column {name} has no reference level: it is no categorical predictor")
         references[name] = level
     return references
 
 
-def with_levels(schema: Schema, counts: LabelCounts, references: Mapping[str, str]) -> Schema:
-    for name, found in counts.items():
-        if not found:
-            raise DataError(f"column {name} has no values in the rows that are used")
-
-    def settled(term: Term) -> Term:
-        if term.levels is None:
-            return term
-        levels = tuple(sorted(counts[term.name]))
-        if term.name in references:
-            reference = _named_level(term.name, references[term.name], levels)
-        else:
-            reference = max(levels, key=counts[term.name].__getitem__)
-        return replace(term, levels=levels, reference=reference)
-
-    schema = replace(schema, terms=tuple(map(settled, schema.terms)))
-    if schema.response and schema.response_levels is not None:
-        schema = replace(schema, response_levels=tuple(sorted(counts[schema.response])))
-    if not schema.columns:
-        raise DataError(f"there are no predictors: {schema.terms[0].name} has only one level")
-    check_width(schema)
-    return schema
-
-
-def _named_level(name: str, typed: str, levels: tuple[str, ...]) -> str:
-    number = parse_number(typed)
-    for spelling in (typed, typed.strip(), typed if number is None else label_of(number)):
-        if spelling in levels:
-            return spelling
-    hint = suggestion(typed, levels) or f" Its levels are {listing(levels)}"
-    raise DataError(f'column {name} has no level "{typed}".{hint}')
+def _check_sizes(schema: Schema) -> None:
+    if len(schema.response_levels or ()) > 2:
+        raise DataError(
+            f"column {schema.response} is not numeric, and as a response it may have two values, "
+            f"but it has more: {', '.join(sorted(schema.response_levels or ())[:3])}"
+        )
+    widths = {term.name: len(term.columns) - bool(term.levels) for term in schema.terms}
+    widest = max(widths, key=widths.__getitem__)
+    if widths[widest] >= MAX_LEVELS:
+        raise DataError(
+            f"column {widest} has more than {MAX_LEVELS:,} levels, the limit for a category. "
+            "Leave it out, or group its levels"
+        )
+    if sum(widths.values()) > MAX_MODEL_COLUMNS:
+        raise DataError(
+            f"dummy coding gives {sum(widths.values()):,} columns, more than the limit of "
+            f"{MAX_MODEL_COLUMNS:,}; column {widest} alone gives {widths[widest]:,}"
+        )

@@ -25,14 +25,14 @@ def match_roles(
     single = {}
     for role in ROW_ROLES:
         recorded, typed = getattr(schema, role), getattr(selection, role)
-        if role in given or (role == "weights" and response != "required"):
+        if role in given or (role == "weights" and response == "absent"):
             continue
         column = lookup.named(recorded) if recorded and not by_position else None
         if typed and (column is None or response != "required"):
             column = lookup.one(typed)
         if column:
             single[role] = column
-        elif recorded:
+        elif recorded and (role != "weights" or response == "required"):
             raise DataError(f'no column "{recorded}", which is the model\'s {role}')
     if response != "absent" and "y" not in given:
         y = _response(lookup, selection, schema, response)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from streamsim.design.schema import Schema, Term
+from streamsim.design.schema import Schema
+from streamsim.design.terms import Category, Number, Term
 from streamsim.interface.errors import DataError
 from streamsim.interface.options import Selection
 from streamsim.tables.columns.conditions import Condition, parse_condition
@@ -80,19 +81,31 @@ def choose_roles(
         single.pop("y", None)
     _check_terms(roles)
 
-    def levels(column: Column) -> tuple[()] | None:
-        return () if column.kind in ("text", "category") or column in categorical else None
+    def term_for(column: Column) -> Term:
+        if column.kind in ("text", "category") or column in categorical:
+            return Category(column.name, (), linear=column in linear)
+        return Number(column.name, linear=column in linear)
 
     y = single.get("y")
     schema = Schema(
-        tuple(Term(c.name, levels(c), linear=c in linear) for c in roles.terms),
+        tuple(map(term_for, roles.terms)),
         y.name if y else None,
-        levels(y) if y else None,
+        term_for(y).levels if y else None,
         missing=selection.missing,
         **{role: single[role].name for role in ROW_ROLES if role in single},
     )
     check_kinds(roles, schema)
     return roles, schema
+
+
+def unused_columns(table: Table, selection: Selection, roles: Roles) -> dict[str, str]:
+    """What `choose_roles` would report of a table whose roles were settled by an earlier one."""
+    lookup, names = Lookup(table), {column.name for column in roles.modelled}
+    taken = {column for typed in selection.drop for column in lookup.matches(typed)}
+    taken |= {column for column in table.columns + table.beside if column.name in names}
+    others = Roles([], roles.single, roles.keep, [])
+    late = [] if selection.x else _predictors(lookup, selection, others, taken)
+    return others.left_out | {c.name: "not a numeric predictor when the stream began" for c in late}
 
 
 def _response(lookup: Lookup, selection: Selection, response: ResponseUse) -> Column | None:

@@ -1,25 +1,9 @@
 """How a table's columns become a model's columns. Stored with every model."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
-
-@dataclass(frozen=True)
-class Term:
-    """One predictor of the table: a number, or a category with its levels sorted by label."""
-
-    name: str
-    levels: tuple[str, ...] | None = None
-    reference: str | None = None
-    """The level that has no column. None while a stream may still bring a more frequent one."""
-    linear: bool = False
-    """Whether it stays outside a single-index model's index. Such terms come last."""
-
-    @property
-    def columns(self) -> list[str]:
-        if self.levels is None:
-            return [self.name]
-        return [f"{self.name}[{level}]" for level in self.levels if level != self.reference]
+from streamsim.design.terms import KINDS, Category, Number, Term
 
 
 @dataclass(frozen=True)
@@ -44,16 +28,20 @@ class Schema:
         """The names of a block's `x` columns."""
         return [column for term in self.terms for column in term.columns]
 
-    @staticmethod
-    def from_state(state: dict[str, Any]) -> "Schema":
-        """The inverse of `asdict`, once JSON has turned tuples into lists."""
-
-        def tupled(fields: dict[str, Any]) -> dict[str, Any]:
-            return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
-
-        terms = [Term(**tupled(term)) for term in state["terms"]]
-        return Schema(**tupled(state | {"terms": terms}))
-
     @property
     def linear_columns(self) -> int:
         return sum(len(term.columns) for term in self.terms if term.linear)
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"terms": [{"kind": t.kind, **asdict(t)} for t in self.terms]}
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Schema":
+        def tupled(fields: dict[str, Any]) -> dict[str, Any]:
+            return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+
+        def term(fields: dict[str, Any]) -> Term:
+            by_levels = Number if fields["levels"] is None else Category  # version 1 has no kind
+            return KINDS[fields.pop("kind", by_levels.kind)](**fields)
+
+        return Schema(**tupled(state | {"terms": [term(tupled(one)) for one in state["terms"]]}))

@@ -6,7 +6,7 @@ import re
 from enum import Enum
 from pathlib import Path
 
-from streamsim.files.labels import is_label_sheet
+from streamsim.files.labels import sheet_columns
 from streamsim.interface.errors import import_extra
 
 KIND_ATTRIBUTE = "streamsim_output"
@@ -52,7 +52,7 @@ def kinds_of(path: Path) -> set[Kind]:
         if text.lstrip().startswith("{"):
             is_model = _MODEL.match(head) or json.loads(text)["format"] == "streamsim-model"
             return {Kind.MODEL} if is_model else set()
-        if is_label_sheet(path):
+        if sheet_columns(path):
             return {Kind.SHEET}
         return _table_kinds(next(csv.reader(text.splitlines(keepends=True)), []))
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, csv.Error):

@@ -47,18 +47,18 @@ class _Entry(NamedTuple):
     line: int
 
 
-def is_label_sheet(path: PathLike) -> bool:
+def sheet_columns(path: PathLike) -> list[str]:
+    """Their names, in lower case; none if the file is no label sheet."""
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            _find_header(file.read(_HEADER_WITHIN))
+            return _find_header(file.read(_HEADER_WITHIN))[2]
     except (DataError, csv.Error):
-        return False
-    return True
+        return []
 
 
 def holds_labels(path: PathLike) -> bool:
     """Labels cost money, so a sheet whose lines cannot be read is taken to hold some."""
-    if not is_label_sheet(path):
+    if not sheet_columns(path):
         return False
     try:
         return any(line.y.casefold() not in _BLANKS for line in _read_lines(path))

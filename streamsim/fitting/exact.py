@@ -1,117 +1,60 @@
 """The full-data optimum and its sandwich, by passes that keep only sums."""
 
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import ClassVar
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from streamsim.fitting.estimate import Estimate, Evidence, influence
-from streamsim.fitting.pilot import check_enough, check_varies
+from streamsim.fitting.conclusion import Conclusion
+from streamsim.fitting.evidence import Provenance, gather
+from streamsim.fitting.influence import influence
 from streamsim.fitting.rounds import fit_by_rounds
-from streamsim.models.fit import Fit, Terms
-from streamsim.models.least_squares import Linear
-from streamsim.models.model import Model, Population
-from streamsim.models.moments import Moments
-from streamsim.models.newton import Point, Solution, descend
+from streamsim.models.fit import Fit
+from streamsim.models.model import Model
+from streamsim.models.newton import Solution, descend
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.rowmatrix import add, parts
+from streamsim.numerics.rowmatrix import parts
 from streamsim.passes.job import Job
-from streamsim.passes.passes import Tally, tally
-from streamsim.passes.plan import Span
+from streamsim.passes.sums import FoldMoments, Sum
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Variance
-from streamsim.sources.source import Source
 
 _PLOTTED_ROWS = 2_000
 
-FoldMoments = tuple[list[Moments], Tally]
+
+class _Sandwich(NamedTuple):
+    matrix: Floats
+    plotted: list[Block]
 
 
-def fit_exactly(job: Job, model: Model) -> Estimate:
-    if isinstance(model, Linear):
-        folds, total = job.run(MomentsPass(model))
-        check_enough(model, total)
-        moments = reduce(Moments.merge, folds)
-        if moments.cross[-1, -1] == 0:
-            check_varies(model, moments.mean[-1:])
-        table = Population(total.used, moments.scaling())
-        solution = model.from_moments(folds, table)
-        matrix, plotted = job.run(SandwichPass(solution, -(-len(job.rows) // _PLOTTED_ROWS)))
-        sample = Sample.included_with(plotted, np.ones(len(plotted)))
-        return _exact(Estimate(solution, Variance(matrix, matrix), Evidence(sample, table, total)))
+def fit_exactly(job: Job, model: Model) -> Conclusion:
+    if model.moments_suffice:
+        folds, nothing = job.run("exact", FoldMoments(model)).folds, np.empty(0, np.int64)
+        no_rows = Sample.certain(Block(nothing, np.empty((0, len(model.columns))), np.empty(0)))
+        evidence = gather(model, no_rows, job.tally, Provenance.of(job), moments=folds)
+        solution = model.fit(no_rows.rows, evidence.table)
+    else:
+        sampled = fit_by_rounds(job, model)
+        if sampled.evidence.provenance.exact or sampled.verdict.is_stuck:
+            return sampled
 
-    sampled = fit_by_rounds(job, model)
-    if sampled.facts.get("exact") or sampled.solution.is_stuck:
-        return sampled
+        def evaluate(fit: Fit, bent: bool) -> Solution:
+            return Solution(fit, job.run("exact", Sum(partial(fit.totals, bent=True))).total)
 
-    def evaluate(fit: Fit, curved: bool) -> Point[Fit]:
-        return Point(fit, job.run(TermsPass(fit)))
-
-    tolerance = model.exact_slack / sampled.evidence.table.rows
-    solution = descend(sampled.solution.fit, evaluate, tolerance, curved=True)
-    matrix, _ = job.run(SandwichPass(solution, len(job.rows)))
-    return _exact(replace(sampled, solution=solution, variance=Variance(matrix, matrix)))
-
-
-def _exact(result: Estimate) -> Estimate:
-    full = result.variance.full
-    facts = result.facts | {"exact": True, "sample_rows": result.evidence.tally.used}
-    facts["distinct_rows"] = facts["sample_rows"]
-    return replace(result, variance=Variance(full, np.zeros_like(full)), facts=facts)
+        evidence, tolerance = sampled.evidence, model.exact_slack / job.tally.used
+        solution = descend(sampled.solution.fit, evaluate, tolerance, bent=True)
+    stride = -(-job.tally.used // _PLOTTED_ROWS)
+    matrix, plotted = job.run("variance", Sum(partial(_sandwich, solution, stride))).total
+    evidence = replace(
+        evidence, sample=evidence.sample or Sample.certain(Block.concatenate(plotted))
+    )
+    evidence = evidence.noting(exact=True, sample_rows=job.tally.used, wanted_sample_rows=None)
+    return Conclusion(model, evidence, solution, Variance.of_full_fit(matrix))
 
 
-@dataclass
-class MomentsPass:
-    stage: ClassVar[str] = "exact"
-    model: Linear
-
-    def run(self, source: Source, span: Span) -> FoldMoments:
-        def of_block(rows: slice) -> FoldMoments:
-            block = source.read(rows)
-            folds = self.model.fold_moments(block)
-            return folds, tally(source, rows, block, sum(fold.rows for fold in folds))
-
-        return reduce(self.merge, map(of_block, span.blocks()))
-
-    def merge(self, earlier: FoldMoments, later: FoldMoments) -> FoldMoments:
-        return list(map(Moments.merge, earlier[0], later[0])), add(earlier[1], later[1])
-
-
-@dataclass
-class TermsPass:
-    stage: ClassVar[str] = "exact"
-    fit: Fit
-
-    def run(self, source: Source, span: Span) -> Terms:
-        blocks = (source.read(rows).complete() for rows in span.blocks())
-        return reduce(add, (self.fit.terms(block, curved=True) for block in blocks))
-
-    def merge(self, earlier: Terms, later: Terms) -> Terms:
-        return add(earlier, later)
-
-
-@dataclass
-class SandwichPass:
-    """Also keeps every `stride`-th row, for plots."""
-
-    stage: ClassVar[str] = "variance"
-    solution: Solution[Fit]
-    stride: int
-
-    def run(self, source: Source, span: Span) -> tuple[Floats, Block]:
-        def of_block(rows: slice) -> tuple[Floats, Block]:
-            block = source.read(rows).complete()
-            pieces = parts(len(block), len(self.solution.whitener))
-            matrix = sum(influence(self.solution, block[part]).sandwich() for part in pieces)
-            return np.asarray(matrix), block[
-                np.arange(-rows.start % self.stride, len(block), self.stride)
-            ]
-
-        return reduce(self.merge, map(of_block, span.blocks()))
-
-    def merge(
-        self, earlier: tuple[Floats, Block], later: tuple[Floats, Block]
-    ) -> tuple[Floats, Block]:
-        return earlier[0] + later[0], Block.concatenate([earlier[1], later[1]])
+def _sandwich(solution: Solution, stride: int, rows: Block) -> _Sandwich:
+    pieces = parts(len(rows), len(solution.step.whitener))
+    matrix = sum(influence(solution, rows[part]).sandwich() for part in pieces)
+    return _Sandwich(np.asarray(matrix), [rows[np.arange(0, len(rows), stride)]])

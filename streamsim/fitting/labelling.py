@@ -8,17 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.files.labels import LabelSheet, read_label_sheet
+from streamsim.design.parts import check_stores
+from streamsim.files.labels import COLUMNS, LabelSheet, read_label_sheet, sheet_columns
 from streamsim.files.writers import write_label_sheet
-from streamsim.fitting.estimate import Estimate
+from streamsim.fitting.conclusion import Conclusion
+from streamsim.fitting.evidence import Provenance, gather
 from streamsim.fitting.pilot import uniform_sample
-from streamsim.fitting.response_free import combine, draw_response_free, estimate_labelled
-from streamsim.interface.errors import DataError, StreamsimError
+from streamsim.fitting.response_free import combine, conclude_labelled, draw_response_free
+from streamsim.interface.errors import DataError, StreamsimError, naming
 from streamsim.models.model import Model
 from streamsim.numerics.arrays import Floats, Ints
 from streamsim.passes.job import Job
-from streamsim.passes.passes import ReservoirPass
+from streamsim.passes.sums import Variation
 from streamsim.sampling.sample import Sample
+from streamsim.tables.columns.cells import parse_number
+from streamsim.tables.columns.reading import Reading, needs_of
+from streamsim.tables.columns.table import Table
+from streamsim.tables.columns.workspace import Workspace
+from streamsim.tables.inputs import vector_column
 
 Measure = Callable[[Ints], Any]
 """Given row numbers, returns their labels."""
@@ -40,7 +47,7 @@ class Picks:
 
     def labelled(self, y: Any) -> "Picks":
         """With these labels, or those that a function of the row numbers gives. NaN is no label."""
-        values = np.asarray(y(self.row) if callable(y) else y).ravel()
+        values = _labels_in(y(self.row) if callable(y) else y)
         if len(values) != len(self):
             raise StreamsimError(f"{len(values):,} labels were given for {len(self):,} rows")
         return replace(self, y=values)
@@ -60,6 +67,21 @@ class Labelled:
     @property
     def unlabelled(self) -> int:
         return len(self.asked) - sum(map(len, self.lists))
+
+
+def set_kept_aside(tables: Sequence[tuple[str, Table]], labels: Sequence[Any]) -> None:
+    """A column that `select` kept, such as an ID, is no default predictor later either."""
+    kept = {name.casefold() for item in labels if isinstance(item, Picks) for name in item.kept}
+    for path in (item for item in labels if not isinstance(item, Picks) and os.path.isfile(item)):
+        kept |= set(sheet_columns(path)) - set(COLUMNS)
+    for _, table in tables:
+        for column in table.columns:
+            if kept & {
+                (name := column.name.strip().casefold()),
+                f"{name}_",
+                f"'{name}",
+            }:  # as escaped
+                column.note = column.note or "kept by select; name it in -x to use it"
 
 
 def pick_rows(job: Job, model: Model, labels: Sequence[Any], size: int) -> Picks:
@@ -84,17 +106,23 @@ def pick_rows(job: Job, model: Model, labels: Sequence[Any], size: int) -> Picks
     )
 
 
-def fit_labels(job: Job, model: Model, labels: Sequence[Any]) -> tuple[Estimate, Labelled]:
+def fit_labels(job: Job, model: Model, labels: Sequence[Any]) -> Conclusion:
     known = read_labels(job, model, labels)
-    tally = job.run(ReservoirPass(np.uint64(0), 0)).tally
+    sample, varies = (
+        _enough(known, model),
+        job.run("pilot", Variation.of(len(model.columns))).varies,
+    )
+    provenance = Provenance.of(
+        job,
+        pilot_rows=len(known.lists[0]),
+        rows_unlabelled=known.unlabelled,
+        rounds=len(known.lists) - 1,
+    )
+    sheets = tuple(Path(item) for item in labels if not isinstance(item, Picks))
+    model = replace(model, schema=replace(model.schema, response="y", response_levels=known.levels))
     with job.timed("fit"):
-        found = estimate_labelled(model, _enough(known, model), tally)
-    facts = {
-        "pilot_rows": len(known.lists[0]),
-        "rows_unlabelled": known.unlabelled,
-        "rounds": len(known.lists) - 1,
-    }
-    return replace(found, facts=found.facts | facts), known
+        evidence = gather(model, sample, job.tally, provenance, varies=varies)
+        return conclude_labelled(model, evidence.noting(inputs=provenance.inputs + sheets))
 
 
 def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:
@@ -126,7 +154,7 @@ def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:
         order = np.argsort(sheet.row)
         order = order[np.isfinite(y[order])]
         if len(order):
-            rows = job.source.read(sheet.row[order])
+            rows = job.local.read(sheet.row[order])
             usable = rows.is_complete()
             # Blanks are taken to be left at random, so the labelled rows stand in for them.
             probability = sheet.probability[order][usable] * len(order) / len(y)
@@ -139,7 +167,7 @@ def _value(
     label: str | float, levels: tuple[str, ...] | None, model: Model, place: str
 ) -> tuple[float, Model]:
     if isinstance(label, str):
-        if levels is None or not model.takes_text:
+        if levels is None or not model.family.takes_text:
             raise StreamsimError(f'{place}: the label "{label}" is not a number')
         value = float([level.casefold() for level in levels].index(label.casefold()))
     else:
@@ -158,7 +186,7 @@ def _value(
 
 
 def _enough(known: Labelled, model: Model) -> Sample:
-    count, needed = sum(map(len, known.lists)), len(model.columns) + model.spare_rows
+    count, needed = sum(map(len, known.lists)), model.least_rows
     if count < needed:
         raise DataError(
             f"too few labels: {count} of the {len(known.asked):,} listed rows have one, and "
@@ -173,8 +201,21 @@ def _sheet(item: Any, number: int, rows: range) -> LabelSheet:
     name = f"list {number} of the labels"
     for row in item.row[(item.row < rows.start) | (item.row >= rows.stop)][:1]:
         raise StreamsimError(f"{name}: row {row} is outside the table")
-    label = [
-        v if v is None or isinstance(v, str) else None if v != v else float(v)
-        for v in item.y.tolist()
-    ]
+    label = [None if v == "" or v != v else v for v in _labels_in(item.y).tolist()]
     return LabelSheet(name, item.row, item.probability, label, np.arange(1, len(item) + 1))
+
+
+def _labels_in(values: Any) -> np.ndarray:
+    """Floats with NaN for no label, or text with "" for none."""
+    with naming("the labels"), Workspace() as workspace:
+        column = vector_column("y", values)
+        check_stores([column], range(column.store.rows), (), workspace)
+        if column.kind in ("time", "unreadable"):
+            raise DataError("they are neither numbers nor text")
+        cells = Reading(workspace, needs_of([column]), slice(0, column.store.rows)).cells(column)
+        if cells.labels is None:
+            return cells.numbers()
+        numbers = [parse_number(label) for label in cells.labels]
+        if column.kind == "category" and None not in numbers:
+            return np.array([*numbers, np.nan])[cells.values]
+        return cells.own_type()

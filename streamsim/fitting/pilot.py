@@ -1,13 +1,11 @@
 """Pass one: a uniform sample of the complete rows, or all of them if they are few."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from streamsim.interface.errors import DataError
+from streamsim.fitting.sufficiency import check_varies
 from streamsim.models.model import Model
 from streamsim.passes.job import Job
-from streamsim.passes.passes import ReservoirPass, Tally
+from streamsim.passes.reducers import Reservoir
 from streamsim.sampling.randomness import stream_key
 from streamsim.sampling.sample import Sample, block_from, priority_sample
 
@@ -16,26 +14,18 @@ _SPARSE_SHARE = 0.3
 _LEAST_RARE_ROWS = 100
 
 
-class Pilot(NamedTuple):
-    sample: Sample
-    whole: Tally | None = None
-    """Given if the sample is every complete row."""
-
-
-def draw_pilot(job: Job, model: Model) -> Pilot:
+def draw_pilot(job: Job, model: Model) -> Sample:
     if len(job.rows) > job.plan.whole:
         sample = uniform_sample(job, job.plan.pilot)
         if sample.weight.sum() > job.plan.whole:
-            return Pilot(
-                sample if job.method.response_free else _with_rare_rows(job, model, sample)
-            )
-    everything = job.run(ReservoirPass(_key(job), 2 * job.plan.whole))
-    sample = priority_sample(everything.tops[0], pop=True)
-    if len(sample) < everything.tally.used:  # the estimate of their number was far too low
-        return Pilot(sample)
-    check_enough(model, everything.tally)
-    check_varies(model, sample.rows.y)
-    return Pilot(sample, everything.tally)
+            return sample if job.method.response_free else _with_rare_rows(job, model, sample)
+    # With room to spare, as the number of complete rows was only estimated.
+    everything = job.run("pilot", Reservoir(_key(job), 2 * job.plan.whole))
+    return priority_sample(everything.tops[0], pop=True)
+
+
+def is_whole(job: Job, pilot: Sample) -> bool:
+    return len(pilot) == job.tally.used
 
 
 def uniform_sample(job: Job, size: int) -> Sample:
@@ -45,31 +35,10 @@ def uniform_sample(job: Job, size: int) -> Sample:
     share = margin * (size + 4 * np.sqrt(size) + 4) / len(job.rows)
     while True:
         share = share if share < _SPARSE_SHARE else 1.0
-        found = job.run(ReservoirPass(_key(job), size, share))
+        found = job.run("pilot", Reservoir(_key(job), size, share))
         if found.counts[0] > size or share == 1:
             return priority_sample(found.tops[0], pop=True)
-        share *= 1.5 * size / max(found.counts[0], 1)
-
-
-def check_enough(model: Model, tally: Tally) -> None:
-    needed = len(model.columns) + model.spare_rows
-    if tally.used >= needed:
-        return
-    rows = tally.used + tally.dropped
-    for column, count in tally.missing.most_common(1):
-        if count == rows:
-            raise DataError(f'column "{column}" has no finite values')
-    causes = [f'"{name}" is missing in {count:,}' for name, count in tally.missing.most_common(3)]
-    causes += [f"--where leaves out {tally.filtered:,}"] * bool(tally.filtered)
-    raise DataError(
-        f"too few complete rows: {tally.used:,}, where {len(model.columns)} predictors need "
-        f"{needed}" + (f" ({', '.join(causes)})" if causes else "")
-    )
-
-
-def check_varies(model: Model, y: np.ndarray) -> None:
-    if y.min() == y.max():
-        raise DataError(f"{model.constant_response} ({y[0]:g} in every row)")
+        share *= 1.5 * size / max(int(found.counts[0]), 1)
 
 
 def _with_rare_rows(job: Job, model: Model, uniform: Sample) -> Sample:
@@ -79,11 +48,11 @@ def _with_rare_rows(job: Job, model: Model, uniform: Sample) -> Sample:
     enough = min(max(_LEAST_RARE_ROWS, 10 * len(model.columns)), size // 10 + 1)
     if np.count_nonzero(uniform.rows.y != common) >= enough:
         return uniform
-    found = job.run(ReservoirPass(_key(job), size, common=common))
+    found = job.run("pilot", Reservoir(_key(job), size, common=common))
     rare_size = min(int(found.counts[1]), size // 2)
     strata = []
     for top, count, wanted in zip(
-        found.tops, found.counts, (size - rare_size, rare_size), strict=True
+        found.tops, found.counts.tolist(), (size - rare_size, rare_size), strict=True
     ):
         top.size = wanted
         rows = block_from(top.rows())

@@ -4,43 +4,45 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamsim.fitting.estimate import Estimate, Evidence, estimate, influence
-from streamsim.fitting.pilot import check_varies, draw_pilot
-from streamsim.fitting.rounds import draw_by_priority, fit_whole
-from streamsim.models.fit import Fit
-from streamsim.models.model import Model, Population
+from streamsim.fitting.conclusion import Conclusion, conclude
+from streamsim.fitting.draws import draw_by_priority
+from streamsim.fitting.evidence import Evidence, Provenance, gather
+from streamsim.fitting.influence import influence
+from streamsim.fitting.pilot import draw_pilot, is_whole
+from streamsim.fitting.rounds import fit_whole
+from streamsim.models.model import Model
 from streamsim.models.newton import Solution
-from streamsim.models.scoring import make_scorer
-from streamsim.numerics.arrays import Floats, Ints
+from streamsim.models.predictor import Predictor
+from streamsim.numerics.arrays import Bools, Floats, Ints
 from streamsim.passes.job import Job
-from streamsim.passes.passes import Tally
+from streamsim.passes.scoring import make_scorer
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Variance
 
 _HAUSMAN_LEVEL = 0.01
 
 
-def fit_response_free(job: Job, model: Model) -> Estimate:
+def fit_response_free(job: Job, model: Model) -> Conclusion:
     """On a table that has every response, as if only the drawn ones had been measured."""
-    pilot, whole = draw_pilot(job, model)
-    if whole:
-        return fit_whole(job, model, pilot, whole)
-    picks, tally = draw_response_free(job, model, pilot, pilot.rows.row, job.plan.size)
+    pilot = draw_pilot(job, model)
+    if is_whole(job, pilot):
+        return fit_whole(job, model, pilot)
+    picks, varies = draw_response_free(job, model, pilot, pilot.rows.row, job.plan.size)
+    provenance = Provenance.of(job, pilot_rows=len(pilot), sample_rows=len(picks), rounds=1)
     with job.timed("fit"):
-        result = estimate_labelled(model, combine([pilot, picks]), tally)
-    facts = {"pilot_rows": len(pilot), "sample_rows": len(picks), "rounds": 1}
-    return replace(result, facts=result.facts | facts)
+        sample = combine([pilot, picks])
+        return conclude_labelled(model, gather(model, sample, job.tally, provenance, varies=varies))
 
 
 def draw_response_free(
     job: Job, model: Model, labelled: Sample, asked: Ints, size: int
-) -> tuple[Sample, Tally]:
-    """`size` rows that are not among those `asked` for before, with π ∝ √v·‖H⁻¹x‖."""
+) -> tuple[Sample, Bools]:
+    """`size` rows not `asked` for before, with π ∝ √v·‖H⁻¹x‖; and what varies."""
     with job.timed("fit"):
         guide = model.guide(labelled.weighted())
-        scorer = make_scorer(guide, labelled.weighted(), "response-free")
+        scorer = make_scorer(guide, labelled.weighted(), job.method)
     sample, scores = draw_by_priority(job, scorer, size, len(asked), np.sort(asked))
-    return sample, scores.tally
+    return sample, scorer.scaling(scores.sums).varies
 
 
 def combine(lists: list[Sample]) -> Sample:
@@ -57,31 +59,28 @@ def combine(lists: list[Sample]) -> Sample:
     return Sample.included_with(joined.rows, 1 / np.concatenate(weight))
 
 
-def estimate_labelled(model: Model, sample: Sample, tally: Tally) -> Estimate:
+def conclude_labelled(model: Model, evidence: Evidence) -> Conclusion:
     """Unweighted is more precise if the model is right, and biased if it is not."""
-    check_varies(model, sample.rows.y)
-    table = Population(tally.used, model.moments(sample.weighted()).scaling())
-    weighted = estimate(model, Evidence(sample, table, tally))
+    sample, p = evidence.sample, None
+    weighted = conclude(model, evidence.noting(estimator="weighted"))
     if model.method.estimator == "weighted":
-        return replace(weighted, facts={"estimator": "weighted"})
+        return weighted
 
-    plain = model.fit(sample.rows, replace(table, rows=len(sample)), weighted.solution.fit)
-    own, full = (
-        _influences(plain, sample, 1.0),
-        _influences(weighted.solution, sample, sample.weight),
-    )
-    facts: dict[str, object] = {"estimator": "unweighted"}
+    plain = model.fit(sample.rows, replace(evidence.table, rows=len(sample)), weighted.solution.fit)
+    own = _influences(plain, sample, 1.0)
+    full = _influences(weighted.solution, sample, sample.weight)
     if model.method.estimator == "auto":
-        facts["hausman_p"] = p = _hausman(
-            plain.fit, weighted.solution.fit, own - full * sample.weight
+        p = _hausman(
+            plain.fit.predictor, weighted.solution.fit.predictor, own - full * sample.weight
         )
         if p < _HAUSMAN_LEVEL:
-            return replace(weighted, facts=facts | {"estimator": "weighted"})
+            return replace(weighted, evidence=weighted.evidence.noting(hausman_p=p))
 
     # The sample's own sandwich is the whole variance; the full fit's share of it is about r/n.
     total = influence(plain, sample.rows).sandwich()
     floor = min(_share_of_full(own, full, sample.weight), 1.0)
-    return Estimate(plain, Variance(floor * total, (1 - floor) * total), weighted.evidence, facts)
+    evidence = evidence.noting(estimator="unweighted", hausman_p=p)
+    return Conclusion(model, evidence, plain, Variance(floor * total, (1 - floor) * total))
 
 
 def _share_of_full(own: Floats, full: Floats, weight: Floats) -> float:
@@ -89,13 +88,13 @@ def _share_of_full(own: Floats, full: Floats, weight: Floats) -> float:
     return float(np.mean((np.square(full) @ weight)[spread > 0] / spread[spread > 0]))
 
 
-def _influences(solution: Solution[Fit], sample: Sample, stands_for: Floats | float) -> Floats:
+def _influences(solution: Solution, sample: Sample, stands_for: Floats | float) -> Floats:
     """On the reported coefficients."""
     rows = influence(solution, sample.rows, stands_for)
-    return solution.fit.coefficients().jacobian @ solution.whitener.T @ rows.values
+    return solution.fit.predictor.coefficients().jacobian @ solution.step.whitener.T @ rows.values
 
 
-def _hausman(plain: Fit, weighted: Fit, influence_gap: Floats) -> float:
+def _hausman(plain: Predictor, weighted: Predictor, influence_gap: Floats) -> float:
     """The p-value of the two fits' difference, against the variance of their influences' one."""
     from scipy.special import chdtrc
 

@@ -5,11 +5,32 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamsim.interface.errors import StreamsimError, suggestion
 
-MODELS = ("sim", "ridge", "linear", "logistic", "poisson")
+
+class Parts(NamedTuple):
+    """What a model's name stands for."""
+
+    family: str
+    """A module of `models/families`."""
+    solver: str = "glm"
+    """Its key in `models/catalogue.py`, which settles the predictor and the kind of penalty."""
+    takes: tuple[str, ...] = ("lambda_",)
+    """Of the options that only some models have."""
+    title: str = ""
+    """Where the family's will not do."""
+
+
+_SPLINE = ("lambda_", "knots", "spacing", "basis")
+MODELS = {
+    "sim": Parts("gaussian", "single-index", _SPLINE, "Single-index model"),
+    "ridge": Parts("gaussian", "least squares", ("lambda_", "folds"), "Ridge regression"),
+    "linear": Parts("gaussian", "least squares", ()),
+    "logistic": Parts("binomial"),
+    "poisson": Parts("poisson"),
+}
 CRITERIA = ("pi-tilde", "a-optimal", "l-optimal", "uniform", "response-free")
 LEVEL = 0.95
 MAX_KNOTS = 200
@@ -131,13 +152,15 @@ class Method(_Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        spline = self.knots is not None or self.spacing or self.basis != Method.basis
+        for name in {name for parts in MODELS.values() for name in parts.takes} - {
+            *self.parts.takes
+        }:
+            value = getattr(self, name)
+            if value != getattr(Method, name) and (name, value) != ("lambda_", 0):
+                owners = ", ".join(model for model, parts in MODELS.items() if name in parts.takes)
+                raise StreamsimError(f"{name.rstrip('_')} belongs to {owners}, not to {self.model}")
         conflicts = {
-            "knots, spacing and basis belong to the sim model": spline and self.model != "sim",
-            "folds belongs to the ridge model": self.folds and self.model != "ridge",
             "give folds or lambda, not both": self.folds and self.lambda_ is not None,
-            "the linear model has no penalty: use the ridge model": self.lambda_
-            and self.model == "linear",
             "estimator belongs to the response-free criterion": self.estimator != "auto"
             and not self.response_free,
             "exact reads every response, so it cannot be response-free": self.exact
@@ -146,6 +169,10 @@ class Method(_Checked):
         for message, holds in conflicts.items():
             if holds:
                 raise StreamsimError(message)
+
+    @property
+    def parts(self) -> Parts:
+        return MODELS[self.model]
 
     @property
     def response_free(self) -> bool:
@@ -171,14 +198,24 @@ class Resources(_Checked):
         return int(float(match[1]) * _UNITS[match[2]])
 
 
-def split_options(options: Mapping[str, Any]) -> tuple[Selection, Method, Resources]:
-    """Sort keyword arguments into their groups, checking each."""
+def split_options(
+    options: Mapping[str, Any], route: str = "", **fixed: Any
+) -> tuple[Selection, Method, Resources]:
+    """Sort keyword arguments into their groups, checking each.
+
+    `fixed` holds the options that can have only one value on this route. Another is refused.
+    """
     groups = (Selection, Method, Resources)
     names = [[declared.name for declared in fields(group)] for group in groups]
     known = [name for group in names for name in group]
     given = {"lambda_" if name == "lambda" else name: value for name, value in options.items()}
     for name in given.keys() - known:
         raise StreamsimError(f'there is no option "{name}".{suggestion(name, known)}')
+    for name, value in fixed.items():
+        if given.get(name) is None:
+            given[name] = value
+        elif given[name] != value and str(given[name]).lower() != value:
+            raise StreamsimError(f"{name}={given[name]!r} does not apply to {route}")
     selection, method, resources = ({n: given[n] for n in group if n in given} for group in names)
     return Selection(**selection), Method(**method), Resources(**resources)
 

@@ -1,1 +1,1 @@
-"""Weighted fits and their per-row kernels. Knows no file and no sampling."""
+"""A model is a family, a predictor and a penalty. Knows no file and no sampling."""

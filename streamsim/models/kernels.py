@@ -14,10 +14,6 @@ from streamsim.compiled.signature import (
 from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.kernels import TILE, add_cross_products
 
-IDENTITY, LOGIT, LOG = range(3)
-LARGEST_PREDICTOR = 100.0
-"""Linear predictors are clipped here before exp, so that sums of squares stay finite."""
-
 
 @step
 def load_rows(

@@ -1,20 +1,23 @@
-"""What the pipeline asks of a model."""
+"""What a route asks of a model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
+from streamsim.design.schema import Schema
 from streamsim.interface.errors import DataError
 from streamsim.interface.options import Method
+from streamsim.models.families.family import Family
 from streamsim.models.fit import Fit
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution
+from streamsim.models.penalty import Penalty
+from streamsim.models.predictor import Predictor
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.kernels import NARROW
-from streamsim.numerics.precision import Precision, cheaply
 
 # Squared standard errors that a fit may stop short of its optimum.
 PILOT_SLACK = 0.05
@@ -34,46 +37,52 @@ class Population:
 
     rows: int
     scaling: Scaling
+    moments: list[Moments] | None = None
+    """Its own, for each fold, where they are known and suffice: then the fit is exact."""
 
 
 @dataclass(frozen=True)
 class Model(ABC):
+    """Finds the fit of one kind of predictor, with its penalty, in weighted rows."""
+
     method: Method
-    columns: list[str]
-    linear_columns: int = 0
-    responses: tuple[float, ...] = ()
+    schema: Schema
+    family: type[Family]
+    classes: tuple[float, ...] = ()
     """Values of the response that are known to occur, though some rows may lack them."""
 
+    predictor: ClassVar[type[Predictor]]
+    penalty: ClassVar[type[Penalty]]
+    moments_suffice: ClassVar[bool] = False
     spare_rows: ClassVar[int] = 2
-    """Rows needed beyond one for each column."""
-
-    tolerable_distance: ClassVar[float] = 0.4
-    """A round that adds more than this share to the variance is run again from its own fit."""
-    most_news: ClassVar[float] = 1.0
-    """The most that a stream favours a block far from its pilot. In a GLM, rare levels make such
-    blocks, and favouring them starves the rest."""
     exact_slack: ClassVar[float] = 1e-6
-    constant_response: ClassVar[str] = "the response is constant"
 
-    takes_text: ClassVar[bool] = False
+    @cached_property
+    def columns(self) -> list[str]:
+        return self.schema.columns
 
-    def check_sizes(self) -> None:
-        least = len(self.columns) + self.spare_rows
-        for name, size in (("pilot", self.method.pilot), ("size", self.method.size)):
-            if size is not None and size < least:
-                raise DataError(f"--{name} {size} is too small: the predictors need {least} rows")
+    @property
+    def least_rows(self) -> int:
+        return len(self.columns) + self.spare_rows
 
     def having_seen(self, y: Floats) -> Self:
-        """Refuses responses that the model cannot take; notes those that later ones must match."""
-        return self
+        classes = self.family.classes(self.classes, y)
+        return self if classes == self.classes else replace(self, classes=classes)
 
     @abstractmethod
-    def guide(self, rows: Block, previous: Fit | None = None) -> Solution[Fit]:
+    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
         """A finite fit that is good enough to score rows by."""
 
     @abstractmethod
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution[Fit]:
+    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
         """The weighted fit that is reported."""
+
+    def fold_moments(self, rows: Block) -> list[Moments]:
+        """One for each fold of a cross-validation, into which rows are dealt in turn."""
+        folds = self.method.folds
+        if folds is None:
+            return [self.moments(rows)]
+        return [self.moments(rows[rows.row % folds == fold]) for fold in range(folds)]
 
     def moments(self, rows: Block) -> Moments:
         """Of the complete rows."""
@@ -82,11 +91,3 @@ class Model(ABC):
             moments = Moments.of(rows[rows.is_complete()])
         check_squares(moments.cross.diagonal())
         return moments
-
-    def rough_moments(self, rows: Block) -> Moments:
-        """Good enough to standardise by, and to tell which columns are independent."""
-
-        def compute(precision: Precision) -> Moments:
-            return self.moments(rows) if precision is np.float64 else Moments.of(rows, precision)
-
-        return cheaply(compute, lambda moments: moments.cross, rows.x.shape[1] > NARROW)

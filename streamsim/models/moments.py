@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,11 @@ class Scaling:
         varies = variance > 0
         stand_in = np.where(mean == 0, 1.0, np.abs(mean))
         return Scaling(mean, np.where(varies, np.sqrt(np.abs(variance)), stand_in), varies)
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Scaling":
+        centre, scale = np.array([state["centre"], state["scale"]], float).reshape(2, -1)
+        return Scaling(centre, scale, np.array(state["varies"], bool).reshape(centre.shape))
 
     def apply(self, x: Floats, spare: int = 0) -> Floats:
         """z transposed, followed by `spare` unset features."""

@@ -107,12 +107,6 @@ class Knots:
     def _inner_pieces(self) -> Floats:
         return self.spread(self.pieces)[1:-1]
 
-    def penalty_root(self, basis: str, penalty: float, tension: float) -> Floats:
-        root = np.sqrt(penalty) * self.roughness(basis)
-        if not tension:
-            return root
-        return np.vstack([root, np.sqrt(tension) * np.diff(np.eye(self.size), axis=0)])
-
     def roughness(self, basis: str) -> Floats:
         """D such that ‖D·coefficients‖² is the basis's penalty.
 

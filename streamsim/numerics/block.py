@@ -37,6 +37,11 @@ class Block:
         """1 for each row, if they have none."""
         return np.ones(len(self)) if self.weight is None else self.weight
 
+    def positions_of(self, rows: Ints) -> Ints:
+        """Of sorted row numbers, the places of those that lie here. Ours must be sorted too."""
+        low, high = np.searchsorted(rows, [self.row[0], self.row[-1] + 1])
+        return np.searchsorted(self.row, rows[low:high])
+
     def is_complete(self) -> Bools:
         complete: Bools = np.asarray(np.isfinite(self.x).all(axis=1))
         for column in (self.y, self.offset, self.weight):

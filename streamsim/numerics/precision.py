@@ -31,7 +31,7 @@ def suits_singles(gram: Floats) -> bool:
     return True
 
 
-def cheaply(
+def in_least_precision(
     compute: Callable[[Precision], Outcome], gram: Callable[[Outcome], Floats], is_hopeful: bool
 ) -> Outcome:
     """In single precision, unless the outcome's Gram matrix shows that it needs double."""

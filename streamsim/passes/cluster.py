@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from streamsim.interface.errors import import_extra
-from streamsim.passes.passes import Pass, State
+from streamsim.passes.loop import Pass
 from streamsim.passes.plan import Span
 from streamsim.sources.collection import Collection
 from streamsim.sources.source import Source
@@ -17,7 +17,7 @@ _FAN_IN = 8
 _SPANS_A_TASK = 8
 
 
-def run_on_cluster(client: Any, source: Source, spans: list[Span], work: Pass[State]) -> State:
+def run_on_cluster(client: Any, source: Source, spans: list[Span], stage: str, work: Pass) -> Pass:
     """Tasks are functions of their arguments alone, so Dask can run a lost one again."""
     dask = import_extra("dask", "dask")
     threads = max(sum(client.nthreads().values()), 1)
@@ -29,14 +29,14 @@ def run_on_cluster(client: Any, source: Source, spans: list[Span], work: Pass[St
         group = spans[at : at + length]
         own_rows = range(group[0].rows.start, group[-1].rows.stop)
         part = source.part(own_rows) if isinstance(source, Collection) else whole
-        name = f"{work.stage}-{uuid.uuid4().hex}"
+        name = f"{stage}-{uuid.uuid4().hex}"
         states.append(dask.delayed(_run)(shared, part, _Opaque(group), dask_key_name=name))
     while len(states) > 1:
         states = [
-            dask.delayed(_merge)(shared, *states[at : at + _FAN_IN])
+            dask.delayed(_merge)(*states[at : at + _FAN_IN])
             for at in range(0, len(states), _FAN_IN)
         ]
-    state: State = client.compute(states[0]).result().value
+    state: Pass = client.compute(states[0]).result().value
     return state
 
 
@@ -48,16 +48,19 @@ class _Opaque:
 
 
 def _run(work: _Opaque, source: Any, spans: _Opaque) -> _Opaque:
-    # Copies, since tasks on one worker share their arguments, and a pass remembers its cutoff.
-    own: Pass[Any] = copy.copy(work.value)
     group: list[Span] = spans.value
+    own: Pass = work.value.fresh(range(group[0].rows.start, group[-1].rows.stop))
+    # A copy of the source, since tasks on one worker share their arguments.
     with (
         copy.deepcopy(source.value if isinstance(source, _Opaque) else source) as opened,
         use_threads(1),
     ):
-        return _Opaque(reduce(own.merge, (own.run(opened, span) for span in group)))
+        for span in group:
+            own.merge(own.fresh(span.rows).read(opened, span))
+    return _Opaque(own)
 
 
-def _merge(work: _Opaque, first: _Opaque, *others: _Opaque) -> _Opaque:
-    own: Pass[Any] = copy.copy(work.value)
-    return _Opaque(reduce(own.merge, (other.value for other in others), copy.deepcopy(first.value)))
+def _merge(first: _Opaque, *others: _Opaque) -> _Opaque:
+    return _Opaque(
+        reduce(Pass.merge, (other.value for other in others), copy.deepcopy(first.value))
+    )

@@ -2,19 +2,21 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from streamsim.interface.errors import naming
+from streamsim.interface.errors import DataError, naming
 from streamsim.interface.options import Method, Resources
 from streamsim.interface.progress import Progress, silent
-from streamsim.passes.passes import Pass, State
+from streamsim.models.model import TOO_LARGE
+from streamsim.passes.loop import Pass, Reducer, Tally
 from streamsim.passes.plan import Plan, Span, make_plan
 from streamsim.sampling.randomness import pick_seed
-from streamsim.sources.source import Source
+from streamsim.sources.source import LocalSource, Source
 from streamsim.system.threads import map_in_order, use_threads
+
+SomeReducer = TypeVar("SomeReducer", bound=Reducer)
 
 
 @dataclass(frozen=True)
@@ -37,41 +39,49 @@ class Job:
     seconds: dict[str, float] = field(
         default_factory=lambda: dict.fromkeys(("pilot", "score", "draw", "fit"), 0.0)
     )
+    tally: Tally = field(default_factory=Tally)
+    """Empty until a pass has read every row."""
 
     @property
     def rows(self) -> range:
         return range(self.source.start, self.source.stop)
 
     @property
+    def local(self) -> LocalSource:
+        """The source, where this process has to read it."""
+        assert isinstance(self.source, LocalSource)
+        return self.source
+
+    @property
     def seed(self) -> int:
         assert self.method.seed is not None
         return self.method.seed
 
-    def run(self, work: Pass[State]) -> State:
-        """One pass over the table."""
-        report = partial(self.setting.progress, work.stage)
-        with self.timed(work.stage):
-            report(0, len(self.rows))
-            spans = self.plan.spans(self.rows, self.source.chunk_rows)
-            if self.setting.client is None:
-                state = self._run_here(work, spans, report)
-            else:
-                from streamsim.passes.cluster import run_on_cluster
-
-                state = run_on_cluster(self.setting.client, self.source, spans, work)
-                report(len(self.rows), len(self.rows))
+    def run(self, stage: str, first: SomeReducer, *others: Reducer) -> SomeReducer:
+        """One pass over the table, after which the reducers hold what they kept of it."""
+        whole, count = Pass([first, *others], names_causes=not any(self.tally)), len(self.rows)
+        spans = self.plan.spans(self.rows, self.source.chunk_rows)
+        with self.timed(stage):
+            self.setting.progress(stage, 0, count)
+            for stop, part in self._parts(stage, whole, spans):
+                whole.merge(part)
+                self.setting.progress(stage, stop - self.rows.start, count)
             self.source.check_unchanged()
-        return state
+        if whole.names_causes:
+            self.tally = whole.tally
+        elif any(whole.tally) and whole.tally.used != self.tally.used:
+            raise DataError(TOO_LARGE)
+        return first
 
-    def _run_here(
-        self, work: Pass[State], spans: list[Span], report: Callable[[int, int], None]
-    ) -> State:
-        states = map_in_order(partial(work.run, self.source), spans)
-        total = next(states)
-        for span, state in zip(spans[1:], states, strict=True):
-            total = work.merge(total, state)
-            report(span.rows.stop - self.rows.start, len(self.rows))
-        return total
+    def _parts(self, stage: str, whole: Pass, spans: list[Span]) -> Iterator[tuple[int, Pass]]:
+        """In order, each with the row at which it ends."""
+        if self.setting.client is None:
+            source = self.local
+            return map_in_order(lambda s: (s.rows.stop, whole.fresh(s.rows).read(source, s)), spans)
+        from streamsim.passes.cluster import run_on_cluster
+
+        merged = run_on_cluster(self.setting.client, self.source, spans, stage, whole)
+        return iter([(self.rows.stop, merged)])
 
     @contextlib.contextmanager
     def timed(self, stage: str) -> Iterator[None]:

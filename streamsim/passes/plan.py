@@ -1,18 +1,14 @@
 """Sample sizes, block sizes and threads, from the table's shape and the memory budget."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-import psutil
 
 from streamsim.interface.errors import DataError
 from streamsim.interface.options import Method, Resources
 from streamsim.sampling.multinomial import tile_rows
 from streamsim.sources.source import Source
-from streamsim.system.threads import core_count
+from streamsim.system.limits import available_bytes, core_count
 
 MB = 2**20
 BLOCK_BYTES = 4 * MB
@@ -20,7 +16,6 @@ _LEAST_BLOCK_ROWS = 256
 _LEAST_PILOT, _LEAST_SIZE = 5_000, 20_000
 # Below about this many samples' worth of rows, fitting them all is as fast as drawing some.
 _WHOLE_SAMPLES = 3
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @dataclass(frozen=True)
@@ -85,7 +80,7 @@ def make_plan(source: Source, method: Method, resources: Resources, process_byte
         return _bytes_needed(source, plan, method)
 
     given = resources.memory_bytes
-    budget = _available_bytes() // 2 if given is None else given - process_bytes
+    budget = available_bytes() // 2 if given is None else given - process_bytes
     # Threads and blocks give way first, since they do not change the answer.
     while need(plan) > budget and plan.threads > 1:
         plan = replace(plan, threads=plan.threads // 2)
@@ -120,13 +115,3 @@ def _bytes_needed(source: Source, plan: Plan, method: Method) -> int:
     tiles = 2 * 8 * rows // tile_rows(rows)
     working = max(reading, fitting) + min(reading, fitting) // 4  # they take turns
     return int(plan.threads * working + matrices + max(sample, tiles))
-
-
-def _available_bytes() -> int:
-    available = int(psutil.virtual_memory().available)
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):  # no container, or "max"
-            available = min(
-                available, int(Path(path).read_text()) - psutil.Process().memory_info().rss
-            )
-    return available

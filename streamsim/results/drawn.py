@@ -1,6 +1,7 @@
 """A drawn sample as a table for other libraries, and as a file that gives the same fit again."""
 
 import os
+import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,18 @@ from streamsim.files.hdf5_file import NewHdf5File
 from streamsim.files.kinds import Kind
 from streamsim.files.trees import check_format, read_tree, reading_stored, write_tree
 from streamsim.files.writers import table_writer
-from streamsim.fitting.estimate import Evidence
+from streamsim.fitting.evidence import Evidence, Provenance
 from streamsim.interface.options import Method, Selection, split_options
-from streamsim.models.catalogue import fit_from_state, fit_state, scaling_from_state
+from streamsim.models.catalogue import fit_from_state
 from streamsim.models.model import Population
-from streamsim.models.moments import Moments
+from streamsim.models.moments import Moments, Scaling
 from streamsim.numerics.arrays import Floats, Ints
-from streamsim.passes.passes import Tally
-from streamsim.sampling.sample import Sample, block_from
+from streamsim.numerics.block import Block
+from streamsim.passes.loop import Tally
+from streamsim.sampling.sample import Sample
 from streamsim.system.interrupts import kept_interrupts
 
-FORMAT, FORMAT_VERSION = "streamsim-sample", 1
+FORMAT, FORMAT_VERSION = "streamsim-sample", 2
 _DESIGN = "design"
 
 
@@ -36,8 +38,6 @@ class Drawn:
     selection: Selection
     method: Method
     kept: dict[str, np.ndarray]
-    facts: dict[str, Any]
-    inputs: tuple[Path, ...] = ()
 
     @property
     def row(self) -> Ints:
@@ -108,28 +108,35 @@ class Drawn:
         """As .csv, .parquet or .h5; only the last records the design."""
         attributes = {"response": self.roles()["y"]}
         with table_writer(
-            path, Kind.SAMPLE, self.inputs, force, rows=len(self), attributes=attributes
+            path,
+            Kind.SAMPLE,
+            self.evidence.provenance.inputs,
+            force,
+            rows=len(self),
+            attributes=attributes,
         ) as writer:
             writer.append(self.to_dict())
             if isinstance(file := getattr(writer, "file", None), NewHdf5File):
-                write_tree(file, _DESIGN, FORMAT, FORMAT_VERSION, self._design())
+                write_tree(file, _DESIGN, FORMAT, FORMAT_VERSION, self._design(file))
 
-    def _design(self) -> dict[str, Any]:
+    def _design(self, file: h5py.File) -> dict[str, Any]:
         evidence, sample = self.evidence, self.evidence.sample
         return {
             "options": asdict(self.selection) | asdict(self.method),
-            "schema": asdict(self.schema),
-            "facts": self.facts,
+            "schema": self.schema.state(),
+            "provenance": vars(evidence.provenance) | {"source": "", "inputs": (), "seconds": {}},
+            "checksum": _checksum(file),
             "own_weight": sample.rows.weight,
             "weight": sample.weight,
             "noise": sample.noise,
             "draws": sample.draws,
             "scaling": asdict(evidence.table.scaling),
             "tally": evidence.tally._asdict(),
-            "start": evidence.start and fit_state(evidence.start),
+            "start": evidence.start and evidence.start.state(),
+            "start_rows": evidence.start_rows,
             "whitener": evidence.whitener,
             "auxiliaries": evidence.auxiliaries,
-            "moments": evidence.moments and [asdict(fold) for fold in evidence.moments],
+            "moments": evidence.table.moments and [asdict(fold) for fold in evidence.table.moments],
         }
 
 
@@ -147,27 +154,49 @@ def load_sample(path: str | os.PathLike[str]) -> Drawn:
     with reading_stored(path, "sample"), h5py.File(path) as file:
         check_format(path, file[_DESIGN].attrs, FORMAT, FORMAT_VERSION)
         design = read_tree(file[_DESIGN])
-        schema = Schema.from_state(design["schema"])
-        width = len(schema.columns)
-
-        def column(position: int) -> Any:
-            return file[f"columns/{position}"][()]
-
-        x = np.column_stack([column(2 + j) for j in range(width)])
-        arrays = {"row": column(0), "x": x, "y": column(2 + width), "weight": design["own_weight"]}
-        arrays["offset"] = column(3 + width) if schema.offset or schema.exposure else None
-        tally = Tally.from_state(design["tally"])
+        if file[_DESIGN].attrs["format_version"] == 1:
+            _migrate_version_1(design, file)
+        if design["checksum"] != _checksum(file):
+            raise ValueError("its columns were changed after it was written")
+        schema, tally = Schema.from_state(design["schema"]), Tally.from_state(design["tally"])
+        width, columns = len(schema.columns), file["columns"]
+        x = np.empty((len(design["weight"]), width))
+        for j in range(width):
+            x[:, j] = columns[str(2 + j)][()]
+        offset = columns[str(3 + width)][()] if schema.offset or schema.exposure else None
+        rows = Block(columns["0"][()], x, columns[str(2 + width)][()], offset, design["own_weight"])
+        moments = design["moments"] and [Moments(**fold) for fold in design["moments"]]
         evidence = Evidence(
-            Sample(block_from(arrays), design["weight"], design["noise"], design["draws"]),
-            Population(tally.used, scaling_from_state(design["scaling"])),
+            Sample(rows, design["weight"], design["noise"], design["draws"]),
+            Population(tally.used, Scaling.from_state(design["scaling"]), moments),
             tally,
+            Provenance(**design["provenance"] | {"source": str(path), "inputs": (Path(path),)}),
             design["start"] and fit_from_state(design["start"]),
+            design["start_rows"],
             design["whitener"],
             design["auxiliaries"],
-            design["moments"] and [Moments(**fold) for fold in design["moments"]],
         )
         selection, method, _ = split_options(design["options"])
-        return Drawn(evidence, schema, selection, method, {}, design["facts"], (Path(path),))
+        return Drawn(evidence, schema, selection, method, {})
+
+
+def _checksum(file: h5py.File) -> int:
+    """Of the columns, which are stored as any table's are, for other programs to read."""
+    checksum = 0
+    for at in range(len(file["columns"])):
+        values = file[f"columns/{at}"][()]
+        checksum = zlib.crc32(b"\0".join(values) if values.dtype.hasobject else values, checksum)
+    return checksum
+
+
+def _migrate_version_1(design: dict[str, Any], file: h5py.File) -> None:
+    """It has no checksum of its columns, but holds its weights twice."""
+    facts, weight, own = design["facts"], design["weight"], design["own_weight"]
+    is_intact = np.array_equal(file["columns/1"][()], weight if own is None else weight * own)
+    start_rows = facts["pilot_rows"] if facts.get("rounds") == 1 else len(weight)
+    design.update(
+        provenance=facts, start_rows=start_rows, checksum=_checksum(file) if is_intact else None
+    )
 
 
 def _unused(name: str, taken: Any) -> str:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +12,21 @@ from streamsim.design.schema import Schema
 from streamsim.files.kinds import Kind
 from streamsim.files.outputs import output
 from streamsim.files.trees import check_format, reading_stored
-from streamsim.models.catalogue import fit_from_state, fit_state
+from streamsim.models.catalogue import fit_from_state
 from streamsim.results.result import Fitted, Result, plain
 
-FORMAT, FORMAT_VERSION = "streamsim-model", 1
+FORMAT, FORMAT_VERSION = "streamsim-model", 2
 _ARRAYS = ("coef", "se", "se_subsampling")
 
 
 def save(result: Result, path: str | os.PathLike[str], force: bool) -> None:
     fitted = result.fitted
-    parameters = fit_state(fitted.fit) | {"covariance": fitted.covariance}
-    parameters.pop("rivals", None)
+    parameters = fitted.fit.state() | {"covariance": fitted.covariance}
     state = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         **result.to_dict(),
-        "schema": plain(asdict(fitted.schema)),
+        "schema": plain(fitted.schema.state()),
         "parameters": plain(parameters),
         "points": plain(fitted.points.T),
     }
@@ -49,6 +47,8 @@ def load(path: str | os.PathLike[str]) -> Result:
         fitted = Fitted(
             fit_from_state(parameters), covariance, Schema.from_state(state.pop("schema")), points
         )
+        if state["format_version"] == 1:  # its deviance is that of weights with a mean of 1
+            state |= {"total_weight": state["rows"], "unmatched": []}
         del state["format"], state["format_version"]
         state |= {name: np.array(state[name], float) for name in _ARRAYS}
         return Result(lambda_=state.pop("lambda"), **state, fitted=fitted, inputs=(Path(path),))

@@ -9,7 +9,6 @@ from streamsim.files.kinds import Kind
 from streamsim.files.outputs import output
 from streamsim.interface.errors import import_extra, printable
 from streamsim.interface.options import LEVEL
-from streamsim.models.families import Gaussian
 from streamsim.numerics.arrays import Floats
 from streamsim.results.result import Result, normal_quantile
 
@@ -46,8 +45,9 @@ def plot(result: Result, path: str | os.PathLike[str] | None, force: bool) -> "F
 def _link(axes: "Axes", result: Result) -> None:
     index, shown = result.fitted.points[:, :2].T
     grid, family = np.linspace(index.min(), index.max(), 300), result.fitted.fit.family
+    is_fitted = result.fitted.fit.predictor.is_flexible
     axes.scatter(index, shown, s=6, color=_POINTS, alpha=0.4, linewidths=0, label="rows, by weight")
-    if result.model == "sim":
+    if is_fitted:
         curve = result.link(grid)
         axes.fill_between(
             grid,
@@ -58,22 +58,18 @@ def _link(axes: "Axes", result: Result) -> None:
             linewidth=0,
             label=f"{LEVEL:.0%} band",
         )
-    axes.plot(
-        grid, curve.value if result.model == "sim" else family.mean(grid), color=_LINE, label="fit"
-    )
-    if not isinstance(family, Gaussian):
+    axes.plot(grid, curve.value if is_fitted else family.mean(grid), color=_LINE, label="fit")
+    if not family.has_even_noise:  # the rows alone then show little of the mean
         _binned_means(axes, index, shown)
-    less = " less linear terms" * (
-        result.model == "sim" and result.fitted.schema.linear_columns > 0
-    )
-    label = "index" if result.model == "sim" else "linear predictor"
+    less = " less linear terms" * (is_fitted and result.fitted.schema.linear_columns > 0)
+    label = "index" if is_fitted else "linear predictor"
     axes.set(title="Link", xlabel=label, ylabel=_short(result.response) + less)
     axes.legend(frameon=False)
 
 
 def _coefficients(axes: "Axes", result: Result) -> None:
     """Times each column's spread, which puts columns in any units on one axis."""
-    scale = result.fitted.fit.scaling.scale
+    scale = result.fitted.fit.predictor.scaling.scale
     effect, margin = result.coef * scale, normal_quantile(LEVEL) * np.nan_to_num(result.se) * scale
     shown = np.sort(np.argsort(-np.abs(effect))[:_MOST_COEFFICIENTS])
     position = -np.arange(len(shown))
@@ -96,7 +92,7 @@ def _residuals(axes: "Axes", result: Result) -> None:
     axes.axhline(0, color=_LINE, linewidth=0.8)
     axes.scatter(mean, residual, s=6, color=_POINTS, alpha=0.4, linewidths=0)
     _binned_means(axes, mean, residual)
-    kind = "residual" if isinstance(result.fitted.fit.family, Gaussian) else "Pearson residual"
+    kind = "residual" if result.fitted.fit.family.has_even_noise else "Pearson residual"
     axes.set(title="Residuals", xlabel="fitted value", ylabel=kind)
     axes.locator_params(axis="x", nbins=5)  # long numbers would run into each other
     axes.legend(frameon=False)

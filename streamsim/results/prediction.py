@@ -1,38 +1,35 @@
 """Predictions for the rows of any source, a block at a time."""
 
+import math
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamsim.files.kinds import Kind
 from streamsim.files.writers import table_writer
-from streamsim.interface.errors import naming
-from streamsim.interface.options import Resources, Selection, split_arrays, split_options
+from streamsim.interface.errors import StreamsimError, naming
+from streamsim.interface.notices import warn_of
+from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
 from streamsim.interface.progress import Progress
-from streamsim.models.families import Binomial, Gaussian
-from streamsim.models.index_fit import IndexFit
+from streamsim.models.families.family import Errors
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import add, parts
 from streamsim.passes.plan import Span, block_rows
 from streamsim.results.result import Result, normal_quantile, standard_errors
-from streamsim.sources.source import Source, open_source
+from streamsim.sources.batches import as_one_row, is_flat
+from streamsim.sources.source import LocalSource, open_source
 from streamsim.system.interrupts import kept_interrupts
-from streamsim.system.threads import core_count, map_in_order, use_threads
+from streamsim.system.limits import core_count
+from streamsim.system.threads import map_in_order, use_threads
 
-
-class Errors(NamedTuple):
-    """Sums over the rows that have both a prediction and a response."""
-
-    rows: int = 0
-    deviance: float = 0.0
-    shifted: float = 0.0
-    shifted_squares: float = 0.0
+_FITTING_ONLY = dict.fromkeys(
+    [*vars(Method()), "linear", "categorical", "reference", "weights", "where"]
+)
 
 
 @dataclass
@@ -50,19 +47,7 @@ class Outcome:
             self.unseen.setdefault(column, Counter()).update(levels)
 
     def quality(self, result: Result) -> dict[str, float]:
-        rows, deviance, shifted, squares = self.errors
-        family = result.fitted.fit.family
-        if not rows:
-            return {}
-        if isinstance(family, Gaussian):
-            spread = squares - shifted**2 / rows
-            return {
-                "r_squared": 1 - deviance / spread if spread > 0 else np.nan,
-                "rmse": np.sqrt(deviance / rows),
-            }
-        if isinstance(family, Binomial):
-            return {"log_loss": deviance / rows / 2, "deviance": deviance}
-        return {"mean_deviance": deviance / rows, "deviance": deviance}
+        return result.fitted.fit.family.quality(self.errors) if self.errors.rows else {}
 
     def unseen_notes(self) -> list[str]:
         return [
@@ -75,11 +60,13 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Predictor:
+class Prediction:
     result: Result
-    source: Source
+    source: LocalSource
     index: bool
     level: float | None
+    offset: float = 0.0
+    """For every row, beside any that the source has."""
 
     def blocks(self) -> Iterator[tuple[dict[str, np.ndarray], Outcome]]:
         rows = range(self.source.start, self.source.stop)
@@ -91,17 +78,16 @@ class Predictor:
         fit, block = self.result.fitted.fit, self.source.read(rows)
         with np.errstate(invalid="ignore", over="ignore"):
             predictor = fit.predictor(block.x)
-            if block.offset is not None:
-                predictor += block.offset
+            for offset in (block.offset, self.offset or None):
+                if offset is not None:
+                    predictor += offset
         known = np.isfinite(predictor)
         outcome = Outcome(len(block), len(block) - int(np.count_nonzero(known)))
         if outcome.unpredicted:
             predictor[~known] = np.nan
         columns: dict[str, np.ndarray] = {"prediction": fit.family.mean(predictor)}
         if self.index:
-            index = (
-                fit.reported_index(fit.index(block.x)) if isinstance(fit, IndexFit) else predictor
-            )
+            index = fit.predictor.reported_index(block.x, predictor)[0]
             columns["index"] = np.where(known, index, np.nan)
         if self.level is not None:
             margin = np.full(len(block), np.nan)
@@ -124,19 +110,28 @@ class Predictor:
         fit, covariance = self.result.fitted.fit, self.result.fitted.covariance
         pieces = parts(len(x), len(covariance))
         return np.concatenate(
-            [standard_errors(fit.jacobian(x[part])[0], covariance) for part in pieces]
+            [standard_errors(fit.predictor.jacobian(x[part])[0], covariance) for part in pieces]
         )
 
     def _errors(self, block: Block, predictor: Floats, mean: Floats) -> Errors:
         family = self.result.fitted.fit.family
         y = family.encode(block.y)
+        weight = block.weight
         with np.errstate(invalid="ignore"):
-            if not np.isfinite(y @ mean):
-                both = np.isfinite(y) & np.isfinite(mean)
-                y, predictor, mean = y[both], predictor[both], mean[both]
+            if not np.isfinite(y @ mean + (0.0 if weight is None else weight.sum())):
+                known = np.isfinite(y) & np.isfinite(mean) & np.isfinite(block.weights())
+                y, predictor, mean, weight = (
+                    y[known],
+                    predictor[known],
+                    mean[known],
+                    block.weights()[known],
+                )
         shifted = y - self.result.fitted.points[0, 2]  # any typical value keeps the digits
+        deviance = family.deviance(y, predictor, mean)
+        if weight is None:
+            return Errors(len(y), len(y), deviance.sum(), shifted.sum(), shifted @ shifted)
         return Errors(
-            len(y), family.deviance(y, predictor, mean).sum(), shifted.sum(), shifted @ shifted
+            len(y), weight.sum(), weight @ deviance, weight @ shifted, weight @ shifted**2
         )
 
 
@@ -144,33 +139,34 @@ class Predictor:
 def predict_in_memory(
     result: Result, data: Any, index: bool, level: float | None, options: dict[str, Any]
 ) -> dict[str, Floats]:
+    schema, constant = result.fitted.schema, 0.0
+    if options.get("exposure") is not None and not result.fitted.fit.family.takes_exposure:
+        raise StreamsimError(f"a {result.model} model takes no exposure")
+    for role in ("offset", "exposure"):
+        value: Any = options.get(role)
+        if isinstance(value, int | float) or getattr(value, "ndim", None) == 0:
+            if not (math.isfinite(value) and (value > 0 or role == "offset")):
+                raise StreamsimError(f"{role} cannot be {value}")
+            constant += float(value) if role == "offset" else math.log(value)
+            unset: dict[str, Any] = {role: None}
+            schema, options = replace(schema, **unset), options | unset
     arrays, options = split_arrays(options)
-    selection, _, resources = split_options(options)
+    selection, _, resources = split_options(options, "predict", **_FITTING_ONLY)
     if getattr(data, "shape", (1,))[:1] == (0,):
         names = ["prediction", *["index"] * index, *["lower", "upper"] * (level is not None)]
         return {name: np.empty(0) for name in names}
-    if isinstance(data, list | tuple) and data and not isinstance(data[0], str | os.PathLike):
-        data = np.asarray(data)
-    if (
-        isinstance(data, np.ndarray)
-        and data.ndim == 1
-        and not data.dtype.names
-        and len(result.columns) > 1
-    ):
-        data = data[None]
+    if is_flat(data) and len(result.columns) > 1:
+        data = as_one_row(data)
     outcome, blocks = Outcome(), []
     with (
-        open_source(
-            data, selection, arrays=arrays, response="absent", schema=_schema(result)
-        ) as source,
+        open_source(data, selection, arrays=arrays, response="absent", schema=schema) as source,
         naming(source.name),
         use_threads(resources.threads or core_count()),
     ):
-        for columns, more in Predictor(result, source, index, level).blocks():
+        for columns, more in Prediction(result, source, index, level, constant).blocks():
             blocks.append(columns)
             outcome.merge(more)
-    for note in outcome.unseen_notes():
-        warnings.warn(note, stacklevel=4)
+    warn_of(outcome.unseen_notes())
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
@@ -189,7 +185,7 @@ def predict_to_file(
     """One output row for each input row, in flat memory."""
     outcome = Outcome()
     with (
-        open_source(data, selection, response="optional", schema=_schema(result)) as source,
+        open_source(data, selection, response="optional", schema=result.fitted.schema) as source,
         naming(source.name),
         use_threads(resources.threads or core_count()),
         table_writer(
@@ -200,13 +196,9 @@ def predict_to_file(
             rows=source.stop - source.start,
         ) as writer,
     ):
-        for columns, more in Predictor(result, source, index, level).blocks():
+        for columns, more in Prediction(result, source, index, level).blocks():
             writer.append(columns)
             outcome.merge(more)
             progress("predict", outcome.rows, source.stop - source.start)
         source.check_unchanged()
     return outcome
-
-
-def _schema(result: Result) -> Any:
-    return replace(result.fitted.schema, weights=None)

@@ -13,7 +13,6 @@ from streamsim.design.schema import Schema
 from streamsim.interface.errors import StreamsimError
 from streamsim.interface.options import LEVEL
 from streamsim.models.fit import Fit
-from streamsim.models.index_fit import IndexFit
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.rowmatrix import RowMatrix
 
@@ -56,12 +55,14 @@ class Result:
     source: str
     response: str
     rows: int
+    total_weight: float
     rows_dropped: int
     rows_filtered: int
     rows_unlabelled: int = 0
     missing: dict[str, int]
     columns: list[str]
     left_out: dict[str, str]
+    unmatched: list[str]
     coef: Floats
     se: Floats
     se_subsampling: Floats
@@ -104,7 +105,7 @@ class Result:
     @property
     def covariance(self) -> Floats:
         """Of `coef`: the full fit's own and the subsampling's, together."""
-        jacobian = self.fitted.fit.coefficients().jacobian[: len(self.coef)]
+        jacobian = self.fitted.fit.predictor.coefficients().jacobian[: len(self.coef)]
         return jacobian @ self.fitted.covariance @ jacobian.T
 
     def conf_int(self, level: float = LEVEL) -> Floats:
@@ -113,22 +114,14 @@ class Result:
 
     def link(self, index: ArrayLike | None = None, level: float = LEVEL) -> Curve:
         """The link m at values of coefᵀx, with its pointwise band. Default: between its knots."""
-        fit = self.fitted.fit
-        if not isinstance(fit, IndexFit):
+        predictor = self.fitted.fit.predictor
+        curve = predictor.curve(None if index is None else np.array(index, float).ravel())
+        if curve is None:
             raise StreamsimError(f"a {self.model} model has no fitted link; sim has")
-        if index is None:
-            index = fit.reported_index(
-                np.linspace(fit.spline.knots.at[0], fit.spline.knots.at[-1], 201)
-            )
-        index = np.array(index, float).ravel()
-        u = (index - fit.reported_index(np.zeros(1))) / fit.index_unit
-        # With every linear term at 0, the predictor's jacobian is theirs and the B-splines'.
-        at_zero = -fit.scaling.centre / fit.scaling.scale
-        at_zero[fit.inside] = 0.0
-        jacobian = RowMatrix(np.outer(at_zero, np.ones(len(u))), fit.spline.knots.basis(u))
-        value = jacobian.times(fit.parameters)
+        at, jacobian = curve
+        value = jacobian.times(predictor.parameters)
         margin = normal_quantile(level) * standard_errors(jacobian, self.fitted.covariance)
-        return Curve(index, value, value - margin, value + margin)
+        return Curve(at, value, value - margin, value + margin)
 
     def predict(
         self, X: Any, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None

@@ -7,17 +7,9 @@ from typing import Self
 import numpy as np
 
 from streamsim.interface.errors import printable
-from streamsim.interface.options import LEVEL
+from streamsim.interface.options import LEVEL, MODELS
 from streamsim.results.result import Result, normal_quantile
 
-_TITLES = {
-    "sim": "Single-index model",
-    "ridge": "Ridge regression",
-    "linear": "Linear regression",
-    "logistic": "Logistic regression",
-    "poisson": "Poisson regression",
-}
-_RATIOS = {"logistic": "odds ratio", "poisson": "rate ratio"}
 _NOTABLE_DROP = 0.02
 _WIDTH = 88
 _PLOT_WIDTH, _PLOT_HEIGHT = 56, 9
@@ -30,7 +22,7 @@ class Summary(str):
 
     def __new__(cls, result: Result) -> Self:
         head, cells, notes = _heading(result), _cells(result), _notes(result)
-        plot = _text_plot(result) if result.model == "sim" else []
+        plot = _text_plot(result) if result.fitted.fit.predictor.is_flexible else []
         wrapped = [
             line for note in notes for line in textwrap.wrap(note, _WIDTH, subsequent_indent="  ")
         ]
@@ -64,6 +56,7 @@ def aligned(cells: list[list[str]]) -> list[str]:
 
 
 def _heading(result: Result) -> list[str]:
+    title = MODELS[result.model].title or result.fitted.fit.family.title
     if result.exact:
         how = "every row fitted"
     else:
@@ -73,18 +66,18 @@ def _heading(result: Result) -> list[str]:
         )
         how += f", {result.rounds} rounds" * (result.rounds > 1)
     return [
-        printable(f"{_TITLES[result.model]} of {result.response} in {result.source}"),
+        printable(f"{title} of {result.response} in {result.source}"),
         f"{result.rows:,} rows; {how}; seed {result.seed}; {sum(result.seconds.values()):.2f} s",
     ]
 
 
 def _cells(result: Result) -> list[list[str]]:
-    ratio, percent = _RATIOS.get(result.model), f"{LEVEL:.0%}"
+    ratio, percent = result.fitted.fit.family.ratio, f"{LEVEL:.0%}"
     cells = [["column", "coef", "se", f"{percent} from", "to"]]
     cells[0] += [ratio, "from", "to"] if ratio else []
     inside = len(result.columns) - result.fitted.schema.linear_columns
     names = [
-        name + " (linear)" * (j >= inside and result.model == "sim")
+        name + " (linear)" * (j >= inside and result.fitted.fit.predictor.is_flexible)
         for j, name in enumerate(result.columns)
     ]
     rows = list(zip(names, result.coef, result.se, strict=True))
@@ -113,17 +106,13 @@ def _to_precision(value: float, se: float) -> str:
 def _notes(result: Result) -> list[str]:
     notes = [] if result.converged else [f"NOT CONVERGED: {result.problem}."]
     estimated = "" if result.exact else " (estimated from the sample)"
-    if result.model in _RATIOS:
-        if result.event is not None:
-            event = result.event if isinstance(result.event, str) else f"{result.event:g}"
-            notes.append(f"The event is {result.response} = {event}.")
-        notes.append(
-            f"Deviance {result.deviance:,.0f}, dispersion {result.dispersion:.3g}{estimated}."
-        )
-    else:
-        notes.append(
-            f"Root mean squared error {np.sqrt(result.deviance / result.rows):.4g}{estimated}."
-        )
+    if result.event is not None:
+        event = result.event if isinstance(result.event, str) else f"{result.event:g}"
+        notes.append(f"The event is {result.response} = {event}.")
+    quality = result.fitted.fit.family.remark(
+        result.deviance, result.total_weight, result.dispersion
+    )
+    notes.append(f"{quality}{estimated}.")
     if result.lambda_ or result.knots is not None:
         knots = "" if result.knots is None else f", {result.knots} interior knots"
         notes.append(f"Penalty lambda {result.lambda_:.3g}{knots}.")
@@ -167,6 +156,7 @@ def _rows(result: Result) -> list[str]:
     notes = []
     if result.rows_filtered:
         notes.append(f"{result.rows_filtered:,} rows did not meet the --where conditions.")
+    notes += result.unmatched
     if result.rows_dropped:
         share = result.rows_dropped / (result.rows + result.rows_dropped)
         causes = ", ".join(f"{name} {count:,}" for name, count in list(result.missing.items())[:8])

@@ -1,7 +1,7 @@
 """Tilt a sample's weights until it reproduces totals that are known for the whole table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.kernels import NARROW
 from streamsim.numerics.linear_algebra import inverse_root, solve
-from streamsim.numerics.precision import Precision, cheaply
+from streamsim.numerics.precision import Precision, in_least_precision
 from streamsim.numerics.rowmatrix import RowMatrix, Sums, sum_over_parts
 from streamsim.sampling.sample import Sample
 
@@ -22,15 +22,6 @@ _LEAST_SUPPORT = 10
 _RELAXATION = 3.0
 _TOLERANCE, _SLOW = 1e-9, 0.01
 _MOST_SWEEPS = 60
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """What the subsampling variance needs to know of a calibration."""
-
-    auxiliaries: Auxiliaries
-    whitener: Floats
-    """Maps the auxiliaries, each scaled by √noise, to nearly orthonormal ones."""
 
 
 class _Spread(NamedTuple):
@@ -45,14 +36,15 @@ class _Dual(NamedTuple):
     hessian: Floats
 
 
-def calibrate(
-    sample: Sample, auxiliaries: Auxiliaries, totals: Floats
-) -> tuple[Sample, Calibration]:
+def calibrate(sample: Sample, auxiliaries: Auxiliaries, totals: Floats) -> tuple[Sample, Floats]:
     """w' = w·(1 + 0.9·tanh(z/0.9)) with z = w(1 − q)·aᵀη, so weights stay positive and bounded.
 
-    An auxiliary that rests on few rows is matched loosely, and not at all below ten.
+    An auxiliary that rests on few rows is matched loosely, and not at all below ten. The matrix
+    that comes back maps the auxiliaries, each scaled by √noise, to nearly orthonormal ones.
     """
-    spread = cheaply(partial(_spread, sample, auxiliaries), lambda s: s.gram, len(totals) > NARROW)
+    spread = in_least_precision(
+        partial(_spread, sample, auxiliaries), lambda s: s.gram, len(totals) > NARROW
+    )
     variance = np.diagonal(spread.gram)
     support = variance**2 / np.maximum(spread.fourth_powers, np.finfo(float).tiny)
     used = np.flatnonzero(support >= _LEAST_SUPPORT)
@@ -85,7 +77,7 @@ def calibrate(
 
     whitener = np.zeros((len(used), len(totals)))
     whitener[:, used] = inverse_root(spread.gram[square] + np.diag(slack))
-    return replace(sample, weight=weight), Calibration(auxiliaries, whitener)
+    return replace(sample, weight=weight), whitener
 
 
 def _sweep(work: Callable[[slice], Sums], sample: Sample, auxiliaries: Auxiliaries) -> Sums:

@@ -1,6 +1,7 @@
 """The multinomial draw with replacement, by sequential binomial splitting: tiles, then rows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,22 +63,27 @@ class DrawPlan:
     distinct: bool
     """Weigh by inclusion probability, or as Hansen and Hurwitz do, by count / (r·π)."""
 
-    def tiles_in(self, span: range) -> range:
-        return range(*np.searchsorted(self.tile_start, [span.start, span.stop]))
+    def within(self, rows: range) -> "DrawPlan":
+        tiles = slice(*np.searchsorted(self.tile_start, [rows.start, rows.stop]))
+        own = {name: value[tiles] for name, value in vars(self).items() if name.startswith("tile_")}
+        return replace(self, **own)
 
-    def most_rows(self, tiles: slice) -> int:
+    @property
+    def most_rows(self) -> int:
         """A bound on the rows that these tiles give."""
-        draws = self.tile_draws[tiles]
-        return min(int(draws.sum()) + len(self.certain), self.tile * len(draws))
+        return min(int(self.tile_draws.sum()) + len(self.certain), self.tile * len(self.tile_draws))
 
-    def rows_of(self, tiles: slice, stop: int) -> Ints:
-        rows = (self.tile_start[tiles, None] + np.arange(self.tile)).ravel()
-        return rows[: np.searchsorted(rows, stop)]
+    def row_lists(self, most: int, stop: int) -> Iterator[Ints]:
+        """The tiles' rows below `stop`, at `most` so many at a time."""
+        step = max(most // self.tile, 1)
+        for at in range(0, len(self.tile_start), step):
+            rows = (self.tile_start[at : at + step, None] + np.arange(self.tile)).ravel()
+            yield rows[: np.searchsorted(rows, stop)]
 
-    def take(self, tiles: slice, block: Block, score: Floats) -> Sample:
-        """Split these tiles' draws among their rows, which `block` holds."""
-        low, high = np.searchsorted(self.certain, [block.row[0], block.row[-1] + 1])
-        certain = np.searchsorted(block.row, self.certain[low:high])
+    def take(self, block: Block, score: Floats) -> Sample:
+        """Split the draws of the block's tiles among their rows."""
+        tiles = slice(*np.searchsorted(self.tile_start, [block.row[0], block.row[-1] + 1]))
+        certain = block.positions_of(self.certain)
         score[certain] = 0.0
         mass = _by_tile(score, self.tile)
         counts = split(self.key, mass, self.tile_start[tiles], self.tile_draws[tiles]).ravel()

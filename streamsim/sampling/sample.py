@@ -36,6 +36,10 @@ class Sample:
         return Sample(rows, weight, weight * np.maximum(weight - 1, 0), draws or len(rows))
 
     @staticmethod
+    def certain(rows: Block) -> "Sample":
+        return Sample.included_with(rows, np.ones(len(rows)))
+
+    @staticmethod
     def concatenate(samples: Sequence["Sample"]) -> "Sample":
         return Sample(
             Block.concatenate([sample.rows for sample in samples]),

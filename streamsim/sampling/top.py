@@ -27,6 +27,14 @@ class Top:
     def clear(self) -> None:
         self._slots: dict[str, np.ndarray] = {"key": np.empty(0)}
         self._free = np.empty(0, np.int64)
+        self._is_borrowed = False
+
+    def twin(self) -> "Top":
+        """A copy whose changes leave this one as it is. It shares our rows until it drops some."""
+        twin = Top(self.size, self.cutoff)
+        twin._slots = self._slots | {"key": self._slots["key"].copy()}
+        twin._free, twin._is_borrowed = self._free, True
+        return twin
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._slots["key"] > self.cutoff))
@@ -40,6 +48,10 @@ class Top:
             self._grow(len(chosen), columns)
         if len(chosen) > len(self._free):
             self._raise_cutoff(key[chosen])
+            self._free = np.flatnonzero(self._slots["key"] <= self.cutoff)
+            if self._is_borrowed:
+                self._slots = {name: column.copy() for name, column in self._slots.items()}
+                self._is_borrowed = False
             chosen = chosen[key[chosen] > self.cutoff]
         slots, self._free = self._free[: len(chosen)], self._free[len(chosen) :]
         for name, column in {**columns, "key": key}.items():
@@ -86,7 +98,6 @@ class Top:
         if len(keys) > self.size:
             keys.partition(len(keys) - self.size - 1)
             self.cutoff = max(self.cutoff, float(keys[-self.size - 1]))
-        self._free = np.flatnonzero(self._slots["key"] <= self.cutoff)
 
     def _grow(self, wanted: int, columns: Columns) -> None:
         held, most = len(self._slots["key"]), self.size + int(_SLACK * self.size) + 1

@@ -7,11 +7,16 @@ import numpy as np
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.precision import Precision
 from streamsim.numerics.rowmatrix import cross_products, sum_over_parts
-from streamsim.sampling.calibration import Calibration
+from streamsim.sampling.calibration import Auxiliaries
 from streamsim.sampling.sample import Sample
 
 # Keeps the correction finite for a row that an auxiliary rests on.
 _LARGEST_LEVERAGE = 0.9
+
+
+class Calibration(NamedTuple):
+    auxiliaries: Auxiliaries
+    whitener: Floats
 
 
 class Influence(NamedTuple):
@@ -44,6 +49,10 @@ class Variance(NamedTuple):
     """What a fit to every row would have."""
     subsampling: Floats
     """What the draw adds."""
+
+    @staticmethod
+    def of_full_fit(full: Floats) -> "Variance":
+        return Variance(full, np.zeros_like(full))
 
 
 class _Sum(NamedTuple):

@@ -1,72 +1,62 @@
-"""A stream's batches as blocks. Nothing is remembered between them but the schema."""
+"""A stream's batches as sources. Nothing is remembered between them but the census."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from streamsim.design.encoding import Encoder
-from streamsim.design.levels import check_level_count, check_width, count_labels
-from streamsim.design.parts import assign_roles, check_stores
-from streamsim.design.roles import Roles
+from streamsim.design.levels import Census, labelled_columns
+from streamsim.design.roles import Roles, unused_columns
 from streamsim.design.schema import Schema
-from streamsim.interface.errors import DataError, StreamsimError, naming
+from streamsim.interface.errors import DataError, naming
 from streamsim.interface.options import Selection
-from streamsim.numerics.block import Block
+from streamsim.sources.census import take_census, with_spellings
+from streamsim.sources.placement import place
+from streamsim.sources.source import LocalSource
 from streamsim.tables.columns.cells import parse_number
-from streamsim.tables.columns.reading import Reading, needs_of
-from streamsim.tables.columns.table import Column
-from streamsim.tables.columns.workspace import Workspace
-from streamsim.tables.inputs import open_table, role_columns
+from streamsim.tables.inputs import open_table
 
 _NAME = "the batch"
 
 
-def encode_batch(
-    data: Any, arrays: Mapping[str, Any], selection: Selection, schema: Schema | None
-) -> tuple[Block, Schema, dict[str, np.ndarray]]:
-    """The block, the schema grown by the batch's new levels, and the columns of `keep`.
-
-    `arrays` holds the roles that arrays fill. The block may share memory with the batch.
-    """
-    if selection.rows:
-        raise StreamsimError("rows cannot be chosen by number in a stream: slice the batches")
+def open_batch(
+    data: Any,
+    arrays: Mapping[str, Any],
+    selection: Selection,
+    known: Census | None,
+    first_row: int = 0,
+) -> LocalSource:
+    """Its census is that of the stream so far, and its schema has every level of that."""
+    schema = known.schema if known else None
     with naming(_NAME):
         table = open_table(data, selection, schema.names if schema else ())
-        given = role_columns(arrays, table)
-    (part,), schema = assign_roles([(_NAME, table)], selection, given, "required", schema)
-    roles, count = part.roles, len(part.rows)
-    with naming(_NAME), Workspace() as workspace:
-        if table.path or any(column.path for column in given.values()):
-            check_stores(roles.columns, part.rows, schema.missing, workspace)
-        reading = Reading(workspace, needs_of(roles.columns), slice(0, count), schema.missing)
-        schema = _grown(schema, roles, reading)
-        block = Encoder(roles, schema).encode(reading, np.arange(count))
-        return block, schema, {column.name: reading.copy(column) for column in roles.keep}
+        placed = place([(_NAME, table)], selection, arrays, "required", schema, first_row)
+        census = take_census(placed := with_spellings(placed, known.spellings if known else {}))
+        if known:
+            roles = placed.parts[0].roles
+            _check_still_text(roles, known.schema, census)
+            census = known.merged(replace(census, left_out=unused_columns(table, selection, roles)))
+    return LocalSource(placed, census, census.schema)
 
 
-def _grown(schema: Schema, roles: Roles, reading: Reading) -> Schema:
-    def extended(column: Column, known: tuple[str, ...]) -> tuple[str, ...]:
-        new = [label for label in count_labels(reading, column, roles) if label not in known]
-        if new and column.kind == "number" and not all(map(_could_be_number, known)):
+def is_flat(data: Any) -> bool:
+    """Whether it is plain values in a line, which may be one column or one row."""
+    if isinstance(data, list | tuple):
+        return bool(data) and (data[0] is None or isinstance(data[0], Real | np.generic))
+    return getattr(data, "ndim", 0) == 1 and not getattr(data.dtype, "names", None)
+
+
+def as_one_row(vector: Any) -> Any:
+    return [vector] if isinstance(vector, list | tuple) else np.asanyarray(vector)[None]
+
+
+def _check_still_text(roles: Roles, schema: Schema, census: Census) -> None:
+    levels = [term.levels for term in schema.terms if term.levels is not None]
+    for column, known in zip(
+        labelled_columns(roles, schema), [*levels, schema.response_levels or ()], strict=False
+    ):
+        is_new = column.kind == "number" and census.counts.get(column.name, {}).keys() - {*known}
+        if is_new and any(parse_number(k) is None and k not in ("True", "False") for k in known):
             raise DataError(f"column {column.name} held text, and now holds numbers")
-        check_level_count(column.name, [*known, *new], column is roles.single["y"])
-        return (*known, *new)
-
-    grown = schema
-    for at, (column, term) in enumerate(zip(roles.terms, schema.terms, strict=True)):
-        if term.levels is not None and (levels := extended(column, term.levels)) != term.levels:
-            term = replace(term, levels=tuple(sorted(levels)))
-            grown = replace(grown, terms=(*grown.terms[:at], term, *grown.terms[at + 1 :]))
-            check_width(grown)
-    if schema.response_levels is not None:
-        levels = extended(roles.single["y"], schema.response_levels)
-        grown = (
-            grown if levels == schema.response_levels else replace(grown, response_levels=levels)
-        )
-    return grown
-
-
-def _could_be_number(label: str) -> bool:
-    return label in ("True", "False") or parse_number(label) is not None

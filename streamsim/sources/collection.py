@@ -1,28 +1,23 @@
 """A Dask array or data frame as a source whose rows stay on the cluster."""
 
 import sys
-from collections import Counter, defaultdict
 from collections.abc import Mapping
-from pathlib import Path
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamsim.design.levels import LabelCounts, check_level_count, parse_references, with_levels
-from streamsim.design.parts import Part, assign_roles
-from streamsim.design.schema import Schema
+from streamsim.design.levels import Census
 from streamsim.interface.errors import DataError, StreamsimError, import_extra, naming
 from streamsim.interface.options import Selection
-from streamsim.interface.progress import silent
 from streamsim.numerics.arrays import Ints
-from streamsim.sources.census import take_census
-from streamsim.sources.source import Source, open_source
+from streamsim.sources.census import take_census, with_spellings
+from streamsim.sources.placement import Placement, place
+from streamsim.sources.source import LocalSource, Source, open_source
 from streamsim.tables.columns.fingerprints import digest, fingerprints
-from streamsim.tables.columns.lookup import Lookup
-from streamsim.tables.inputs import open_table, role_columns
+from streamsim.tables.inputs import open_table
 
 _NAME = "the Dask collection"
-_Unchecked: Any = object  # a cast, so that a Collection passes for a Source
 
 
 class _Partition(NamedTuple):
@@ -33,17 +28,14 @@ class _Partition(NamedTuple):
 class _Survey(NamedTuple):
     rows: int
     digest: bytes
-    schema: Schema
-    references: dict[str, str]
-    left_out: dict[str, str]
-    labels: LabelCounts
+    census: Census
 
 
 def is_collection(data: Any) -> bool:
     return hasattr(data, "__dask_graph__") and type(data).__module__.startswith("dask")
 
 
-class Collection(_Unchecked):
+class Collection(Source):
     """Workers read it through `part`; this process never does.
 
     Each pass computes the partitions again, and a shuffle or a query may then order their rows
@@ -70,20 +62,12 @@ class Collection(_Unchecked):
                 self._partitions.append(
                     delayed(_in_order)(*partition, options, order, survey.digest)
                 )
-        counts: LabelCounts = defaultdict(Counter)
         with naming(_NAME):
             if not surveys:
                 raise DataError("there are no rows")
-            first = surveys[0]
-            for survey in surveys:
-                for name, labels in survey.labels.items():
-                    counts[name].update(labels)
-                    check_level_count(name, counts[name], name == first.schema.response)
-            self.schema = with_levels(first.schema, counts, first.references)
-        self._edges = np.cumsum([0, *(survey.rows for survey in surveys)])
-        self.name, self.start, self.stop = _NAME, 0, int(self._edges[-1])
-        self.left_out, self.chunk_rows, self.has_response = first.left_out, 1, True
-        self.paths: tuple[Path, ...] = ()
+            census = reduce(Census.merged, (survey.census for survey in surveys))
+            self._edges = np.cumsum([0, *(survey.rows for survey in surveys)])
+            super().__init__(_NAME, range(self._edges[-1]), census, census.settled())
 
     def part(self, rows: range) -> Any:
         """A delayed source of these rows. They are cut out where their partitions lie."""
@@ -114,25 +98,10 @@ class Collection(_Unchecked):
             for name in pieces[0]
         }
 
-    def reader_bytes(self, block_rows: int) -> int:
-        return 0
-
-    def check_unchanged(self) -> None:
-        """There is no file to watch."""
-
-    def close(self) -> None:
-        """Nothing is open here."""
-
-    def __enter__(self) -> "Collection":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def _opener(self, first_row: int) -> Any:
         selection, schema = self._selection, self.schema
 
-        def open_part(*pieces: _Partition) -> Source:
+        def open_part(*pieces: _Partition) -> LocalSource:
             tables, roles = zip(*pieces, strict=True)
             arrays = {role: _joined([piece[role] for piece in roles]) for role in roles[0]}
             return open_source(
@@ -172,12 +141,10 @@ def _chunked_like(data: Any, role: str, values: Any) -> Any:
     return values.rechunk({0: data.chunks[0]})
 
 
-def _opened(data: Any, arrays: dict[str, Any], selection: Selection) -> tuple[Part, Schema, Lookup]:
+def _placed(data: Any, arrays: dict[str, Any], options: dict[str, Any]) -> Placement:
+    selection = Selection(**options)
     with naming(_NAME):
-        table = open_table(data, selection)
-        given = role_columns(arrays, table)
-    (part,), schema = assign_roles([(_NAME, table)], selection, given, "required", None)
-    return part, schema, Lookup(table)
+        return place([(_NAME, open_table(data, selection))], selection, arrays)
 
 
 def _survey(
@@ -186,15 +153,10 @@ def _survey(
     """What the client needs to know, and the rows' fingerprints. Empty columns show no kinds."""
     if not any(map(len, (data, *arrays.values()))):
         return None, None
-    selection = Selection(**options)
-    part, schema, lookup = _opened(data, arrays, selection)
+    placed = with_spellings(_placed(data, arrays, options), {})
     with naming(_NAME):
-        references = parse_references(selection.reference, lookup, schema)
-        order = fingerprints(part.roles.columns, len(part.rows))
-    labels = take_census([part], schema, part.rows, silent)
-    return _Survey(
-        len(order), digest(order), schema, references, part.roles.left_out, labels
-    ), order
+        order = fingerprints(placed.parts[0].roles.columns, len(placed.rows))
+    return _Survey(len(order), digest(order), take_census(placed)), order
 
 
 def _in_order(
@@ -203,7 +165,7 @@ def _in_order(
     """The partition with its rows as they were surveyed."""
     partition, now = _Partition(data, arrays), first[:0]
     if len(data):
-        part, *_ = _opened(data, arrays, Selection(**options))
+        (part,) = _placed(data, arrays, options).parts
         now = fingerprints(part.roles.columns, len(part.rows))
     if digest(now) == expected:
         return partition

@@ -2,29 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from streamsim.design.encoding import Encoder
-from streamsim.design.levels import LabelCounts, count_labels, parse_references, with_levels
-from streamsim.design.parts import Part, assign_roles, check_stores
+from streamsim.design.levels import Census, LabelCounts, count_labels
 from streamsim.design.roles import ResponseUse
 from streamsim.design.schema import Schema
-from streamsim.interface.errors import naming
+from streamsim.interface.errors import DataError, naming
 from streamsim.interface.options import Selection
 from streamsim.interface.progress import Progress, silent
 from streamsim.numerics.block import Block
-from streamsim.sources.census import take_census
+from streamsim.sources.census import take_census, with_spellings
+from streamsim.sources.placement import Placement, place
 from streamsim.sources.walker import Walker
-from streamsim.tables.columns.conditions import parse_rows
-from streamsim.tables.columns.lookup import Lookup
-from streamsim.tables.columns.stamps import Stamp
 from streamsim.tables.columns.stores import Rows
-from streamsim.tables.columns.table import listing
-from streamsim.tables.columns.workspace import Workspace
-from streamsim.tables.inputs import open_tables, role_columns
+from streamsim.tables.inputs import open_tables
 
 
 def open_source(
@@ -36,61 +31,73 @@ def open_source(
     schema: Schema | None = None,
     first_row: int = 0,
     progress: Progress = silent,
-) -> "Source":
-    """`arrays` holds the roles (y, offset, exposure, weights) that arrays fill instead of columns.
-
-    With `schema` nothing is inferred: its columns are found by name. `first_row` is added to every
-    row number.
-    """
+) -> "LocalSource":
+    """The arguments are those of `place`."""
     tables = open_tables(data, selection, schema.names if schema else ())
-    name = listing(name for name, _ in tables)
-    with naming(name):
-        given = role_columns(arrays or {}, tables[0][1])
-    parts, found = assign_roles(tables, selection, given, response, schema)
-    found = replace(found, missing=tuple(dict.fromkeys(found.missing + selection.missing)))
-    with naming(name):
-        rows = parse_rows(selection.rows, parts[-1].rows.stop)
-    for part in parts:
-        used = range(max(rows.start, part.rows.start), min(rows.stop, part.rows.stop))
-        with naming(part.name), Workspace() as workspace:
-            own = range(used.start - part.rows.start, used.stop - part.rows.start)
-            check_stores(part.roles.columns, own, found.missing, workspace)
-        part.rows = range(part.rows.start + first_row, part.rows.stop + first_row)
-    rows = range(rows.start + first_row, rows.stop + first_row)
-    stamps = _stamps(parts)
-    if schema is None:
-        with naming(name):
-            references = parse_references(selection.reference, Lookup(tables[0][1]), found)
-            found = with_levels(found, take_census(parts, found, rows, progress), references)
-    return Source(name, parts, found, rows, stamps)
+    placed = place(tables, selection, arrays or {}, response, schema, first_row)
+    return source_of(placed, progress, is_settled=schema is not None)
 
 
-def _stamps(parts: list[Part]) -> list[Stamp]:
-    stores = {column.store: None for part in parts for column in part.roles.columns}
-    growing = {path: store.growing for store in stores for path in store.paths}
-    return [Stamp.of(*file) for file in growing.items()]
+def source_of(
+    placed: Placement, progress: Progress = silent, is_settled: bool = False
+) -> "LocalSource":
+    with naming(placed.name):
+        if not placed.rows:
+            raise DataError("there are no rows")
+        placed = with_spellings(placed, {})
+        if is_settled:
+            return LocalSource(placed, placed.census, placed.census.schema)
+        for condition in placed.parts[0].roles.conditions:
+            if condition.sign != "!=" and condition.text in placed.census.unmatched:
+                raise DataError(placed.census.unmatched[condition.text])
+        census = take_census(placed, progress)
+        return LocalSource(placed, census, census.settled())
 
 
 class Source:
+    """What a job knows of its table, wherever the rows are."""
+
+    def __init__(self, name: str, rows: range, census: Census, schema: Schema) -> None:
+        self.name, self.start, self.stop = name, rows.start, rows.stop
+        self.census, self.schema = census, schema
+        self.paths: tuple[Path, ...] = ()
+        self.chunk_rows = 1
+        """Rows in the longest filtered chunk that is read."""
+
+    def reader_bytes(self, block_rows: int) -> int:
+        """An estimate of one thread's buffers and decoded chunks."""
+        return 0
+
+    def kept(self, rows: Rows) -> dict[str, np.ndarray]:
+        """The columns of `keep`, each in its own type. The rows may come in any order."""
+        raise NotImplementedError
+
+    def check_unchanged(self) -> None: ...
+
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class LocalSource(Source):
     """Safe to read from many threads. A copy or a pickle opens its own files when it is read."""
 
-    def __init__(
-        self, name: str, parts: list[Part], schema: Schema, rows: range, stamps: list[Stamp]
-    ) -> None:
-        self.name, self.schema, self.start, self.stop = name, schema, rows.start, rows.stop
-        self.paths = tuple(stamp.path for stamp in stamps)
+    def __init__(self, placed: Placement, census: Census, schema: Schema) -> None:
+        super().__init__(placed.name, placed.rows, census, schema)
+        self._parts = parts = placed.parts
+        self._stamps = placed.stamps
+        self.paths = tuple(stamp.path for stamp in placed.stamps)
         self.has_response = "y" in parts[0].roles.single
-        self.left_out = parts[0].roles.left_out
-        """Why each column that is not used by default was left out."""
         self.chunk_rows = max(c.store.chunk_rows for part in parts for c in part.roles.columns)
-        """Rows in the longest filtered chunk that is read."""
-        self._parts, self._stamps = parts, stamps
         self._encoders = {part: Encoder(part.roles, schema) for part in parts}
         self._model = Walker(parts, lambda roles: roles.modelled + roles.tested, schema.missing)
         self._kept = Walker(parts, lambda roles: roles.keep)
 
     def reader_bytes(self, block_rows: int) -> int:
-        """An estimate of one thread's buffers and decoded chunks."""
         encoded = 8 * block_rows * (len(self.schema.columns) + 2)
         copies = 1 if self._model.is_one_piece(block_rows) else 3
         buffers = self._model.reader_bytes(block_rows) + self._kept.reader_bytes(block_rows)
@@ -131,7 +138,6 @@ class Source:
         return {name: counts for name, counts in unseen.items() if counts}
 
     def kept(self, rows: Rows) -> dict[str, np.ndarray]:
-        """The columns of `keep`, each in its own type. The rows may come in any order."""
         names = [column.name for column in self._parts[0].roles.keep]
         if not names:
             return {}
@@ -152,9 +158,3 @@ class Source:
     def close(self) -> None:
         self._model.close()
         self._kept.close()
-
-    def __enter__(self) -> "Source":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

@@ -231,7 +231,7 @@ def test_a_response_that_cannot_be_fitted_names_the_file_and_cause(
         ({"pilot": 5}, "too small"),
         ({"lambda_": float("nan")}, "lambda must be a number"),
         ({"modle": "sim"}, 'Did you mean "model"'),
-        ({"model": "ridge", "knots": 3}, "belong to the sim model"),
+        ({"model": "ridge", "knots": 3}, "knots belongs to sim"),
         ({"memory": "1kb"}, "this job needs"),
     ],
 )

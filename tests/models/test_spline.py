@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import quad
 from scipy.interpolate import BSpline
 
-from streamsim.models.smoothing import Layout, Scatter, Smoother, best_smooth
+from streamsim.models.index.smoothing import Layout, Roughness, Scatter, Smoother, best_smooth
 from streamsim.models.spline import Knots, Spline
 
 AT = np.array([-2.0, -1.9999, -0.5, 0.0, 0.3, 3.0, 40.0])
@@ -48,7 +48,9 @@ def test_truncated_basis_equals_a_ridge_on_truncated_powers(points):
     twin = design @ np.linalg.solve(
         weighted @ design + 0.01 * np.diag([0] * 4 + [1] * 7), weighted @ points.y
     )
-    spline = Smoother(points._replace(weight=weight), Knots(at), "truncated").spline(0.01, 0.0)
+    spline = Smoother(points._replace(weight=weight), Knots(at)).spline(
+        Roughness(0.01, "truncated", 0.0)
+    )
     assert_allclose(spline(points.u)[0], twin, atol=1e-8)
 
 
@@ -61,7 +63,7 @@ def test_lambda_minimises_gcv_from_explicit_hat_matrices(points):
         hat = design @ np.linalg.solve(design.T @ design + rows * penalty * root.T @ root, design.T)
         return np.mean((points.y - hat @ points.y) ** 2) / (1 - np.trace(hat) / rows) ** 2
 
-    chosen = Smoother(points, knots, "bspline").best(None).penalty
+    chosen = Smoother(points, knots).best("bspline", None).penalty.strength
     assert gcv(chosen) == pytest.approx(min(map(gcv, np.logspace(-8, 1, 60))), rel=2e-4)
 
 

@@ -7,6 +7,7 @@ import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.api import families
+from streamsim_cli.main import main
 
 import streamsim
 from streamsim import StreamsimError
@@ -103,7 +104,7 @@ def test_damaged_and_newer_files_are_refused(shop, tmp_path):
         text[:900]: "damaged",
         "[]": "damaged",
         json.dumps(state | {"rows": 5}): "checksum",
-        json.dumps(state | {"format_version": 2}): "Upgrade",
+        json.dumps(state | {"format_version": 99}): "Upgrade",
     }
     for content, cause in cases.items():
         path.write_text(content)
@@ -111,7 +112,7 @@ def test_damaged_and_newer_files_are_refused(shop, tmp_path):
             streamsim.load(path)
     streamsim.StreamSampler().save(tmp_path / "state.h5")
     with h5py.File(tmp_path / "state.h5", "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 99
     with pytest.raises(StreamsimError, match="Upgrade"):
         streamsim.StreamSampler.load(tmp_path / "state.h5")
 
@@ -145,3 +146,41 @@ def test_the_noise_of_the_last_rows_does_not_steer_predictions_beyond_it(seed):
     far = x.max() + 2
     assert fit.predict([[far]])[0] == pytest.approx(far, abs=2.5)
     assert np.square(fit.predict(x) - y).sum() == pytest.approx(fit.deviance, rel=1e-9)
+
+
+def test_a_number_as_exposure_or_offset_is_a_constant(shop):
+    result = streamsim.fit(shop, model="poisson", **JOBS["poisson"])
+    rate, new = (
+        result.predict(shop) / shop["days"],
+        {name: shop[name] for name in ("price", "town")},
+    )
+    assert_allclose(result.predict(shop, exposure=1), rate)
+    assert_allclose(result.predict(new, exposure=np.float32(2.5), offset=1), 2.5 * np.e * rate)
+    with pytest.raises(StreamsimError, match="exposure cannot be 0"):
+        result.predict(shop, exposure=0)
+
+
+@pytest.mark.parametrize("model", ["linear", "poisson"])
+def test_weighted_deviance_equals_statsmodels(shop, tmp_path, capsys, model):
+    frame, family = (
+        pd.DataFrame(shop),
+        families.Poisson if model == "poisson" else families.Gaussian,
+    )
+    twin = smf.glm("visits ~ price", frame, family=family(), var_weights=frame.days).fit()
+    job = {"y": "visits", "x": "price", "weights": "days", "model": model}
+    result = streamsim.fit(frame, **job)
+    assert (result.deviance, result.dispersion) == pytest.approx(
+        (twin.deviance, twin.pearson_chi2 / twin.df_resid)
+    )
+    for other in (
+        streamsim.fit(frame, **job, **SIZES),
+        streamsim.StreamSampler(**job, **SIZES).update(frame).result(),
+    ):
+        assert other.deviance == pytest.approx(twin.deviance, rel=0.05)
+    result.save(tmp_path / "m.json")
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        file.update({name: shop[name] for name in ("visits", "price", "days")})
+    main(f"predict {tmp_path}/m.json {tmp_path}/t.h5 --out {tmp_path}/p.h5 --json".split())
+    found = json.loads(capsys.readouterr().out)
+    deviance = found.get("deviance") or found["rmse"] ** 2 * frame.days.sum()
+    assert deviance == pytest.approx(twin.deviance)

@@ -8,7 +8,7 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import RowMatrix
 from streamsim.sampling.calibration import calibrate
 from streamsim.sampling.sample import Sample
-from streamsim.sampling.variance import Influence, variance
+from streamsim.sampling.variance import Calibration, Influence, variance
 
 ROWS = 40_000
 TABLE = np.random.default_rng(0).normal(size=(ROWS, 3)) + 0.2
@@ -20,7 +20,12 @@ def calibrated(seed, table=TABLE, totals=None):
     rows = np.flatnonzero(np.random.default_rng([seed, 9]).random(ROWS) < chance)
     drawn = Sample.included_with(Block(rows, table[rows], TARGET[rows]), chance[rows])
     totals = table.sum(axis=0) if totals is None else totals
-    return drawn, *calibrate(drawn, lambda part: RowMatrix(drawn.rows.x[part].T.copy()), totals)
+
+    def auxiliaries(part):
+        return RowMatrix(drawn.rows.x[part].T.copy())
+
+    tilted, whitener = calibrate(drawn, auxiliaries, totals)
+    return drawn, tilted, Calibration(auxiliaries, whitener)
 
 
 def test_weights_reproduce_the_totals_and_leave_certain_rows_alone():

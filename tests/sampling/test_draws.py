@@ -33,12 +33,8 @@ def draw(score, size, seed, take_all=False, tiles_at_once=3):
     top.add(score, {"row": rows})
     masses = tile_totals(score, tile)
     plan = plan_draw((seed,), range(len(score)), masses, top.rows() if take_all else None, size)
-    samples = []
-    for first in range(0, len(plan.tile_start), tiles_at_once):
-        tiles = slice(first, first + tiles_at_once)
-        wanted = plan.rows_of(tiles, len(score))
-        samples.append(plan.take(tiles, numbered(wanted), score[wanted]))
-    return Sample.concatenate(samples)
+    lists = plan.row_lists(tiles_at_once * tile, len(score))
+    return Sample.concatenate([plan.take(numbered(wanted), score[wanted]) for wanted in lists])
 
 
 def test_random_numbers_match_a_plain_twin():

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from streamsim.interface.errors import StreamsimError
 from streamsim.interface.options import Selection
-from streamsim.sources.batches import encode_batch
+from streamsim.sources.batches import open_batch
 
 TABLE = {
     "id": [2**60 + 1, 2, 3, 4, 5],
@@ -66,7 +66,7 @@ def test_open_datasets(driver, xy, read, tmp_path):
 def test_default_predictors(opened):
     frame = pd.DataFrame(TABLE)
     source = opened(frame, arrays={"y": frame["y"]}, keep="id", linear="age")
-    assert source.schema.columns == ["w", "Age "] and list(source.left_out) == ["site"]
+    assert source.schema.columns == ["w", "Age "] and list(source.census.left_out) == ["site"]
     assert opened(TABLE, drop="id", weights="w").schema.columns == ["Age "]
     source = opened(TABLE, response="absent")
     assert "y" not in source.schema.columns and not source.read(slice(0, 5)).y.any()
@@ -139,16 +139,21 @@ def test_unnamed_columns_under_a_schema(xy, read, refused):
         refused("the model has 4 predictors", wrong, schema=schema, response="absent")
 
 
+def encode_batch(data, arrays, selection, census):
+    with open_batch(data, arrays, selection, census) as source:
+        return source.read(slice(source.start, source.stop)), source.census
+
+
 def test_batches_grow_their_levels():
     def encode(site, y, schema):
         return encode_batch({"y": y, "site": site}, {}, Selection(x="site"), schema)[:2]
 
     block, first = encode(["m", "m"], ["yes", "no"], None)
-    assert first.response_levels == ("yes", "no") and block.y.tolist() == [0, 1]
-    assert encode(["m", None], ["no", "no"], first)[1] is first
-    assert encode([None], [None], first)[1] is first
+    assert first.schema.response_levels == ("yes", "no") and block.y.tolist() == [0, 1]
+    assert encode(["m", None], ["no", "no"], first)[1].schema is first.schema
+    assert encode([None], [None], first)[1].schema is first.schema
     block, second = encode(["z", "a"], ["no", "no"], first)
-    assert second.columns == ["site[a]", "site[m]", "site[z]"]
+    assert second.schema.columns == ["site[a]", "site[m]", "site[z]"]
     assert_array_equal(block.x, [[0, 0, 1], [1, 0, 0]])
     for site, y, message in ((1, "no", "now holds numbers"), ("m", "maybe", "two values")):
         with pytest.raises(StreamsimError, match=message):

@@ -77,7 +77,7 @@ def test_records(write, read, opened):
     ]
     rows = [(7, (1, 2), (5,), "é", 1), (-2, (3, 4), (-(2**31),), "b", 2), (7, (5, 6), (6,), "é", 3)]
     path = write({"t": np.array(rows, fields)})
-    assert list(opened(path).left_out) == ["c", "s"]
+    assert list(opened(path).census.left_out) == ["c", "s"]
     block, schema = read(path, categorical="c,s")
     assert schema.columns == ["v_0", "v_1", "in.r", "c[blue]", "s[b]"]
     assert_array_equal(block.x, [[1, 2, 5, 0, 0], [3, 4, nan, 1, 1], [5, 6, 6, 0, 0]])
@@ -93,7 +93,7 @@ def test_pandas_table(options, tmp_path, read, opened, refused):
     block, schema = read(path, categorical="site,k")
     assert schema.columns == [frame.columns[0], "n", "ok", "site[south]", "k[50]"]
     assert_array_equal(block.x, [[1.5, 1, 1, 0, 1], [2.5, 2, 0, nan, 0], [nan, 3, 1, 1, 0]])
-    assert list(opened(path).left_out) == ["when", "site", "k", "index"]
+    assert list(opened(path).census.left_out) == ["when", "site", "k", "index"]
     assert read(path, where="when > 2020-06-01")[0].filtered == 2
     refused("when is not numeric", path, x="when")
 

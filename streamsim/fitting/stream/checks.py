@@ -1,19 +1,19 @@
-"""What is checked and counted in a batch before a sampler changes."""
+"""What is checked before a batch or another sampler joins a stream."""
 
-from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from streamsim.design.schema import Schema
 from streamsim.fitting.stream.state import KEPT
-from streamsim.interface.errors import DataError
+from streamsim.interface.errors import DataError, suggestion
 from streamsim.models.model import check_squares
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 
 
-def check_kinds(rows: Mapping[str, np.ndarray], earlier: Mapping[str, np.ndarray]) -> None:
+def check_same_types(rows: Mapping[str, np.ndarray], earlier: Mapping[str, np.ndarray]) -> None:
     """Kept columns are stored in the type that they first had, so a later one must fit it."""
     for name in rows.keys() ^ earlier.keys() if earlier else ():
         raise DataError(f"only some batches have {name.removeprefix(KEPT)}")
@@ -23,18 +23,27 @@ def check_kinds(rows: Mapping[str, np.ndarray], earlier: Mapping[str, np.ndarray
             raise DataError(f'"{name.removeprefix(KEPT)}" {change}')
 
 
-def check_magnitude(x: Floats, y: Floats) -> None:
+def is_ordinary(*arrays: Floats) -> bool:
+    """Whether every value is there, and far from too large."""
+    return sum(float(np.vdot(flat, flat)) for flat in (a.ravel("K") for a in arrays)) < 1e100
+
+
+def check_magnitude(block: Block) -> None:
     """Now, since the rows may be fitted only several batches later."""
-    flat = x.ravel("K")
-    if not np.vdot(flat, flat) + np.vdot(y, y) < 1e100:  # also if a value is missing
-        values = np.abs(np.append(flat, y))
+    if not is_ordinary(block.x, block.y):
+        values = np.abs(np.append(block.x, block.y))
         check_squares(np.square(np.minimum(values[np.isfinite(values)].max(initial=0), 1e150)))
 
 
-def missing_counts(block: Block, schema: Schema) -> Counter[str]:
-    """Of the predictors; a response is also NaN where a condition left the row out."""
-    counts = (~np.isfinite(block.x)).sum(axis=0).tolist()
-    by_column = dict(zip(schema.columns, counts, strict=True))
-    return +Counter(
-        {term.name: by_column[term.columns[0]] for term in schema.terms if term.columns}
-    )
+def check_same_terms(ours: Schema, theirs: Schema) -> None:
+    by_name = {term.name: term for term in theirs.terms}
+    for name in by_name.keys() ^ set(ours.names):
+        hint = suggestion(name, by_name.keys() - {name})
+        raise DataError(f'only one of them has the column "{name}".{hint}')
+    if len({replace(one, terms=(), response_levels=None) for one in (ours, theirs)}) > 1:
+        raise DataError(
+            "they differ in their response, offset, exposure, weights or missing values"
+        )
+    for term in ours.terms:
+        if replace(by_name[term.name], levels=term.levels) != term:
+            raise DataError(f'"{term.name}" is a different kind of column in each')

@@ -1,28 +1,30 @@
 """Rows that wait for a whole block, so that batch sizes change neither the speed nor the result."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
-class Pending:
-    def __init__(self, capacity: int) -> None:
-        self.capacity, self.count = capacity, 0
-        self._columns: dict[str, np.ndarray] = {}
+class Pending(NamedTuple):
+    """Rows are only ever written beyond `length`, so an earlier value keeps its own."""
 
-    def append(self, columns: Mapping[str, Any], start: int, stop: int) -> None:
-        """Copy in rows `start:stop`, which must fit."""
-        end = self.count + stop - start
+    capacity: int = 0
+    length: int = 0
+    buffers: Mapping[str, np.ndarray] = {}
+
+    def plus(self, columns: Mapping[str, Any], start: int, stop: int) -> "Pending":
+        """With rows `start:stop` copied in, which must fit."""
+        buffers, end = self.buffers or self._like(columns), self.length + stop - start
         for name, column in columns.items():
-            held = self._columns.get(name)
-            if held is None:
-                held = self._columns[name] = np.empty(
-                    (self.capacity, *column.shape[1:]), column.dtype
-                )
-            held[self.count : end] = column[start:stop]
-        self.count = end
+            buffers[name][self.length : end] = column[start:stop]
+        return Pending(self.capacity, end, buffers)
+
+    def emptied(self) -> "Pending":
+        return Pending(self.capacity, 0, self._like(self.buffers))
 
     def rows(self) -> dict[str, np.ndarray]:
-        """Views, which the next rows after `count` is reset will overwrite."""
-        return {name: column[: self.count] for name, column in self._columns.items()}
+        return {name: column[: self.length] for name, column in self.buffers.items()}
+
+    def _like(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {n: np.empty((self.capacity, *c.shape[1:]), c.dtype) for n, c in columns.items()}

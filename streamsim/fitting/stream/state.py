@@ -1,10 +1,8 @@
 """What a stream's blocks leave behind: two samples, the stretches, and sums."""
 
-import copy
 import operator
 import secrets
 import zlib
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from streamsim.design.schema import Schema
-from streamsim.fitting.stream.recoding import recode, recode_moments
+from streamsim.fitting.stream.recoding import pick_columns, recode, recode_moments
 from streamsim.fitting.stream.stretches import Stretch
 from streamsim.models.fit import Fit
-from streamsim.models.least_squares import Linear
 from streamsim.models.model import Model
 from streamsim.models.moments import Moments
-from streamsim.models.newton import Point
-from streamsim.models.scan_kernels import Metric
-from streamsim.models.scoring import Scorer, scoring_metric
+from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import parts
+from streamsim.passes.scan_kernels import Metric
+from streamsim.passes.scoring import Scorer, scoring_metric
+from streamsim.passes.sums import Variation, merged_folds
 from streamsim.sampling.randomness import priorities, stream_key
 from streamsim.sampling.sample import Sample, block_from, priority_sample
 from streamsim.sampling.top import Top
@@ -34,9 +32,12 @@ KEPT = "kept/"
 _DRIFT = 1.4
 _FLOOR = 0.1
 _MOST_DRIFT_REFITS = 40
+# The most that a block far from a curve's pilot is favoured. Without a curve, rare levels make such
+# blocks, and favouring them starves the rest.
+_MOST_NOVELTY = 30.0
 
 
-@dataclass
+@dataclass(frozen=True)
 class Scoring:
     """The current stretch's scorer, and how things stood when it began."""
 
@@ -54,17 +55,23 @@ class StreamState:
     schema: Schema
     sample: Top
     reservoir: Top
+    variation: Variation
     salt: int
     """Stirred by every block, so samplers with one seed but different rows are independent."""
     origins: list[int] = field(default_factory=lambda: [secrets.randbits(63)])
     """What a copy would share: a random tag and the salt after the first block, of this sampler
     and of each that was merged in."""
     used: int = 0
-    level_counts: Counter[str] = field(default_factory=Counter)
     stretches: list[Stretch] = field(default_factory=list)
     scoring: Scoring | None = None
     drift_refits: int = 0
-    moments: list[Moments] | None = None
+    moments: list[Moments] = field(default_factory=list)
+
+    def twin(self) -> "StreamState":
+        """A copy that may be changed."""
+        twin = replace(self, sample=self.sample.twin(), reservoir=self.reservoir.twin())
+        twin.stretches, twin.variation = list(self.stretches), replace(self.variation)
+        return twin
 
     def absorb(
         self,
@@ -78,22 +85,18 @@ class StreamState:
             np.concatenate([block.x[::61].ravel(), block.y[::7], block.y[-7:]]).data
         )
         self.salt = int(stream_key(self.salt, digest, len(block)))
-        self.origins += [] if self.used else [self.salt]
-        if (
-            self.used + len(block) < 2 * len(model.columns) + model.spare_rows
-        ):  # too few for a pilot
+        self.origins = self.origins if self.used else [*self.origins, self.salt]
+        if self.used + len(block) < len(model.columns) + model.least_rows:  # too few for a pilot
             score, member = np.ones(len(block)), -1
-            sums: list[Any] = [model.fold_moments(block)] if isinstance(model, Linear) else []
+            sums: list[Any] = [model.fold_moments(block)] if model.moments_suffice else []
         else:
             scanned, *sums = self._measure_or_refit(model, block, prior)
             assert self.scoring
-            score, member = _blend(scanned, block, model.most_news), self.scoring.stretch
-        if isinstance(model, Linear):
-            self.moments = (
-                list(map(Moments.merge, self.moments, *sums)) if self.moments else sums[0]
-            )
+            score, member = _blend(scanned, block, model), self.scoring.stretch
+        if model.moments_suffice:
+            self.moments = merged_folds(self.moments, sums[0])
         elif sums:
-            self.stretches[member].add(block, sums)
+            self.stretches[member] = self.stretches[member].plus(block, sums)
 
         more = {"score": score, "stretch": np.broadcast_to(member, len(block))}
         more |= {KEPT + name: column for name, column in kept.items()}
@@ -104,28 +107,25 @@ class StreamState:
             priorities(stream_key(self.salt, "reservoir"), block.row), block.arrays()
         )
         self.used += len(block)
-        if any(term.levels for term in self.schema.terms):
-            self.level_counts.update(
-                dict(zip(self.schema.columns, block.x.sum(axis=0).tolist(), strict=True))
-            )
+        self.variation.watch(block.x)
 
     def _measure_or_refit(
         self, model: Model, block: Block, prior: tuple[Fit, Schema] | None
     ) -> list[Any]:
         """Under the current pilot, unless the rows have doubled, changed kind or drifted."""
         now = self.scoring
-        same_kind = now and (now.schema, now.responses) == (self.schema, len(model.responses))
+        same_kind = now and (now.schema, now.responses) == (self.schema, len(model.classes))
         if now and same_kind and self.used < 2 * now.rows:
             measured = self._measure(model, now, block)
             mean_score = float(measured[0][0].mean())
             drifted = mean_score > _DRIFT * now.least_score
             if not drifted or prior or self.drift_refits >= _MOST_DRIFT_REFITS:
-                now.least_score = min(now.least_score, mean_score)
+                self.scoring = replace(now, least_score=min(now.least_score, mean_score))
                 return measured
             self.drift_refits += 1
-        now = self.scoring = self._new_stretch(model, block, prior)
+        now = self._new_stretch(model, block, prior)
         measured = self._measure(model, now, block)
-        now.least_score = float(measured[0][0].mean())
+        self.scoring = replace(now, least_score=float(measured[0][0].mean()))
         return measured
 
     def _measure(self, model: Model, now: Scoring, block: Block) -> list[Any]:
@@ -135,7 +135,7 @@ class StreamState:
         tasks: list[Callable[[], Any]] = [
             lambda: now.scorer.scan(replace(rows, weight=None), leverage=True)[0]
         ]
-        if isinstance(model, Linear):
+        if model.moments_suffice:
             tasks.append(partial(model.fold_moments, block))
         else:
             pieces = parts(len(rows), rows.x.shape[1] + 4)
@@ -145,12 +145,10 @@ class StreamState:
     def _new_stretch(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Scoring:
         """The block joins the pilot whole, so that the pilot has seen what has just changed."""
         samples = [priority_sample(self.reservoir)] if self.used else []
-        pilot = Sample.concatenate(
-            [*samples, Sample.included_with(block, np.ones(len(block)))]
-        ).weighted()
+        pilot = Sample.concatenate([*samples, Sample.certain(block)]).weighted()
         if prior:
             fit, schema = prior
-            guide = Point(fit, fit.terms(recode(pilot, self.schema, schema)))
+            guide = Solution(fit, fit.totals(recode(pilot, self.schema, schema)))
         else:
             last = self.scoring and self.stretches[self.scoring.stretch]
             schema = self.schema
@@ -158,14 +156,8 @@ class StreamState:
         self.stretches.append(Stretch(guide.fit, schema))
         metric: Metric = scoring_metric(guide, "d-optimal")._replace(a=1.0)
         rows = self.used + len(block)
-        return Scoring(
-            len(self.stretches) - 1,
-            Scorer(guide.fit, metric),
-            self.schema,
-            len(model.responses),
-            rows,
-            0.0,
-        )
+        scorer, number = Scorer(guide.fit, metric), len(self.stretches) - 1
+        return Scoring(number, scorer, self.schema, len(model.classes), rows, 0.0)
 
     def conform(self, schema: Schema, first_row: int = 0, first_stretch: int = 0) -> None:
         """Recode to a schema with more levels, and renumber the rows and stretches."""
@@ -178,33 +170,35 @@ class StreamState:
                 if "stretch" in columns:
                     columns["stretch"] += first_stretch * (columns["stretch"] >= 0)
                 top.add(columns["key"], columns)
-        self.moments = self.moments and [
-            recode_moments(m, self.schema, schema) for m in self.moments
-        ]
+        self.moments = [recode_moments(fold, self.schema, schema) for fold in self.moments]
+        self.variation = Variation(
+            pick_columns(self.variation.bounds, self.schema.columns, schema.columns)
+        )
         self.schema = schema
 
     def merge(self, other: "StreamState", first_row: int) -> None:
         """`other`'s rows are numbered on from `first_row`. Our schema must have all its levels."""
-        other = copy.deepcopy(other)
+        other = other.twin()
         other.conform(self.schema, first_row, len(self.stretches))
         self.sample.merge(other.sample)
         self.reservoir.merge(other.reservoir)
         self.salt = int(stream_key(self.salt, other.salt))
-        self.origins += other.origins
+        self.origins = self.origins + other.origins
         self.used += other.used
-        self.level_counts.update(other.level_counts)
+        self.variation.merge(other.variation)
         self.stretches += other.stretches
-        if self.moments and other.moments:
-            self.moments = list(map(Moments.merge, self.moments, other.moments))
-        self.moments = self.moments or other.moments
+        self.moments = merged_folds(self.moments, other.moments)
 
 
-def _blend(scanned: Floats, block: Block, most_news: float) -> Floats:
+def _blend(scanned: Floats, block: Block, model: Model) -> Floats:
     """Influence plus distance from the centre, each over the block's mean."""
     influence, distance = scanned[0], np.sqrt(scanned[1], out=scanned[1])
-    # Under the pilot, a row's distance is about √p. A block far beyond that holds news.
+    # Under the pilot, a row's distance is about √p. A block far beyond that is novel.
     mean_distance = distance.mean()
-    news = min(max(mean_distance / np.sqrt(block.x.shape[1] + 1), 1), most_news)
-    score = np.array([news / (influence.mean() or 1.0), news / (mean_distance or 1.0)]) @ scanned
-    score += _FLOOR * news
+    most = _MOST_NOVELTY if model.predictor.is_flexible else 1.0
+    novelty = min(max(mean_distance / np.sqrt(block.x.shape[1] + 1), 1), most)
+    score = (
+        np.array([novelty / (influence.mean() or 1.0), novelty / (mean_distance or 1.0)]) @ scanned
+    )
+    score += _FLOOR * novelty
     return score if block.weight is None else score * block.weight

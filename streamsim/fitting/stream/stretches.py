@@ -1,11 +1,11 @@
 """Calibration across the stretches of a stream, each of which was scored under its own pilot.
 
 A stretch keeps the cross-products of a few features of its rows. Whatever the final fit turns out
-to be, its residual and its jacobian are close to linear in those features, so the total of
+to be, its score and its jacobian are close to linear in those features, so the total of
 their product, which is close to the gradient, is known exactly.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from streamsim.models.fit import Fit
 from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
-from streamsim.numerics.rowmatrix import parts
+from streamsim.numerics.rowmatrix import RowMatrix, parts
 from streamsim.sampling.sample import Sample
 
 # A row's auxiliaries come from regressions that did not see it. Otherwise each stretch adds a
@@ -26,20 +26,23 @@ _SHRINKAGE = 1e-3
 _RIDGE = 1e-12
 
 
-@dataclass
+@dataclass(frozen=True)
 class Stretch:
     guide: Fit
     schema: Schema
     gram: Floats | float = 0.0
     weight: float = 0.0
 
-    def cross_products(self, rows: Block) -> Floats:
+    def features(self, rows: Block) -> RowMatrix:
         """`rows` are coded as `schema` says."""
-        return self.guide.control_features(rows).gram(rows.weight)
+        return self.guide.predictor.control_features(rows, self.guide.family)
 
-    def add(self, rows: Block, cross_products: list[Floats]) -> None:
-        self.weight += len(rows) if rows.weight is None else float(rows.weight.sum())
-        self.gram = sum(cross_products, self.gram)
+    def cross_products(self, rows: Block) -> Floats:
+        return self.features(rows).gram(rows.weight)
+
+    def plus(self, rows: Block, cross_products: list[Floats]) -> "Stretch":
+        weight = len(rows) if rows.weight is None else float(rows.weight.sum())
+        return replace(self, gram=sum(cross_products, self.gram), weight=self.weight + weight)
 
 
 def stretch_auxiliaries(
@@ -50,7 +53,8 @@ def stretch_auxiliaries(
     `member` is each row's stretch. `seen` is the rows again, coded as `schema` says.
     """
     own_weight = sample.rows.weights()
-    values, totals = np.zeros((len(fit.parameters), len(sample))), np.zeros(len(fit.parameters))
+    totals = np.zeros(len(fit.predictor.parameters))
+    values = np.zeros((len(totals), len(sample)))
     for number, stretch in enumerate(stretches):
         own = np.flatnonzero(member == number)
         if len(own) < _FOLDS:  # no regression: the count alone stands for it
@@ -63,9 +67,7 @@ def stretch_auxiliaries(
         ]
 
         def features(which: Ints, stretch: Stretch = stretch) -> Floats:
-            return stretch.guide.control_features(
-                recode(seen[which], schema, stretch.schema)
-            ).full()
+            return stretch.features(recode(seen[which], schema, stretch.schema)).full()
 
         grams, crosses = (
             np.zeros((_FOLDS, width, width)),
@@ -75,7 +77,7 @@ def stretch_auxiliaries(
             at, known = fit.linearise(sample.rows[which]), features(which)
             weighted = known * (sample.noise[which] * own_weight[which] ** 2)
             grams[fold] += weighted @ known.T
-            crosses[fold] += weighted @ np.vstack([at.jacobian.full(), at.residual]).T
+            crosses[fold] += weighted @ np.vstack([at.jacobian.full(), at.score]).T
         prior = (
             _SHRINKAGE * (sample.noise[own] @ own_weight[own] ** 2) / stretch.weight * stretch.gram
         )

@@ -27,6 +27,7 @@ _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
 _CONDITION = re.compile(
     rf"\s*({_QUOTED}|[^<>=!]+?)\s*({'|'.join(_OPERATORS)})\s*({_QUOTED}|[^<>=\s][^<>=]*?)\s*"
 )
+_ISO = re.compile(r"\d{4}($|-\d\d)|\d\d:\d\d")
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -37,6 +38,12 @@ class Condition:
     column: Column
     sign: str
     value: str
+    text: str
+    """As it was typed."""
+
+    @property
+    def names_a_label(self) -> bool:
+        return self.column.kind in ("text", "category") and self.sign[0] not in "<>"
 
     def holds(self, cells: Cells) -> Bools:
         if cells.labels is not None:
@@ -49,9 +56,15 @@ class Condition:
         return met & ~cells.is_missing()
 
     def _holds_for(self, label: str) -> bool:
-        numbers = parse_number(label), parse_number(self.value)
-        by_size = self.sign[0] in "<>" and None not in numbers
-        return bool(_OPERATORS[self.sign](*(numbers if by_size else (label, self.value))))
+        pair: tuple[Any, Any] = label, self.value
+        if self.sign[0] in "<>" and None not in (numbers := tuple(map(parse_number, pair))):
+            pair = numbers[0], numbers[1]
+        elif self.sign[0] in "<>" and self.value[:1].isdigit() and not all(map(_ISO.match, pair)):
+            raise DataError(  # in the alphabet's order, 01/02/2025 comes before 02/01/2024
+                f'column {self.column.name} holds text such as "{label}", '
+                f"which is neither above nor below {self.value}"
+            )
+        return bool(_OPERATORS[self.sign](*pair))
 
     def _like(self, dtype: np.dtype) -> Any:
         """The value, in a type that compares with a column's."""
@@ -76,7 +89,7 @@ def parse_condition(text: str, lookup: Lookup) -> Condition:
     name, value = (
         part[1:-1] if re.fullmatch(_QUOTED, part) else part for part in match.group(1, 3)
     )
-    return Condition(lookup.one(name), match[2], value)
+    return Condition(lookup.one(name), match[2], value, text)
 
 
 def parse_rows(text: str | None, count: int) -> range:

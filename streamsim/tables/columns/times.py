@@ -12,9 +12,11 @@ from streamsim.tables.columns.cells import Cells
 
 _OFFSET = r"Z|[+-]\d\d(?::?\d\d)?"
 _TIME = rf"(\d{{4}}(?:-\d\d){{0,2}})(?:[T ]([\d:.]+) ?({_OFFSET})?)?"
-# A period starts at length × ordinal + shift, in NumPy's unit.
-_PERIODS = {unit: (unit, 1, 0) for unit in ("Y", "M", "D", "h", "s", "ms", "us", "ns")}
-_PERIODS |= {"A": ("Y", 1, 0), "Q": ("M", 3, 0), "W-SUN": ("D", 7, -10), "min": ("m", 1, 0)}
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_DAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_PERIODS = {"Y": ("M", 12), "A": ("M", 12), "Q": ("M", 3), "W": ("D", 7), "min": ("m", 1)} | {
+    unit: (unit, 1) for unit in ("M", "D", "h", "s", "ms", "us", "ns")
+}
 
 
 def zone_name(zone: Any) -> str:
@@ -61,10 +63,13 @@ def as_datetime64(value: Any) -> np.datetime64:
 def period_starts(freq: str, ordinals: np.ndarray) -> Cells:
     """When pandas' periods begin. Those of an unusual frequency stay numbers."""
     missing = ordinals == MISSING_INTEGER
-    if (freq := freq.lstrip("0123456789").removesuffix("-DEC")) not in _PERIODS:
+    name, _, end = freq.lstrip("0123456789").partition("-")
+    if name not in _PERIODS:
         return Cells(ordinals, missing)
-    unit, length, shift = _PERIODS[freq]
-    starts = (np.where(missing, 0, ordinals) * length + shift).view(f"M8[{unit}]")
+    # They count from the period that holds 1 January 1970, and are named for where they end.
+    unit, length = _PERIODS[name]
+    first = _DAYS.index(end) - 10 if name == "W" else _MONTHS.index(end or "DEC") - 11
+    starts = (np.where(missing, 0, ordinals) * length + first).view(f"M8[{unit}]")
     return Cells(starts.astype(np.promote_types(starts.dtype, "M8[s]"))).masked(missing)
 
 

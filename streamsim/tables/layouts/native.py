@@ -12,7 +12,7 @@ from streamsim.tables.columns.cells import (
     marked_cells,
     time_cells,
 )
-from streamsim.tables.columns.table import Column, Table, typed_column
+from streamsim.tables.columns.table import INDEX_NOTE, Column, Table, typed_column
 from streamsim.tables.hdf5.attributes import numbers, text, texts
 from streamsim.tables.hdf5.files import FileHandle
 from streamsim.tables.hdf5.store import DatasetStore
@@ -33,6 +33,9 @@ def table(file: FileHandle, path: str, group: h5py.Group) -> Table:
         )
     names = texts(group, "columns")
     columns = [_column(file, path, group, at, name) for at, name in enumerate(names)]
+    for at, column in enumerate(columns):
+        if text(group[f"columns/{at}"], "role") == "index":
+            column.note = INDEX_NOTE
     return Table(columns, path, "streamsim table")
 
 

@@ -8,15 +8,10 @@ import numpy as np
 
 from streamsim.files.hdf5_table import CHUNK_ROWS
 from streamsim.interface.errors import DataError, import_extra, printable
+from streamsim.tables.columns.times import period_starts
 from streamsim.tables.text.arrow import Array, booleans, is_valid, pa, raw, try_cast
 from streamsim.tables.text.delimited import RawBatch, batch_bytes
 from streamsim.tables.text.spellings import BOOLEAN, EMPTY, FLOAT, INTEGER, TEXT, UNSIGNED
-
-_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-_DAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
-_PERIODS = {"Y": ("M", 12), "A": ("M", 12), "Q": ("M", 3), "W": ("D", 7), "min": ("m", 1)} | {
-    unit: (unit, 1) for unit in ("M", "D", "h", "s", "ms", "us", "ns")
-}
 
 
 def read_parquet(path: str) -> Iterator[RawBatch]:
@@ -51,15 +46,11 @@ def _stored(field: Any, values: Array) -> Array:
 
 
 def _period_starts(ordinals: Array, frequency: str) -> Array | None:
-    """pandas counts periods from the one that holds 1 January 1970, and names where they end."""
-    name, _, end = frequency.lstrip("0123456789").partition("-")
-    if name not in _PERIODS:
-        return None
-    unit, length = _PERIODS[name]
-    first = _DAYS.index(end) - 10 if name == "W" else _MONTHS.index(end or "DEC") - 11
     valid = is_valid(ordinals)
-    starts = (np.where(valid, raw(ordinals, np.int64), 0) * length + first).view(f"M8[{unit}]")
-    unit = "ns" if unit == "ns" else "us"
+    starts = period_starts(frequency, np.where(valid, raw(ordinals, np.int64), 0)).values
+    if starts.dtype.kind != "M":
+        return None
+    unit = "ns" if starts.dtype == "M8[ns]" else "us"
     buffers = [booleans(valid).buffers()[1], pa.py_buffer(starts.astype(f"M8[{unit}]").view("i8"))]
     return pa.Array.from_buffers(pa.timestamp(unit), len(starts), buffers)
 

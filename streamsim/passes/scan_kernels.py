@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.kernel import Kernel, kernel, step
 from streamsim.compiled.primitives import DOUBLES, SINGLES, get, put, spread
 from streamsim.compiled.signature import (
     Cube,
@@ -21,11 +21,19 @@ from streamsim.compiled.signature import (
     StridedMatrix,
     Vector,
 )
-from streamsim.models.kernels import LARGEST_PREDICTOR, LOG, LOGIT, add_products, load_rows, locate
+from streamsim.interface.options import MODELS
+from streamsim.models.catalogue import family_named
+from streamsim.models.families.family import Family
+from streamsim.models.families.gaussian import Gaussian
+from streamsim.models.kernels import add_products, load_rows, locate
 from streamsim.numerics.arrays import Floats, Ints, aligned_zeros
 from streamsim.numerics.kernels import TILE
 
 Singles = NDArray[np.float32]
+
+_FAMILY_STEPS = ("is_valid", "counted", "mean", "derivatives")
+# The kernel is compiled for each family, with its steps under these names.
+is_valid, counted, mean, derivatives = (getattr(Gaussian, name) for name in _FAMILY_STEPS)
 
 
 class Link(NamedTuple):
@@ -34,10 +42,8 @@ class Link(NamedTuple):
     centre: Vector
     factor: Vector
     slopes: Vector
-    family: int
-    responses: Vector = np.zeros(0)
-    """The two values of a binary response, the event last. Any other is not complete."""
-    least_response: float = -np.inf
+    constants: Vector
+    """The family's: this record stands in for it in its steps."""
     intercept: float = 0.0
     index_columns: int = 0
     edges: Vector = np.zeros(0)
@@ -71,7 +77,7 @@ class Metric(NamedTuple):
 
 AXES_AT_ONCE = 3
 # The rows of `Scratch.work`.
-_U, _MEAN, _SLOPE, _VARIANCE, _RESIDUAL, _WEIGHT, _PULL, _INDEX_PULL, _UNIT, _SPARE = range(10)
+_U, _VALUE, _SLOPE, _INFORMATION, _SCORE, _WEIGHT, _PULL, _INDEX_PULL, _UNIT, _SPARE = range(10)
 
 
 class Scratch(NamedTuple):
@@ -97,18 +103,7 @@ class Scratch(NamedTuple):
 
 
 @step
-def _exp(x: float) -> float:
-    """To 13 digits where it matters, by squaring a series; unlike libm's, it vectorises."""
-    t = min(max(x, -LARGEST_PREDICTOR), LARGEST_PREDICTOR) / 1024
-    tail = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t / 362880)))
-    value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * tail))))
-    for _ in range(10):
-        value *= value
-    return value
-
-
-@step
-def _add_cubics(link: Link, u: Floats, piece: Ints, mean: Floats, slope: Floats) -> None:
+def _add_cubics(link: Link, u: Floats, piece: Ints, value: Floats, slope: Floats) -> None:
     """Also turns u into its distance from its piece's origin."""
     edges, lookup, origins, cubics = link.edges, link.lookup, link.origins, link.cubics
     grid_start, per_unit = origins[0], link.cells_per_unit
@@ -117,21 +112,9 @@ def _add_cubics(link: Link, u: Floats, piece: Ints, mean: Floats, slope: Floats)
         at = np.uint64(piece[i])
         t = u[i] - origins[at]
         c1, c2, c3 = cubics[at, 1], cubics[at, 2], cubics[at, 3]
-        mean[i] += cubics[at, 0] + t * (c1 + t * (c2 + t * c3))
+        value[i] += cubics[at, 0] + t * (c1 + t * (c2 + t * c3))
         slope[i] = c1 + t * (2 * c2 + 3 * t * c3)
         u[i] = t
-
-
-@step
-def _invert_link(family: int, mean: Floats, variance: Floats) -> None:
-    if family == LOGIT:
-        for i in range(TILE):
-            mean[i] = 1 / (1 + _exp(-mean[i]))
-            variance[i] = mean[i] * (1 - mean[i])
-    elif family == LOG:
-        for i in range(TILE):
-            mean[i] = _exp(mean[i])
-            variance[i] = mean[i]
 
 
 @step
@@ -207,50 +190,49 @@ def scan(
     """
     columns, inside, axes = x.shape[1], link.index_columns, len(metric.rotation)
     z, work, lane_sums, piece, features, rotated = scratch
-    u, mean, slope, variance = work[_U], work[_MEAN], work[_SLOPE], work[_VARIANCE]
-    residual, own_weight, spare = work[_RESIDUAL], work[_WEIGHT], work[_SPARE]
+    u, value, slope, information = work[_U], work[_VALUE], work[_SLOPE], work[_INFORMATION]
+    e, own_weight, spare = work[_SCORE], work[_WEIGHT], work[_SPARE]  # e holds y at first
     norm, leverage = rotated[axes], rotated[axes + 1]
-    z[columns], work[_VARIANCE], work[_UNIT], lane_sums[:] = 1.0, 1.0, metric.feature_unit, 0.0
-    other, event = (link.responses[0], link.responses[1]) if len(link.responses) else (0.0, 0.0)
+    z[columns], work[_UNIT], lane_sums[:] = 1.0, metric.feature_unit, 0.0
+    is_blind = metric.b > 0  # a response-free score needs y only to tell which rows are complete
 
     complete = 0
     for start in range(0, len(x), TILE):
         count = min(TILE, len(x) - start)
         load_rows(x, start, count, link.centre, link.factor, z, 0)
         for i in range(TILE):
-            work[_U, i], work[_MEAN, i] = 0.0, link.intercept
-            work[_WEIGHT, i], work[_RESIDUAL, i] = 1.0, np.nan
+            work[_U, i], work[_VALUE, i] = 0.0, link.intercept
+            work[_WEIGHT, i], work[_SCORE, i] = 1.0, np.nan
         for i in range(count):
             response = y[np.uint64(start + i)]
-            residual[i] = response if response >= link.least_response else np.nan
-        for i in range(TILE if len(link.responses) else 0):
-            residual[i] = 1.0 if residual[i] == event else 0.0 if residual[i] == other else np.nan
+            is_usable = (abs(response) < np.inf) & (is_blind | is_valid(link, response))
+            e[i] = counted(link, response) if is_usable else np.nan
         for i in range(count if len(offset) else 0):
-            mean[i] += offset[np.uint64(start + i)]
+            value[i] += offset[np.uint64(start + i)]
         for i in range(count if len(weight) else 0):
             own_weight[i] = weight[np.uint64(start + i)]
         add_products(link.slopes, z, 0, inside, work, _U)
-        add_products(link.slopes, z, inside, columns, work, _MEAN)
+        add_products(link.slopes, z, inside, columns, work, _VALUE)
 
-        # A NaN or an infinity in any column reaches u or the mean, even through a slope of 0.
+        # A NaN or an infinity in any column reaches u or the value, even through a slope of 0.
         spoiled = 0
         for i in range(TILE):
-            spoiled += not abs(u[i] + mean[i] + residual[i] + own_weight[i]) < np.inf
+            spoiled += not abs(u[i] + value[i] + e[i] + own_weight[i]) < np.inf
         complete += TILE - spoiled
         for i in range(TILE if spoiled else 0):
-            if not abs(u[i] + mean[i] + residual[i] + own_weight[i]) < np.inf:
-                u[i], mean[i], residual[i], own_weight[i] = 0.0, 0.0, 0.0, 0.0
+            if not abs(u[i] + value[i] + e[i] + own_weight[i]) < np.inf:
+                u[i], value[i], e[i], own_weight[i] = 0.0, 0.0, 0.0, 0.0
                 z[:columns, i] = 0.0
 
         for i in range(TILE):
             spare[i] = metric.floor + metric.reach * max(metric.low - u[i], u[i] - metric.high, 0.0)
         if inside:
-            _add_cubics(link, u, piece, mean, slope)
-        _invert_link(link.family, mean, variance)
+            _add_cubics(link, u, piece, value, slope)
+        for i in range(TILE):
+            at_row = derivatives(link, e[i], value[i], mean(link, value[i]))
+            e[i], information[i] = at_row[0], at_row[2]
         for i in range(0, TILE, DOUBLES):
-            error = get(work, _RESIDUAL, i) - get(work, _MEAN, i)
-            pull = error * get(work, _WEIGHT, i)
-            put(work, _RESIDUAL, i, error)
+            pull = get(work, _SCORE, i) * get(work, _WEIGHT, i)
             put(work, _PULL, i, pull)
             if inside:
                 put(work, _INDEX_PULL, i, pull * get(work, _SLOPE, i))
@@ -273,8 +255,8 @@ def scan(
                 rotated[k, i] += cubic[0] + t * (cubic[1] + t * (cubic[2] + t * cubic[3]))
         _weigh_squares(metric, rotated)
         for i in range(TILE):
-            v = variance[i]
-            size = metric.a * residual[i] ** 2 + v * (metric.b + metric.c * v * leverage[i])
+            v = information[i]
+            size = metric.a * e[i] ** 2 + v * (metric.b + metric.c * v * leverage[i])
             score = math.sqrt(size * norm[i]) + spare[i]
             spare[i] = own_weight[i] * (score if score < metric.cap else metric.cap)
         for i in range(count):
@@ -286,3 +268,10 @@ def scan(
         for lane in range(3 * DOUBLES):
             sums[lane // DOUBLES, j] += lane_sums[j, lane]
     return complete
+
+
+def scan_for(family: type[Family]) -> Kernel:
+    return scan.specialised(**{name: getattr(family, name) for name in _FAMILY_STEPS})
+
+
+VARIANTS = [scan_for(family_named(parts.family)) for parts in MODELS.values()]

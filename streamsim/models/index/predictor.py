@@ -1,11 +1,13 @@
-"""A fitted single-index model: y = m(βᵀx) + γᵀz + ε."""
+"""The single index with linear terms beside it: m(βᵀx) + γᵀz."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from streamsim.models.fit import Coefficients, Fit
+from streamsim.models.families.family import Family
+from streamsim.models.index.ends import with_steady_ends
+from streamsim.models.predictor import Coefficients, Predictor, shared_fields
 from streamsim.models.spline import Knots, Spline
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
@@ -13,18 +15,15 @@ from streamsim.numerics.rowmatrix import RowMatrix, band_cross
 
 
 @dataclass(frozen=True)
-class IndexFit(Fit):
+class SingleIndex(Predictor):
     """The index has unit variance, so knots keep their meaning as β moves over that sphere."""
 
-    kind: ClassVar[str] = "single-index"
-    own_leverage: ClassVar[float] = 1.0
+    kind = "single-index"
+    is_flexible = True
     covariance: Floats
     """Of the index's standardised columns, which come first."""
     spline: Spline
-    basis: str
-    tension: float = 0.0
-    """A penalty on the link's slope, used only where it would otherwise swing out between rows."""
-    rivals: tuple["IndexFit", ...] = ()
+    rivals: tuple["SingleIndex", ...] = ()
     """Other local minima that fitted nearly as well."""
 
     @property
@@ -68,10 +67,6 @@ class IndexFit(Fit):
     def nuisance(self) -> Floats:
         return np.eye(len(self.parameters))[:, len(self.slopes) :]
 
-    def penalty_root(self) -> Floats:
-        root = self.spline.knots.penalty_root(self.basis, self.penalty, self.tension)
-        return np.hstack([np.zeros((len(root), len(self.slopes))), root])
-
     def index(self, x: Floats) -> Floats:
         return self.scaling.project(x, self.slopes, self.inside)
 
@@ -80,7 +75,7 @@ class IndexFit(Fit):
             return 0.0
         return self.scaling.project(x, self.slopes, self.outside)
 
-    def predictor(self, x: Floats) -> Floats:
+    def __call__(self, x: Floats) -> Floats:
         return self.spline(self.index(x))[0] + self.linear_part(x)
 
     def jacobian(self, x: Floats) -> tuple[RowMatrix, Floats]:
@@ -90,20 +85,20 @@ class IndexFit(Fit):
         z[self.inside] *= slope
         return RowMatrix(z, self.spline.knots.basis(u)), value + self.linear_part(x)
 
-    def curvature(self, x: Floats, weighted_residual: Floats) -> Floats:
+    def bend(self, x: Floats, weighted_score: Floats) -> Floats:
         inside, spline = self.inside, slice(len(self.slopes), None)
         z = self.scaling.apply(x)[inside]
         u = self.slopes[inside] @ z
-        _, slope, bend = self.spline(u, derivatives=2)
-        weighted = z * weighted_residual
-        curvature = np.zeros((len(self.parameters),) * 2)
-        sphere = (weighted_residual * slope) @ u * self.covariance
-        curvature[inside, inside] = sphere - (weighted * bend) @ z.T
-        curvature[inside, spline] = -band_cross(self.spline.knots.basis(u, slopes=True), weighted)
-        curvature[spline, inside] = curvature[inside, spline].T
-        return curvature
+        _, slope, second = self.spline(u, derivatives=2)
+        weighted = z * weighted_score
+        bend = np.zeros((len(self.parameters),) * 2)
+        sphere = (weighted_score * slope) @ u * self.covariance
+        bend[inside, inside] = sphere - (weighted * second) @ z.T
+        bend[inside, spline] = -band_cross(self.spline.knots.basis(u, slopes=True), weighted)
+        bend[spline, inside] = bend[inside, spline].T
+        return bend
 
-    def control_features(self, rows: Block) -> RowMatrix:
+    def control_features(self, rows: Block, family: Family) -> RowMatrix:
         """The jacobian and the residual, with z, y, u² and u³ for rows beyond the knots."""
         columns = len(self.slopes)
         features = self.scaling.apply(rows.x, spare=len(self.covariance) + 4)
@@ -120,10 +115,31 @@ class IndexFit(Fit):
         """The standard deviation of the reported index, whose coefficients have unit length."""
         return float(1 / np.linalg.norm((self.slopes / self.scaling.scale)[self.inside]))
 
-    def reported_index(self, u: Floats) -> Floats:
+    def _in_users_units(self, u: Floats | float) -> Any:
         """coefᵀx, from the standardised index."""
         centre = (self.slopes * self.scaling.centre / self.scaling.scale)[self.inside].sum()
         return (u + centre) * self.index_unit
+
+    def reported_index(self, x: Floats, value: Floats) -> tuple[Floats, Floats | float]:
+        u, at_zero = self.index(x), self.linear_part(np.zeros((1, len(self.slopes))))
+        return self._in_users_units(u), value - self.spline(u)[0] - at_zero
+
+    def curve(self, index: Floats | None) -> tuple[Floats, RowMatrix]:
+        knots = self.spline.knots
+        if index is None:
+            index = self._in_users_units(np.linspace(knots.at[0], knots.at[-1], 201))
+        u = (index - self._in_users_units(0.0)) / self.index_unit
+        at_zero = -self.scaling.centre / self.scaling.scale  # of every linear term
+        at_zero[self.inside] = 0.0
+        return index, RowMatrix(np.outer(at_zero, np.ones(len(u))), knots.basis(u))
+
+    def finished(self, covariance: Floats, plain: Floats) -> tuple[Predictor, Floats]:
+        spline, covariance = with_steady_ends(self.spline, covariance, plain)
+        return replace(self, spline=spline, rivals=()), covariance
+
+    @property
+    def knots(self) -> int:
+        return len(self.spline.knots.at) - 2
 
     def coefficients(self) -> Coefficients:
         values = self.slopes / self.scaling.scale
@@ -135,7 +151,7 @@ class IndexFit(Fit):
         jacobian[:, : len(values)] /= self.scaling.scale
         return Coefficients(values, jacobian)
 
-    def link(self) -> dict[str, Any]:
+    def scan_fields(self) -> dict[str, Any]:
         knots = self.spline.knots
         return {
             "index_columns": len(self.covariance),
@@ -146,33 +162,31 @@ class IndexFit(Fit):
             "cubics": self.spline.cubics,
         }
 
-    def gradient_total(self, dense: Floats, piece_moments: Floats) -> tuple[Floats, Floats]:
+    def scan_axes(self, axes: Floats) -> tuple[Floats, Floats]:
+        pieces = self.spline.knots.spread(self.spline.knots.pieces)[: None if axes.any() else 0]
+        return np.zeros(len(axes)), np.einsum("kb,pbd->pkd", axes, pieces)
+
+    def scan_gradient(self, dense: Floats, piece_moments: Floats) -> tuple[Floats, Floats]:
         knots = self.spline.knots
         return dense[:-1], np.einsum("pbd,pd->b", knots.spread(knots.pieces), piece_moments)
 
     def state(self) -> dict[str, Any]:
-        return {
+        own = {
             "index_covariance": self.covariance,
             "knots": self.spline.knots.at,
             "spline_coefficients": self.spline.coefficients,
-            "basis": self.basis,
-            "tension": self.tension,
         }
+        rivals = {"rivals": [rival.state() for rival in self.rivals]} if self.rivals else {}
+        return super().state() | own | rivals
 
     @classmethod
-    def from_state(cls, shared: dict[str, Any], own: dict[str, Any]) -> Self:
-        knots = Knots(np.array(own["knots"], float))
-        coefficients = np.array(own["spline_coefficients"], float).reshape(knots.size)
-        covariance = np.array(own["index_covariance"], float)
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        knots = Knots(np.array(state["knots"], float))
+        spline = Spline(knots, np.array(state["spline_coefficients"], float).reshape(knots.size))
+        covariance = np.array(state["index_covariance"], float)
         if not (np.diff(knots.at) > 0).all() or len(knots.at) < 2:
             raise ValueError("the knots do not increase")
-        if covariance.shape != (min(len(covariance), len(shared["slopes"])),) * 2:
+        if covariance.shape != (min(len(covariance), len(state["slopes"])),) * 2:
             raise ValueError("index_covariance has the wrong shape")
-        spline = Spline(knots, coefficients)
-        return cls(
-            **shared,
-            covariance=covariance,
-            spline=spline,
-            basis=own["basis"],
-            tension=own["tension"],
-        )
+        rivals = tuple(map(cls.from_state, state.get("rivals", ())))
+        return cls(*shared_fields(state), covariance, spline, rivals)

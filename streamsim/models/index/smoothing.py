@@ -1,11 +1,14 @@
 """The penalised spline of a response on a given index, with knots and λ chosen by GCV."""
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from streamsim.models.index.predictor import SingleIndex
+from streamsim.models.penalty import Penalty
 from streamsim.models.spline import Knots, Spline
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Floats, weighted_quantiles
 from streamsim.numerics.linear_algebra import inverse_root, solve
 from streamsim.numerics.rowmatrix import sum_over_parts
 from streamsim.system.threads import map_in_order
@@ -31,10 +34,28 @@ class Scatter(NamedTuple):
     weight: Floats
 
 
+@dataclass(frozen=True)
+class Roughness(Penalty):
+    """On the spline, whose coefficients are a predictor's last parameters."""
+
+    basis: str
+    tension: float
+    """On the link's slope, used only where it would otherwise swing out between rows."""
+
+    def on(self, knots: Knots) -> Floats:
+        root = np.sqrt(self.strength) * knots.roughness(self.basis)
+        if not self.tension:
+            return root
+        return np.vstack([root, np.sqrt(self.tension) * np.diff(np.eye(knots.size), axis=0)])
+
+    def root(self, predictor: SingleIndex) -> Floats:
+        root = self.on(predictor.spline.knots)
+        return np.hstack([np.zeros((len(root), len(predictor.slopes))), root])
+
+
 class Smooth(NamedTuple):
     spline: Spline
-    penalty: float
-    tension: float
+    penalty: Roughness
     error: float
     """The weighted mean squared residual."""
     freedom: float
@@ -48,12 +69,6 @@ class _Equations(NamedTuple):
     right: Floats
     noise: Floats
     """The Gram matrix with squared weights."""
-
-
-def weighted_quantiles(values: Floats, weight: Floats, shares: Floats) -> Floats:
-    order = np.argsort(values)
-    below = np.cumsum(weight[order]) - weight[order] / 2
-    return np.interp(shares * weight.sum(), below, values[order])
 
 
 def place_knots(points: Scatter, layouts: list[Layout]) -> list[Knots]:
@@ -81,8 +96,8 @@ def place_knots(points: Scatter, layouts: list[Layout]) -> list[Knots]:
 class Smoother:
     """The normal equations of one set of knots."""
 
-    def __init__(self, points: Scatter, knots: Knots, basis: str) -> None:
-        self._points, self._knots, self._basis = points, knots, basis
+    def __init__(self, points: Scatter, knots: Knots) -> None:
+        self._points, self._knots = points, knots
         total = points.weight.sum()
         # B-splines sum to one, so a level can be taken out, which keeps the digits of the rest.
         self._level = points.weight @ points.y / total
@@ -99,13 +114,13 @@ class Smoother:
         squares = np.square(np.subtract(fitted, self._points.y, out=fitted), out=fitted)
         return float(self._points.weight @ squares / self._points.weight.sum())
 
-    def spline(self, penalty: float, tension: float) -> Spline:
-        root = self._knots.penalty_root(self._basis, penalty, tension)
+    def spline(self, penalty: Roughness) -> Spline:
+        root = penalty.on(self._knots)
         return Spline(self._knots, solve(self._gram + root.T @ root, self._right) + self._level)
 
-    def best(self, penalty: float | None) -> Smooth:
+    def best(self, basis: str, penalty: float | None) -> Smooth:
         """By GCV over the distinct rows, from one eigendecomposition."""
-        root = self._knots.roughness(self._basis)
+        root = self._knots.roughness(basis)
         roughness = root.T @ root
         data, rough = np.diagonal(self._gram), np.diagonal(roughness)
         both = (data > 0) & (rough > 0)
@@ -132,16 +147,17 @@ class Smoother:
         best = int(np.argmin(np.where(used <= max(0.5, used[-1]), gcv, np.inf)))
         chosen = unit * relative[best] if penalty is None else penalty
         freedom = (values / stiffness)[:, best].sum()
-        return self._tamed(float(chosen), float(freedom), float(used[best]))
+        return self._tamed(Roughness(float(chosen), basis, 0.0), float(freedom), float(used[best]))
 
-    def _tamed(self, penalty: float, freedom: float, leverage: float) -> Smooth:
+    def _tamed(self, penalty: Roughness, freedom: float, leverage: float) -> Smooth:
         """GCV sees only the rows, so it does not mind a link that soars across a gap in them."""
         for tension in _TENSIONS / len(self._points.u):
-            spline = self.spline(penalty, tension)
+            penalty = replace(penalty, tension=float(tension))
+            spline = self.spline(penalty)
             fitted = spline(self._points.u)[0]
             if not spline.swings_past(fitted):
                 break
-        return Smooth(spline, penalty, float(tension), self._error(fitted), freedom, leverage)
+        return Smooth(spline, penalty, self._error(fitted), freedom, leverage)
 
 
 def best_smooth(
@@ -150,7 +166,7 @@ def best_smooth(
     """The layout with the least GCV on the table for which the points stand."""
 
     def fit(knots: Knots) -> Smooth:
-        return Smoother(points, knots, basis).best(penalty)
+        return Smoother(points, knots).best(basis, penalty)
 
     def gcv(smooth: Smooth) -> float:
         # One factor undoes the fit's optimism on the points. The other is its error on new rows:

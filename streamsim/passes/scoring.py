@@ -7,17 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamsim.models import scan_kernels
+from streamsim.interface.options import Method
 from streamsim.models.fit import Fit
-from streamsim.models.index_fit import IndexFit
 from streamsim.models.moments import Scaling
-from streamsim.models.newton import Point
-from streamsim.models.scan_kernels import Link, Metric, Scratch
-from streamsim.models.smoothing import weighted_quantiles
-from streamsim.numerics.arrays import Floats, Ints
+from streamsim.models.newton import Solution
+from streamsim.numerics.arrays import Floats, Ints, weighted_quantiles
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
 from streamsim.numerics.rowmatrix import RowMatrix, parts
+from streamsim.passes import scan_kernels
+from streamsim.passes.scan_kernels import Link, Metric, Scratch
 
 _FLOOR_SHARE, _LEAST_FLOOR_SHARE = 0.1, 0.025
 # So far above the floor that it changes no row's fate, yet taking a capped row out of its
@@ -27,7 +26,7 @@ _CAP_OVER_FLOOR = 1e9
 _MOST_AXES = 32
 # Gives the two tails of a normal index about a twentieth of all the scores.
 _REACH = 0.7
-_MAINSTAY_LEVERAGE = 0.05
+_HIGH_LEVERAGE = 0.05
 _NOTHING = np.empty(0)
 _own = threading.local()
 
@@ -35,9 +34,9 @@ _own = threading.local()
 class ScanSums(NamedTuple):
     """Sums over complete rows, which add up across blocks."""
 
-    rows: int
-    columns: Floats
-    piece_moments: Floats
+    rows: int = 0
+    columns: Any = 0.0
+    piece_moments: Any = 0.0
 
 
 @dataclass(frozen=True)
@@ -56,23 +55,21 @@ class Scorer:
         sums, moments = np.zeros((3, block.x.shape[1] + 1)), np.zeros_like(link.cubics)
         offset, weight = (_NOTHING if a is None else a for a in (block.offset, block.weight))
         scratch = _scratch(block.x.shape[1], len(metric.rotation))
-        rows = scan_kernels.scan(
+        rows = scan_kernels.scan_for(type(self.fit.family))(
             block.x, block.y, offset, weight, link, metric, scratch, out, sums, moments
         )
         if rows < len(block) and not metric.b:
             self.fit.family.encode(block.y)  # refuses a response that the model cannot have
         if self.certain is not None:
-            low, high = np.searchsorted(self.certain, [block.row[0], block.row[-1] + 1])
-            out[0, np.searchsorted(block.row, self.certain[low:high])] = metric.cap
+            out[0, block.positions_of(self.certain)] = metric.cap
         return out, ScanSums(rows, sums, moments)
 
     @cached_property
     def _plan(self) -> tuple[Link, Metric]:
-        fit = self.fit
-        link = Link(fit.scaling.centre, 1 / fit.scaling.scale, fit.slopes, fit.family.link)
-        # A response-free score needs y only to tell which rows are complete.
-        link = link if self.metric.b else link._replace(**fit.family.support())
-        return _contiguous(link._replace(**fit.link())), _contiguous(self.metric)
+        predictor, constants = self.fit.predictor, self.fit.family.constants
+        centre, factor = predictor.scaling.centre, 1 / predictor.scaling.scale
+        link = Link(centre, factor, predictor.slopes, constants, **predictor.scan_fields())
+        return _contiguous(link), _contiguous(self.metric)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_plan"}
@@ -87,13 +84,13 @@ class Scorer:
 
     def totals(self, sums: ScanSums) -> Floats:
         """Of `auxiliaries`, over the whole table."""
-        dense, band = self.fit.gradient_total(sums.columns[2], sums.piece_moments)
+        dense, band = self.fit.predictor.scan_gradient(sums.columns[2], sums.piece_moments)
         return np.concatenate([dense, sums.columns[0, -1:], band])
 
     def scaling(self, sums: ScanSums) -> Scaling:
         """The whole table's own standardisation."""
         mean, square = sums.columns[:2, :-1] / sums.columns[0, -1]
-        centre, scale = self.fit.scaling.centre, self.fit.scaling.scale
+        centre, scale = self.fit.predictor.scaling.centre, self.fit.predictor.scaling.scale
         variance = np.where(square - mean**2 > 1e-13 * square, square - mean**2, 0.0)
         return Scaling.of(centre + scale * mean, scale**2 * variance)
 
@@ -102,60 +99,63 @@ def auxiliaries(guide: Fit, rows: Block) -> RowMatrix:
     """Each row's gradient at the guide, and its weight."""
     at = guide.linearise(rows)
     weight = rows.weights()
-    return at.jacobian.scaled(weight * at.residual, more=weight)
+    return at.jacobian.scaled(weight * at.score, more=weight)
 
 
-def mainstays(guide: Point[Fit], rows: Block) -> Ints:
+def _high_leverage_rows(guide: Solution, rows: Block) -> Ints:
     """The rows that the fit bends to. Their small residuals would otherwise get them dropped."""
 
     def leverage(part: slice) -> Floats:
         at = guide.fit.linearise(rows[part])
-        return at.variance * np.square(guide.whitener @ at.jacobian.full()).sum(axis=0)
+        return at.curvature * np.square(guide.step.whitener @ at.jacobian.full()).sum(axis=0)
 
-    own = np.concatenate([leverage(part) for part in parts(len(rows), 2 * len(guide.whitener))])
+    own = np.concatenate(
+        [leverage(part) for part in parts(len(rows), 2 * len(guide.step.whitener))]
+    )
     own *= rows.weights()
     highest = np.argsort(-own)[: len(rows) // 8]
-    return np.sort(rows.row[highest[own[highest] > _MAINSTAY_LEVERAGE]])
+    return np.sort(rows.row[highest[own[highest] > _HIGH_LEVERAGE]])
 
 
-def make_scorer(guide: Point[Fit], pilot: Block, criterion: str, leverage: bool = True) -> Scorer:
-    """`pilot` is the weighted rows that `guide` was fitted to."""
+def make_scorer(guide: Solution, pilot: Block, method: Method, is_later: bool = False) -> Scorer:
+    """`pilot` is the weighted rows that `guide` was fitted to: a round's sample, if `is_later`."""
+    criterion, certain = method.criterion, None
     metric = scoring_metric(guide, criterion)
     if criterion == "response-free":
         metric = metric._replace(b=1.0)
     elif criterion != "uniform":
         # A row far from the pilot can have a small residual by luck; its leverage covers that.
-        metric = metric._replace(a=1.0, c=leverage * guide.terms.dispersion / len(pilot))
+        metric = metric._replace(a=1.0, c=method.calibrate * guide.totals.dispersion / len(pilot))
+        certain = _high_leverage_rows(guide, pilot) if is_later else None
     score = Scorer(guide.fit, metric).scan(replace(pilot, weight=None))[0][0]
     weight = pilot.weights()
     usual = np.minimum(score, weighted_quantiles(score, weight, np.array([0.99])))
     floor = _FLOOR_SHARE * float(np.average(usual, weights=weight)) or 1.0
     metric = metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor)
-    if metric.c and isinstance(guide.fit, IndexFit):
+    if metric.c and guide.fit.predictor.is_flexible:
         # The link is only extrapolated at the index's ends, and the end knots lie on those rows.
         tails = np.array([1, len(pilot) - 1]) / len(pilot)
-        low, high = weighted_quantiles(guide.fit.index(pilot.x), weight, tails).tolist()
+        low, high = weighted_quantiles(guide.fit.predictor.index(pilot.x), weight, tails).tolist()
         metric = metric._replace(low=low, high=high, reach=_REACH * floor * len(pilot))
-    return Scorer(guide.fit, metric, float((usual + floor) @ weight))
+    return Scorer(guide.fit, metric, float((usual + floor) @ weight), certain)
 
 
-def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
+def scoring_metric(guide: Solution, criterion: str) -> Metric:
     """One rotation into the Hessian's eigenbasis gives both the criterion's norm and xᵀH⁻¹x."""
-    fit, columns = guide.fit, len(guide.fit.slopes)
-    directions = fit.directions(np.ones(columns, bool))
+    predictor, columns = guide.fit.predictor, len(guide.fit.predictor.slopes)
+    directions, nuisance = predictor.directions(np.ones(columns, bool)), predictor.nuisance()
     if criterion == "uniform" or not directions.shape[1]:
         nothing = np.zeros((0, columns + 1), np.float32)
         return Metric(nothing, nothing[:, 0], nothing[:, 0])
-    hessian = guide.terms.hessian / guide.terms.weight
-    profile = criterion == "a-optimal" and isinstance(fit, IndexFit)
-    if profile:  # (3.1): take out of each direction what the spline would absorb
-        nuisance, root = fit.nuisance(), fit.penalty_root()
+    hessian = guide.totals.hessian / guide.totals.weight
+    if criterion == "a-optimal" and nuisance.size:  # (3.1): take out what the nuisance would absorb
+        root = guide.fit.penalty.root(predictor)
         stiffness = nuisance.T @ (hessian + root.T @ root) @ nuisance
         directions = directions - nuisance @ solve(stiffness, nuisance.T @ hessian @ directions)
     values, axes = np.linalg.eigh(directions.T @ hessian @ directions)
     typical = max(float(values.mean()), 0.0) or 1.0
     # The ridge gives a direction that the pilot never saw a large, finite score.
-    values = np.maximum(values / typical, 0) + 1 / guide.terms.rows
+    values = np.maximum(values / typical, 0) + 1 / guide.totals.rows
     power = {"l-optimal": 0, "d-optimal": 1}.get(criterion, 2)
     rotation, weights = (directions @ axes).T, np.stack([values**-power, 1 / values])
     if len(values) > _MOST_AXES:
@@ -165,17 +165,11 @@ def scoring_metric(guide: Point[Fit], criterion: str) -> Metric:
         weights = np.repeat(np.eye(2), half, axis=1)
 
     unit = 1 / np.sqrt(typical)
-    count, padding = len(rotation), -len(rotation) % scan_kernels.AXES_AT_ONCE
-    dense = np.zeros((count + padding, columns + 1), np.float32)
-    dense[:count, :columns] = rotation[:, :columns]
-    if not isinstance(fit, IndexFit):
-        dense[:count, -1] = unit * rotation[:, columns]
-    weights = np.pad(weights, ((0, 0), (0, padding))).astype(np.float32)
-    metric = Metric(dense, weights[0], weights[1], feature_unit=float(unit))
-    if not (profile and isinstance(fit, IndexFit)):
-        return metric
-    pieces = fit.spline.knots.spread(fit.spline.knots.pieces)
-    return metric._replace(shifts=np.einsum("kb,pbd->pkd", unit * rotation[:, columns:], pieces))
+    constant, shifts = predictor.scan_axes(unit * rotation[:, columns:])
+    padding = 0, -len(rotation) % scan_kernels.AXES_AT_ONCE
+    dense = np.pad(np.column_stack([rotation[:, :columns], constant]), (padding, (0, 0)))
+    weights = np.pad(weights, ((0, 0), padding)).astype(np.float32)
+    return Metric(dense.astype(np.float32), weights[0], weights[1], shifts, float(unit))
 
 
 def _contiguous(fields: Any) -> Any:

@@ -4,11 +4,8 @@ The tangent at an end knot may rest on a row or two, and point anywhere. A chord
 enough inward to be well determined takes its place, by way of one more, very short, piece.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from streamsim.models.index_fit import IndexFit
 from streamsim.models.spline import Knots, Spline
 from streamsim.numerics.arrays import Floats
 
@@ -17,14 +14,14 @@ _TOLERATED_ERROR = 0.5
 _SHORT = 0.01  # of the piece beside it
 
 
-def with_steady_ends(fit: IndexFit, covariance: Floats, plain: Floats) -> tuple[IndexFit, Floats]:
-    """The same fit between its end knots, and the covariance of its new parameters.
+def with_steady_ends(spline: Spline, covariance: Floats, plain: Floats) -> tuple[Spline, Floats]:
+    """The same spline between its end knots, and the new covariance, in which it comes last.
 
     `plain` is the covariance under equal noise. Unlike the sandwich, it does not trust a row for
     having been fitted exactly.
     """
-    knots, own = fit.spline.knots, slice(len(fit.slopes), None)
-    tolerance = _TOLERATED_ERROR * np.ptp(fit.spline(knots.at)[0]) / np.ptp(knots.at)
+    knots, own = spline.knots, slice(len(covariance) - spline.knots.size, None)
+    tolerance = _TOLERATED_ERROR * np.ptp(spline(knots.at)[0]) / np.ptp(knots.at)
     cautious = (covariance + plain)[own, own] / 2
     ends, slopes = [], []
     for inward in (knots.at, knots.at[::-1]):
@@ -33,7 +30,7 @@ def with_steady_ends(fit: IndexFit, covariance: Floats, plain: Floats) -> tuple[
             ends.append(inward[0] - _SHORT * (inward[1] - inward[0]))
             slopes.append(chord)
     if not ends:
-        return fit, covariance
+        return spline, covariance
 
     longer = Knots(np.sort(np.append(knots.at, ends)))
     grid = knots.grid(3)
@@ -41,8 +38,7 @@ def with_steady_ends(fit: IndexFit, covariance: Floats, plain: Floats) -> tuple[
     to_longer = np.linalg.lstsq(conditions, np.vstack([_basis(knots, grid), *slopes]))[0]
     to_new = np.eye(len(covariance) + len(ends), len(covariance))
     to_new[own, own] = to_longer
-    spline = Spline(longer, to_longer @ fit.spline.coefficients)
-    return replace(fit, spline=spline), to_new @ covariance @ to_new.T
+    return Spline(longer, to_longer @ spline.coefficients), to_new @ covariance @ to_new.T
 
 
 def _steady_chord(

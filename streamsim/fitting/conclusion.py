@@ -1,0 +1,74 @@
+"""From evidence to a fit, its variance and its verdict: one way for every route."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from streamsim.fitting.evidence import Evidence
+from streamsim.fitting.influence import SampleInfluences
+from streamsim.fitting.verdict import Verdict, judge
+from streamsim.models.model import Model
+from streamsim.models.newton import Solution
+from streamsim.numerics.precision import in_least_precision, suits_singles
+from streamsim.sampling.variance import Calibration, Variance, variance
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """However it was reached, it is judged."""
+
+    model: Model
+    evidence: Evidence
+    solution: Solution
+    variance: Variance
+    """In the coordinates of the solution's whitener."""
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge(
+            self.model, self.evidence, self.solution, np.add(*self.coefficient_variances())
+        )
+
+    def covariance(self) -> Variance:
+        """Of the fit's parameters."""
+        root = self.solution.step.whitener
+        return Variance(*(root.T @ part @ root for part in self.variance))
+
+    def coefficient_variances(self) -> Variance:
+        """In the user's units."""
+        to_user = (
+            self.solution.fit.predictor.coefficients().jacobian @ self.solution.step.whitener.T
+        )
+        return Variance(
+            *(np.maximum(((to_user @ v) * to_user).sum(axis=1), 0) for v in self.variance)
+        )
+
+    @property
+    def distance(self) -> float:
+        """The variance that subsampling adds, over the full fit's own.
+
+        The larger of two measures: that in H's metric, which one wild row can dominate, and the
+        mean over the coefficients.
+        """
+        predictor = self.solution.fit.predictor
+        reported = slice(-predictor.directions(predictor.kept).shape[1], None)
+        in_metric = np.array([[np.diagonal(part)[reported].sum()] for part in self.variance])
+        measures = (in_metric, self.coefficient_variances())
+        ratios = [subsampling[full > 0] / full[full > 0] for full, subsampling in measures]
+        return max((float(ratio.mean()) for ratio in ratios if len(ratio)), default=0.0)
+
+
+def conclude(model: Model, evidence: Evidence) -> Conclusion:
+    sample, calibration = evidence.sample, None
+    solution = model.fit(sample.weighted(), evidence.table, evidence.start)
+    if evidence.whitener is not None:
+        calibration = Calibration(evidence.auxiliary_rows, evidence.whitener)
+    parts = in_least_precision(
+        partial(variance, sample, SampleInfluences(solution, sample), calibration),
+        lambda found: found.full + found.subsampling,
+        calibration is not None and suits_singles(solution.totals.hessian),
+    )
+    if evidence.table.moments:
+        parts = Variance.of_full_fit(parts.full)
+    return Conclusion(model, evidence, solution, parts)

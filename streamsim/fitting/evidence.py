@@ -1,0 +1,99 @@
+"""What every route gathers, and all that a conclusion rests on."""
+
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamsim.fitting.sufficiency import check_enough, check_varies
+from streamsim.models.fit import Fit
+from streamsim.models.model import Model, Population
+from streamsim.models.moments import Moments, Scaling
+from streamsim.numerics.arrays import Bools, Floats
+from streamsim.numerics.rowmatrix import RowMatrix
+from streamsim.passes.job import Job
+from streamsim.passes.loop import Tally
+from streamsim.passes.scoring import auxiliaries
+from streamsim.sampling.calibration import calibrate
+from streamsim.sampling.sample import Sample
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where the evidence came from. These are fields of the result too."""
+
+    source: str = ""
+    inputs: tuple[Path, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
+    unmatched: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    exact: bool = False
+    rounds: int = 0
+    pilot_rows: int = 0
+    sample_rows: int | None = None
+    """If not the sample's draws."""
+    wanted_sample_rows: int | None = None
+    rows_unlabelled: int = 0
+    estimator: str | None = None
+    hausman_p: float | None = None
+
+    @staticmethod
+    def of(job: Job, **route: Any) -> "Provenance":
+        source, plan = job.source, job.plan
+        if plan.size < plan.wanted_size and not route.get("exact"):
+            route["wanted_sample_rows"] = plan.wanted_size
+        return Provenance(source.name, source.paths, *source.census.remarks(), job.seconds, **route)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Stored with a sample, it gives the same fit and the same verdict again."""
+
+    sample: Sample
+    table: Population
+    tally: Tally
+    provenance: Provenance
+    start: Fit | None = None
+    start_rows: int = 0
+    """How many rows `start` was fitted to."""
+    whitener: Floats | None = None
+    """Of the calibration, if there was one."""
+    auxiliaries: Floats | None = None
+    """What the sample was calibrated on, unless that was its gradient at `start`."""
+
+    def auxiliary_rows(self, part: slice) -> RowMatrix:
+        if self.auxiliaries is not None:
+            return RowMatrix(np.ascontiguousarray(self.auxiliaries[:, part]))
+        assert self.start is not None
+        return auxiliaries(self.start, self.sample.rows[part])
+
+    def calibrated(self, totals: Floats) -> "Evidence":
+        tilted, whitener = calibrate(self.sample, self.auxiliary_rows, totals)
+        return replace(self, sample=tilted, whitener=whitener)
+
+    def noting(self, **provenance: Any) -> "Evidence":
+        return replace(self, provenance=replace(self.provenance, **provenance))
+
+
+def gather(
+    model: Model,
+    sample: Sample,
+    tally: Tally,
+    provenance: Provenance,
+    scaling: Scaling | None = None,
+    moments: list[Moments] | None = None,
+    varies: Bools | bool = False,
+) -> Evidence:
+    """Refuses what cannot be fitted. The last three are whatever is known of the whole table."""
+    check_enough(model, tally)
+    if moments:
+        merged = reduce(Moments.merge, moments)
+        scaling = merged.scaling()
+        check_varies(model, merged.mean[-1] + np.array([0, np.sqrt(merged.cross[-1, -1])]))
+    else:
+        check_varies(model, sample.rows.y, "row" if len(sample) == tally.used else "sampled row")
+    scaling = scaling or model.moments(sample.weighted()).scaling()
+    scaling = replace(scaling, varies=scaling.varies | varies)
+    return Evidence(sample, Population(tally.used, scaling, moments or None), tally, provenance)

@@ -1,0 +1,37 @@
+"""Whether another round would pay."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamsim.fitting.conclusion import Conclusion
+
+_MOST_ROUNDS = 5
+_SETBACK = 30
+# The share of the full fit's variance that a round may add. A curve's pilot is the rougher.
+_TOLERABLE, _TOLERABLE_WITH_A_CURVE = 0.4, 0.75
+
+
+@dataclass
+class Rounds:
+    pilot_rows: int
+    number: int = 1
+    least_distance: float = np.inf
+
+    def go_on(self, found: Conclusion) -> bool:
+        is_first = self.number == 1
+        gives_up = self.number == _MOST_ROUNDS or (found.solution.problem and not is_first)
+        if gives_up or not found.model.method.calibrate:
+            return False
+        # Past the second round, more seldom help, unless this one fell far behind an earlier one.
+        could_improve = is_first or found.distance > _SETBACK * self.least_distance
+        self.number, self.least_distance = self.number + 1, min(self.least_distance, found.distance)
+        return bool(found.verdict.problem) or (could_improve and self._is_noisy(found))
+
+    def _is_noisy(self, found: Conclusion) -> bool:
+        """Over twice the distance that these sizes give with a good pilot, and enough to matter."""
+        model, evidence = found.model, found.evidence
+        cells = evidence.table.rows * len(model.columns)
+        usual = 1.5 * cells / (self.pilot_rows * evidence.sample.draws)
+        tolerable = _TOLERABLE_WITH_A_CURVE if model.predictor.is_flexible else _TOLERABLE
+        return found.distance > max(tolerable, 2 * usual)

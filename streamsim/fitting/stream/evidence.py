@@ -1,0 +1,48 @@
+"""From a stream's state to the evidence that a fit rests on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamsim.fitting.evidence import Evidence, Provenance, gather
+from streamsim.fitting.stream.recoding import pick_columns, recode, recode_moments
+from streamsim.fitting.stream.state import StreamState
+from streamsim.fitting.stream.stretches import stretch_auxiliaries
+from streamsim.models.model import Model
+from streamsim.passes.loop import Tally
+from streamsim.sampling.sample import priority_sample
+
+# The second time starts again from the drawn weights; tilting tilted weights diverges.
+_CALIBRATIONS = 2
+
+
+def stream_evidence(
+    state: StreamState, model: Model, tally: Tally, provenance: Provenance
+) -> Evidence:
+    """`model` is on the state's schema with its references chosen."""
+    as_seen, schema = priority_sample(state.sample), model.schema
+    drawn = replace(as_seen, rows=recode(as_seen.rows, state.schema, schema))
+    folds = [recode_moments(fold, state.schema, schema) for fold in state.moments]
+    varies = pick_columns(state.variation.varies, state.schema.columns, schema.columns)
+    plain = gather(model, drawn, tally, provenance, moments=folds, varies=varies)
+    if folds or len(drawn) == tally.used:
+        plain = plain.noting(exact=True, pilot_rows=0)
+    if len(drawn) == tally.used or not model.method.calibrate:
+        return plain
+    if folds:
+        # For whoever fits the sample elsewhere: its own fit then comes out close to the exact one.
+        exact = model.fit(drawn.rows, plain.table)
+        totals = np.append(exact.totals.gradient, exact.totals.weight)
+        return replace(plain, sample=replace(plain, start=exact.fit).calibrated(totals).sample)
+
+    evidence, member = plain, state.sample.rows()["stretch"]
+    counted, count = (member >= 0) * drawn.rows.weights(), sum(s.weight for s in state.stretches)
+    for _ in range(_CALIBRATIONS):
+        fit = model.guide(evidence.sample.weighted(), evidence.start).fit
+        evidence = replace(plain, start=fit, start_rows=len(drawn))  # frees the earlier auxiliaries
+        values, totals = stretch_auxiliaries(
+            drawn, member, state.stretches, as_seen.rows, state.schema, fit
+        )
+        evidence = replace(evidence, auxiliaries=np.vstack([values, counted]))
+        evidence = evidence.calibrated(np.append(totals, count))
+    return evidence

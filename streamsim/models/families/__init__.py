@@ -1,0 +1,1 @@
+"""A module for each distribution of the response, with its link."""

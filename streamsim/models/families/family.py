@@ -1,0 +1,108 @@
+"""What a family declares. Its steps run on NumPy arrays, and on single values inside kernels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from streamsim.compiled.kernel import step
+from streamsim.interface.errors import DataError
+from streamsim.numerics.arrays import Floats
+
+
+class Errors(NamedTuple):
+    """Weighted sums over rows that have both a prediction and a response."""
+
+    rows: int = 0
+    weight: float = 0.0
+    deviance: float = 0.0
+    shifted: float = 0.0
+    """Of the response less some typical value, which keeps the digits."""
+    shifted_squares: float = 0.0
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """Its module's name is its stored name. Inside a kernel, `self` has only `constants`."""
+
+    title: ClassVar[str]
+    constant_response: ClassVar[str] = "the response is constant"
+    ratio: ClassVar[str] = ""
+    """What the exponential of a coefficient is called, if it means anything."""
+    has_even_noise: ClassVar[bool] = False
+    """Whether the response's spread is the same at every mean."""
+    takes_text: ClassVar[bool] = False
+    takes_exposure: ClassVar[bool] = False
+    least_dispersion: ClassVar[float] = 0.0
+    """Residuals smaller than this allows do not tighten the solver's tolerance."""
+
+    @abstractmethod
+    def is_valid(self, y: Any) -> Any:
+        """A step: whether the family has this response."""
+
+    @step
+    def counted(self, y: Any) -> Any:
+        """A valid response, as `derivatives` and `deviance` take it."""
+        return y
+
+    @abstractmethod
+    def mean(self, predictor: Any) -> Any:
+        """A step: the inverse of `link`."""
+
+    @abstractmethod
+    def link(self, mean: float) -> float: ...
+
+    @abstractmethod
+    def deviance(self, y: Any, predictor: Any, mean: Any) -> Any:
+        """A step: a row's loss."""
+
+    @abstractmethod
+    def derivatives(self, y: Any, predictor: Any, mean: Any) -> tuple[Any, Any, Any]:
+        """A step: the score e, the curvature, and the information v, which is its expectation.
+
+        The score is −½ ∂deviance/∂predictor, and the curvature −∂e/∂predictor.
+        """
+
+    @classmethod
+    def of(cls, y: Floats) -> Self:
+        """The family for these responses."""
+        return cls()
+
+    @classmethod
+    def classes(cls, known: tuple[float, ...], y: Floats) -> tuple[float, ...]:
+        """Refuses invalid responses, and returns the values that later ones must match."""
+        cls().encode(y)
+        return known
+
+    @property
+    def constants(self) -> Floats:
+        return np.array(list(vars(self).values()), float)
+
+    def encode(self, y: Floats) -> Floats:
+        """`counted`, for any responses: missing ones stay missing, and other invalid ones raise."""
+        valid = self.is_valid(y)
+        if np.all(valid):
+            return self.counted(y)
+        for odd in y[~valid & np.isfinite(y)][:1]:
+            raise DataError(self.refusal(odd))
+        return np.where(valid, self.counted(y), np.nan)
+
+    def refusal(self, y: float) -> str:
+        """What is wrong with a response that is not valid."""
+        return f"the response cannot be {y:g}"
+
+    def event_name(self, labels: Sequence[str] | None) -> float | str | None:
+        """The response whose chance is modelled, if any is."""
+        return None
+
+    def quality(self, errors: Errors) -> dict[str, float]:
+        return {"mean_deviance": errors.deviance / errors.weight, "deviance": errors.deviance}
+
+    def remark(self, deviance: float, weight: float, dispersion: float) -> str:
+        """How well it fits, for a summary."""
+        return f"Deviance {deviance:,.0f}, dispersion {dispersion:.3g}"
+
+    def state(self) -> dict[str, Any]:
+        return {"name": type(self).__module__.rpartition(".")[2], **vars(self)}

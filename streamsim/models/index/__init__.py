@@ -1,0 +1,1 @@
+"""The single index, and the search for it."""

@@ -1,0 +1,1 @@
+"""The linear predictor, fitted by least squares or by Newton's method."""

@@ -1,0 +1,30 @@
+"""A fit's sums over rows."""
+
+from typing import NamedTuple
+
+from streamsim.numerics.arrays import Floats
+
+
+class Totals(NamedTuple):
+    """Weighted, and before any penalty. They add up across blocks."""
+
+    rows: int
+    weight: float
+    deviance: float
+    squares: float
+    """Σ w·e²."""
+    rounding: float
+    """Σ w·(v·predictor)², against which rounding error in the scores is judged."""
+    information: float
+    pearson: float
+    gradient: Floats
+    """Of minus half the deviance."""
+    hessian: Floats
+    """All of it for a linear predictor."""
+    bend: Floats | float = 0.0
+    """The rest, where it was asked for."""
+
+    @property
+    def dispersion(self) -> float:
+        """φ: the mean squared score over the mean information."""
+        return self.squares / max(self.information, 1e-100)
