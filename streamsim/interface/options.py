@@ -30,6 +30,7 @@ MODELS = {
     "linear": Parts("gaussian", "least squares", ()),
     "logistic": Parts("binomial"),
     "poisson": Parts("poisson"),
+    "gamma": Parts("gamma"),
 }
 CRITERIA = ("pi-tilde", "a-optimal", "l-optimal", "uniform", "response-free")
 LEVEL = 0.95

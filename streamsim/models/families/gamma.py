@@ -1,0 +1,38 @@
+"""Positive amounts whose spread grows with their mean, with the log link."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamsim.compiled.kernel import step
+from streamsim.compiled.primitives import exp
+from streamsim.models.families.family import Family
+
+
+class Gamma(Family):
+    title = "Gamma regression"
+    ratio = "mean ratio"
+    takes_exposure = True
+
+    @step
+    def is_valid(self, y: Any) -> Any:
+        return y > 0
+
+    @step
+    def mean(self, predictor: Any) -> Any:
+        return exp(predictor)
+
+    def link(self, mean: float) -> float:
+        return math.log(mean)
+
+    @step
+    def deviance(self, y: Any, predictor: Any, mean: Any) -> Any:
+        return 2 * (y / mean - 1 - np.log(y / mean))
+
+    @step
+    def derivatives(self, y: Any, predictor: Any, mean: Any) -> tuple[Any, Any, Any]:
+        return y / mean - 1, y / mean, 1.0
+
+    def refusal(self, y: float) -> str:
+        return f"a Gamma response must be above 0, but this has {y:g}"
