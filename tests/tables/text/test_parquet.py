@@ -109,7 +109,7 @@ def test_dictionaries_that_differ_and_index_columns():
     assert labels.tolist() == pa.chunked_array(parts).to_pylist()
     pd.DataFrame({"x": [1, 2, 3]}, index=[5, 1, 2]).to_parquet("a.parquet")
     assert import_tables(["a.parquet"], "a.h5").columns == ("x",)
-    pd.DataFrame({"x": [1, 2], "id": [5, 1]}).set_index("id").to_parquet("a.parquet")
+    pd.DataFrame({"x": [1, 2, 3], "id": [5, 1, 2]}).set_index("id").to_parquet("a.parquet")
     import_tables(["a.parquet"], "a.h5")
     with h5py.File("a.h5") as file:
         assert [file[name].attrs.get("role") for name in ("x", "id")] == [None, "index"]
