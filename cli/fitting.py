@@ -3,7 +3,6 @@
 import contextlib
 import json
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -140,6 +139,8 @@ def demo(**options: Any) -> None:
 
     Example: streamsim demo --seed 1
     """
+    import tempfile
+
     from streamsim.api.functions import run_fit
     from streamsim.api.simulation import simulate
     from streamsim.results.summary import aligned

@@ -110,6 +110,8 @@ def run() -> None:
     warnings.showwarning = _say  # type: ignore[assignment]
     _prepare_streams()
     spare_addresses()
+    named = [command for command in app.registered_commands if [command.name] == sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands  # typer builds each one's parser
     try:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup

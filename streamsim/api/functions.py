@@ -5,13 +5,10 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from streamsim.api.stored_sample import fit_stored_sample
 from streamsim.files.kinds import Kind
 from streamsim.files.outputs import check_output
 from streamsim.fitting.conclusion import Conclusion
-from streamsim.fitting.exact import fit_exactly
 from streamsim.fitting.labelling import Measure, Picks, fit_labels, pick_rows, set_kept_aside
-from streamsim.fitting.response_free import fit_response_free
 from streamsim.fitting.rounds import fit_by_rounds
 from streamsim.fitting.sufficiency import check_sizes
 from streamsim.interface.errors import StreamsimError
@@ -101,6 +98,8 @@ def run_fit(
 ) -> Result:
     data = _single(data)
     if labels is None and is_sample_file(data):
+        from streamsim.api.stored_sample import fit_stored_sample
+
         return fit_stored_sample(data, options, setting)
     route: dict[str, Any] = {}
     if labels or str(options.get("criterion")).lower() == "response-free":
@@ -165,9 +164,16 @@ def _job(
 
 
 def _fit_table(job: Job, model: Model) -> Conclusion:
+    """The rarer routes are imported on use, since start-up is most of a small job."""
     if job.method.response_free:
+        from streamsim.fitting.response_free import fit_response_free
+
         return fit_response_free(job, model)
-    return fit_exactly(job, model) if job.method.exact else fit_by_rounds(job, model)
+    if job.method.exact:
+        from streamsim.fitting.exact import fit_exactly
+
+        return fit_exactly(job, model)
+    return fit_by_rounds(job, model)
 
 
 def _measured(job: Job, model: Model, measure: Measure) -> list[Picks]:

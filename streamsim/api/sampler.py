@@ -181,7 +181,7 @@ class StreamSampler:
         if not is_ordinary(x, y := y.astype(float, copy=False)):
             return None
         assert self._stream
-        stream = copy.copy(self._stream)
+        stream = self._stream.__copy__()
         rows = {"row": np.arange(stream.seen, stream.seen + len(y)), "x": x, "y": y}
         for reducer in sums:
             reducer.absorb(block_from(rows))
@@ -191,7 +191,7 @@ class StreamSampler:
     @kept_interrupts()
     def _with_encoded(self, X: Any, y: Any, columns: dict[str, Any], sums: list[Sum]) -> Stream:
         known = self._stream.census if self._stream else self._prior and _unsettled(self._prior[1])
-        is_bare = self._selection == Selection() and type(X) is np.ndarray and not columns
+        is_bare = type(X) is np.ndarray and not columns and self._selection == Selection()
         if y is not None and is_flat(X) and np.size(y) == 1:
             X, y = as_one_row(X), y if np.ndim(y) else np.atleast_1d(y)
         with open_batch(X, {"y": y, **columns}, self._selection, known, self.rows_seen) as source:

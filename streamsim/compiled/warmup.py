@@ -9,11 +9,11 @@ from streamsim.interface.errors import StreamsimError
 
 
 def every_kernel() -> set[Kernel]:
-    """A module's `VARIANTS` lists specialisations, which take the place of their kernel."""
+    """A module's `variants()` lists specialisations, which take the place of their kernel."""
     root = Path(__file__).parents[2]
     names = (".".join(file.relative_to(root).with_suffix("").parts) for file in kernel_files())
     modules = [vars(importlib.import_module(name)) for name in names]
-    variants = {variant for module in modules for variant in module.get("VARIANTS", ())}
+    variants = {variant for module in modules for variant in module.get("variants", list)()}
     templates = {variant.routine.function for variant in variants}
     kernels = {item for module in modules for item in module.values() if isinstance(item, Kernel)}
     return variants | {k for k in kernels if k.routine.given or k.routine.function not in templates}

@@ -100,11 +100,14 @@ def choose_roles(
 
 def unused_columns(table: Table, selection: Selection, roles: Roles) -> dict[str, str]:
     """What `choose_roles` would report of a table whose roles were settled by an earlier one."""
-    lookup, names = Lookup(table), {column.name for column in roles.modelled}
+    names = {column.name for column in roles.modelled}
+    if selection.x or all(column.name in names for column in table.columns + table.beside):
+        return {}
+    lookup = Lookup(table)
     taken = {column for typed in selection.drop for column in lookup.matches(typed)}
     taken |= {column for column in table.columns + table.beside if column.name in names}
     others = Roles([], roles.single, roles.keep, [])
-    late = [] if selection.x else _predictors(lookup, selection, others, taken)
+    late = _predictors(lookup, selection, others, taken)
     return others.left_out | {c.name: "not a numeric predictor when the stream began" for c in late}
 
 

@@ -5,6 +5,7 @@ the draw, so they are taken in float32; everything that is summed stays in float
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -270,8 +271,10 @@ def scan(
     return complete
 
 
+@cache
 def scan_for(family: type[Family]) -> Kernel:
     return scan.specialised(**{name: getattr(family, name) for name in _FAMILY_STEPS})
 
 
-VARIANTS = [scan_for(family_named(parts.family)) for parts in MODELS.values()]
+def variants() -> list[Kernel]:
+    return [scan_for(family_named(parts.family)) for parts in MODELS.values()]

@@ -73,6 +73,8 @@ class Variation(Reducer):
 
     def watch(self, x: Floats) -> None:
         watched, found = np.flatnonzero(~self.varies), self.bounds.copy()
+        if not len(watched):
+            return
         found[0, watched] = x[:, watched].min(axis=0, initial=np.inf)
         found[1, watched] = x[:, watched].max(axis=0, initial=-np.inf)
         self.merge(replace(self, bounds=found))

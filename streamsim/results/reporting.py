@@ -91,7 +91,7 @@ def _points(fit: Fit, sample: Sample) -> Floats:
     """Rows picked in proportion to their weights, so that they look like the table."""
     edges = np.cumsum(sample.weight)
     marks = (np.arange(_PLOTTED_POINTS) + 0.5) / _PLOTTED_POINTS * edges[-1]
-    rows = sample.rows[np.unique(np.searchsorted(edges, marks))]
+    rows = sample.rows[np.flatnonzero(np.bincount(np.searchsorted(edges, marks)))]
     at = fit.linearise(rows)
     index, rest = fit.predictor.reported_index(rows.x, at.predictor)
     pearson = at.score / np.sqrt(np.maximum(at.information, 1e-12))

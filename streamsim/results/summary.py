@@ -1,6 +1,5 @@
 """A result in words and a table, for a terminal or a notebook."""
 
-import html
 import textwrap
 from typing import Self
 
@@ -18,7 +17,7 @@ _PLOT_WIDTH, _PLOT_HEIGHT = 56, 9
 class Summary(str):
     """The summary's text; a notebook shows its coefficients as a table."""
 
-    _html: str
+    _parts: tuple[list[str], list[list[str]], list[str]]
 
     def __new__(cls, result: Result) -> Self:
         head, cells, notes = _heading(result), _cells(result), _notes(result)
@@ -28,12 +27,7 @@ class Summary(str):
         ]
         sections = [head, aligned(cells), plot, wrapped]
         summary = super().__new__(cls, "\n\n".join("\n".join(lines) for lines in sections if lines))
-        rows = (
-            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-            for tag, row in zip(["th"] + ["td"] * (len(cells) - 1), cells, strict=True)
-        )
-        before, after = ("<br>".join(map(html.escape, lines)) for lines in (head, notes))
-        summary._html = f"<p>{before}</p><table>{''.join(rows)}</table><p>{after}</p>"
+        summary._parts = head, cells, notes
         return summary
 
     def __repr__(self) -> str:
@@ -43,7 +37,15 @@ class Summary(str):
         return str, (str(self),)
 
     def _repr_html_(self) -> str:
-        return self._html
+        import html
+
+        head, cells, notes = self._parts
+        rows = (
+            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for tag, row in zip(["th"] + ["td"] * (len(cells) - 1), cells, strict=True)
+        )
+        before, after = ("<br>".join(map(html.escape, lines)) for lines in (head, notes))
+        return f"<p>{before}</p><table>{''.join(rows)}</table><p>{after}</p>"
 
 
 def aligned(cells: list[list[str]]) -> list[str]:

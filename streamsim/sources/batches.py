@@ -37,7 +37,8 @@ def open_batch(
         if known:
             roles = placed.parts[0].roles
             _check_still_text(roles, known.schema, census)
-            census = known.merged(replace(census, left_out=unused_columns(table, selection, roles)))
+            unused = unused_columns(table, selection, roles)
+            census = known.merged(replace(census, left_out=unused))
     return LocalSource(placed, census, census.schema)
 
 

@@ -56,6 +56,8 @@ def take_census(placed: Placement, progress: Progress = silent) -> Census:
 
 def with_spellings(placed: Placement, known: Mapping[str, str]) -> Placement:
     """Points each condition on a label to the table's spelling of it. `known` are earlier ones."""
+    if not placed.parts[0].roles.conditions:
+        return placed
     spellings, unmatched = {}, {}
     for at, condition in enumerate(placed.parts[0].roles.conditions):
         text, typed = condition.text, condition.value

@@ -15,7 +15,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
-_SIGNALS = tuple(map(int, signal.valid_signals()))
+# Not the real-time ones, which are half of all and would double the cost of a scope.
+_SIGNALS = tuple(int(number) for number in signal.valid_signals() if number < 32)
 _FINALISERS_FILES = (weakref.__file__, _weakrefset.__file__)
 # `cb` is importlib's finaliser. An exception in the last two would skip a `with`'s clean-up.
 _FRAGILE_FUNCTIONS = ("__del__", "cb", "__enter__", "__exit__")

@@ -161,5 +161,5 @@ def test_warmup_takes_the_variants_in_place_of_their_kernel(family, monkeypatch)
     module = importlib.import_module("streamsim.numerics.kernels")
     before, variant = warmup.every_kernel(), scores.specialised(score_of=family().score)
     monkeypatch.setattr(module, "scores", scores, raising=False)
-    monkeypatch.setattr(module, "VARIANTS", [variant], raising=False)
+    monkeypatch.setattr(module, "variants", lambda: [variant], raising=False)
     assert warmup.every_kernel() - before == {variant}

@@ -23,16 +23,20 @@ def check_same_types(rows: Mapping[str, np.ndarray], earlier: Mapping[str, np.nd
             raise DataError(f'"{name.removeprefix(KEPT)}" {change}')
 
 
-def is_ordinary(*arrays: Floats) -> bool:
+def is_ordinary(x: Floats, y: Floats) -> bool:
     """Whether every value is there, and far from too large."""
-    return sum(float(np.vdot(flat, flat)) for flat in (a.ravel("K") for a in arrays)) < 1e100
+    flat = x.ravel("K")
+    return bool(np.vdot(flat, flat) + np.vdot(y, y) < 1e100)
 
 
-def check_magnitude(block: Block) -> None:
-    """Now, since the rows may be fitted only several batches later."""
+def count_complete(block: Block) -> int:
+    """Refuses huge values now, since the rows may be fitted only several batches later."""
     if not is_ordinary(block.x, block.y):
         values = np.abs(np.append(block.x, block.y))
         check_squares(np.square(np.minimum(values[np.isfinite(values)].max(initial=0), 1e150)))
+    elif block.offset is None and block.weight is None:
+        return len(block)
+    return len(block.complete())
 
 
 def check_same_terms(ours: Schema, theirs: Schema) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from streamsim.design.levels import Census
 from streamsim.design.schema import Schema
 from streamsim.fitting.evidence import Evidence, Provenance
-from streamsim.fitting.stream.checks import check_magnitude, check_same_terms, check_same_types
+from streamsim.fitting.stream.checks import check_same_terms, check_same_types, count_complete
 from streamsim.fitting.stream.evidence import stream_evidence
 from streamsim.fitting.stream.pending import Pending
 from streamsim.fitting.stream.recoding import recode, recode_response
@@ -52,6 +52,10 @@ class Stream(Reducer):
     seconds: float = 0.0
     source: LocalSource | None = None
     """The batch that is being read."""
+    may_have_gaps: bool = True
+
+    def __copy__(self) -> "Stream":
+        return Stream(**vars(self))
 
     @staticmethod
     def begin(
@@ -64,7 +68,7 @@ class Stream(Reducer):
             census.schema, *tops, Variation.of(width), int(stream_key(method.seed or 0))
         )
         pending = Pending(min(4 * block_rows(0, width), 2**16))
-        return Stream(model, census, state, pending, threads, prior)
+        return Stream(model, census, state, pending, threads, prior, may_have_gaps=False)
 
     def read(self, source: LocalSource, *others: Reducer) -> None:
         self._adopt(source.census)
@@ -74,12 +78,13 @@ class Stream(Reducer):
 
     def absorb(self, block: Block) -> int:
         assert self.source
-        check_magnitude(block)
+        complete = count_complete(block)
+        self.may_have_gaps |= complete < len(block)
         kept = self.source.kept(slice(self.seen, self.seen + len(block)))
         rows = block.arrays() | {KEPT + name: column for name, column in kept.items()}
         check_same_types(rows, self.pending.buffers)
         self.take(rows)
-        return len(block.complete())
+        return complete
 
     def take(self, rows: dict[str, Any]) -> None:
         """Rows that were checked and tallied already."""
@@ -89,7 +94,7 @@ class Stream(Reducer):
 
     def merge(self, later: Self) -> None:
         """Its rows are numbered after ours."""
-        theirs = later.census.schema
+        theirs, self.may_have_gaps = later.census.schema, True
         check_same_terms(self.census.schema, theirs)
         self._adopt(self.census.merged(later.census))
         schema, waiting = self.census.schema, later.pending.rows()
@@ -148,7 +153,7 @@ class Stream(Reducer):
 
     def _score(self, rows: dict[str, np.ndarray]) -> None:
         start, block = time.perf_counter(), block_from(rows)
-        if block.complete() is not block:
+        if self.may_have_gaps and block.complete() is not block:
             complete = block.is_complete()
             rows = {name: column[complete] for name, column in rows.items()}
         if len(rows["y"]):

@@ -57,7 +57,9 @@ class Binomial(Family):
 
     @classmethod
     def classes(cls, known: tuple[float, ...], y: Floats) -> tuple[float, ...]:
-        if sum(np.count_nonzero(y == value) for value in known) == len(y):
+        if (len(y) == 1 and y[0] in known) or sum(np.count_nonzero(y == k) for k in known) == len(
+            y
+        ):
             return known
         values = np.unique(np.append(y[np.isfinite(y)], known))
         if len(values) > 2:
