@@ -46,9 +46,9 @@ def predict(
 
     Example: streamsim predict model.json new.h5 --out pred.csv --interval
     """
-    from streamsim.results.model_file import load
+    from streamsim.results.estimates import plain
     from streamsim.results.prediction import predict_to_file
-    from streamsim.results.result import plain
+    from streamsim.results.result import load
 
     result, (selection, _, resources) = load(model), split_options(typed(options))
     wanted = level if interval or level != LEVEL else None
@@ -85,7 +85,7 @@ def plot(
 
     Example: streamsim plot model.json --out fit.png
     """
-    from streamsim.results.model_file import load
+    from streamsim.results.result import load
 
     load(model).plot(out, force=force)
     print(printable(f"Wrote {out}."))

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from streamsim.fitting.labelling import Picks as Picks
     from streamsim.interface.errors import StreamsimError as StreamsimError
     from streamsim.results.drawn import Drawn as Drawn
-    from streamsim.results.model_file import load as load
     from streamsim.results.result import Result as Result
+    from streamsim.results.result import load as load
 
 __version__ = "0.1.0"
 
@@ -22,7 +22,7 @@ _HOMES = {
     "fit": "api.functions",
     "sample": "api.functions",
     "select": "api.functions",
-    "load": "results.model_file",
+    "load": "results.result",
     "simulate": "api.simulation",
     "Drawn": "results.drawn",
     "Picks": "fitting.labelling",

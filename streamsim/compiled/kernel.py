@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +20,7 @@ from streamsim.compiled.signature import ArrayKind, leaves, regrouped
 from streamsim.interface.errors import is_out_of_memory
 from streamsim.system.interrupts import raise_if_interrupted
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _loading = threading.Lock()
-
-
-def step(function: Function) -> Function:
-    """A part of a kernel, compiled into the kernels that call it."""
-    vars(function)["is_step"] = True
-    return function
 
 
 def kernel(function: Callable[..., Any]) -> "Kernel":

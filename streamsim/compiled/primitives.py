@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.compiled.kernel import step
+from streamsim.compiled.routine import step
 from streamsim.compiled.signature import Bytes, StridedMatrix
 
 Lanes = np.ndarray

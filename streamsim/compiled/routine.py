@@ -3,13 +3,22 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 NUMBA_OPTIONS: dict[str, Any] = {
     # Enough to vectorise sums. Full fastmath would also remove the checks for NaN.
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
     "error_model": "numpy",
 }
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def step(function: Function) -> Function:
+    """A part of a kernel, compiled into the kernels that call it."""
+    vars(function)["is_step"] = True
+    return function
 
 
 @dataclass(frozen=True)

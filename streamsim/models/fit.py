@@ -66,6 +66,11 @@ class Fit(Generic[AnyPredictor]):
     def _totals(self, rows: Block, bent: bool, precision: Precision) -> Totals:
         at, weight = self.linearise(rows), rows.weights()
         weighted_score = weight * at.score
+        bend = self.predictor.bend(rows.x, weighted_score) if bent else 0.0
+        curvature = weight * at.curvature
+        if at.curvature is not at.information and curvature.min(initial=0) < 0:
+            bend = bend - at.jacobian.gram(np.maximum(-curvature, 0))
+            curvature = np.maximum(curvature, 0)
         return Totals(
             rows=len(rows),
             weight=weight.sum(),
@@ -75,6 +80,6 @@ class Fit(Generic[AnyPredictor]):
             information=float(weight @ at.information),
             pearson=float(weighted_score @ (at.score / np.maximum(at.information, 1e-100))),
             gradient=at.jacobian.total(weighted_score),
-            hessian=at.jacobian.gram(weight * at.curvature, precision),
-            bend=self.predictor.bend(rows.x, weighted_score) if bent else 0.0,
+            hessian=at.jacobian.gram(curvature, precision),
+            bend=bend,
         )

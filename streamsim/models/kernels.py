@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.kernel import kernel
 from streamsim.compiled.primitives import DOUBLES, get, pairs, put
+from streamsim.compiled.routine import step
 from streamsim.compiled.signature import (
     Cube,
     IntVector,

@@ -20,9 +20,9 @@ class Totals(NamedTuple):
     gradient: Floats
     """Of minus half the deviance."""
     hessian: Floats
-    """All of it for a linear predictor."""
+    """The part that cannot be negative: all of it for a linear predictor and a convex loss."""
     bend: Floats | float = 0.0
-    """The rest, where it was asked for."""
+    """The rest; the predictor's share only where it was asked for."""
 
     @property
     def dispersion(self) -> float:

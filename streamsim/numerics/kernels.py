@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.kernel import kernel
 from streamsim.compiled.primitives import DOUBLES, get, put
+from streamsim.compiled.routine import step
 from streamsim.compiled.signature import IntVector, Matrix, SingleMatrix, Vector
 from streamsim.numerics.arrays import Floats
 

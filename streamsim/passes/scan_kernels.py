@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamsim.compiled.kernel import Kernel, kernel, step
+from streamsim.compiled.kernel import Kernel, kernel
 from streamsim.compiled.primitives import DOUBLES, SINGLES, get, put, spread
+from streamsim.compiled.routine import step
 from streamsim.compiled.signature import (
     Cube,
     IntVector,
@@ -231,7 +232,8 @@ def scan(
             _add_cubics(link, u, piece, value, slope)
         for i in range(TILE):
             at_row = derivatives(link, e[i], value[i], mean(link, value[i]))
-            e[i], information[i] = at_row[0], at_row[2]
+            e[i] = at_row[0] if own_weight[i] else 0.0
+            information[i] = at_row[2] if own_weight[i] else 0.0
         for i in range(0, TILE, DOUBLES):
             pull = get(work, _SCORE, i) * get(work, _WEIGHT, i)
             put(work, _PULL, i, pull)

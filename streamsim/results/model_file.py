@@ -11,15 +11,15 @@ import numpy as np
 from streamsim.design.schema import Schema
 from streamsim.files.kinds import Kind
 from streamsim.files.outputs import output
-from streamsim.files.trees import check_format, reading_stored
+from streamsim.files.trees import check_format
 from streamsim.models.catalogue import fit_from_state
-from streamsim.results.result import Fitted, Result, plain
+from streamsim.results.estimates import Estimates, Fitted, plain
 
 FORMAT, FORMAT_VERSION = "streamsim-model", 2
 _ARRAYS = ("coef", "se", "se_subsampling")
 
 
-def save(result: Result, path: str | os.PathLike[str], force: bool) -> None:
+def save_model(result: Estimates, path: str | os.PathLike[str], force: bool) -> None:
     fitted = result.fitted
     parameters = fitted.fit.state() | {"covariance": fitted.covariance}
     state = {
@@ -35,23 +35,22 @@ def save(result: Result, path: str | os.PathLike[str], force: bool) -> None:
         temporary.write_text(_layout(state) + "\n", encoding="utf-8")
 
 
-def load(path: str | os.PathLike[str]) -> Result:
-    """Read a model that `fit --out` or `Result.save` wrote."""
-    with reading_stored(path, "model"):
-        state = json.loads(Path(path).read_text(encoding="utf-8-sig"))
-        check_format(path, state, FORMAT, FORMAT_VERSION)
-        if state.pop("checksum") != _checksum(state):
-            raise ValueError("its contents do not match its checksum")
-        parameters, points = state.pop("parameters"), np.array(state.pop("points"), float).T
-        covariance = np.array(parameters["covariance"], float)
-        fitted = Fitted(
-            fit_from_state(parameters), covariance, Schema.from_state(state.pop("schema")), points
-        )
-        if state["format_version"] == 1:  # its deviance is that of weights with a mean of 1
-            state |= {"total_weight": state["rows"], "unmatched": []}
-        del state["format"], state["format_version"]
-        state |= {name: np.array(state[name], float) for name in _ARRAYS}
-        return Result(lambda_=state.pop("lambda"), **state, fitted=fitted, inputs=(Path(path),))
+def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The fields of its result."""
+    state = json.loads(Path(path).read_text(encoding="utf-8-sig"))
+    check_format(path, state, FORMAT, FORMAT_VERSION)
+    if state.pop("checksum") != _checksum(state):
+        raise ValueError("its contents do not match its checksum")
+    parameters, points = state.pop("parameters"), np.array(state.pop("points"), float).T
+    covariance = np.array(parameters["covariance"], float)
+    fitted = Fitted(
+        fit_from_state(parameters), covariance, Schema.from_state(state.pop("schema")), points
+    )
+    if state["format_version"] == 1:  # its deviance is that of weights with a mean of 1
+        state |= {"total_weight": state["rows"], "unmatched": []}
+    del state["format"], state["format_version"]
+    state |= {name: np.array(state[name], float) for name in _ARRAYS}
+    return dict(lambda_=state.pop("lambda"), **state, fitted=fitted, inputs=(Path(path),))
 
 
 def _checksum(state: dict[str, Any]) -> str:

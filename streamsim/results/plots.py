@@ -10,7 +10,7 @@ from streamsim.files.outputs import output
 from streamsim.interface.errors import import_extra, printable
 from streamsim.interface.options import LEVEL
 from streamsim.numerics.arrays import Floats
-from streamsim.results.result import Result, normal_quantile
+from streamsim.results.estimates import Estimates, normal_quantile
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ _BINS = 20
 _LINE, _POINTS, _ACCENT = "#1f5fa8", "#8a8f98", "#d1622b"
 
 
-def plot(result: Result, path: str | os.PathLike[str] | None, force: bool) -> "Figure":
+def plot(result: Estimates, path: str | os.PathLike[str] | None, force: bool) -> "Figure":
     height = max(4.2, 1.2 + 0.17 * min(len(result.coef), _MOST_COEFFICIENTS))
     # Column names are text, so a dollar sign must not start a formula.
     with import_extra("matplotlib", "plot").rc_context({"text.parse_math": False, "font.size": 9}):
@@ -42,7 +42,7 @@ def plot(result: Result, path: str | os.PathLike[str] | None, force: bool) -> "F
     return figure
 
 
-def _link(axes: "Axes", result: Result) -> None:
+def _link(axes: "Axes", result: Estimates) -> None:
     index, shown = result.fitted.points[:, :2].T
     grid, family = np.linspace(index.min(), index.max(), 300), result.fitted.fit.family
     is_fitted = result.fitted.fit.predictor.is_flexible
@@ -67,7 +67,7 @@ def _link(axes: "Axes", result: Result) -> None:
     axes.legend(frameon=False)
 
 
-def _coefficients(axes: "Axes", result: Result) -> None:
+def _coefficients(axes: "Axes", result: Estimates) -> None:
     """Times each column's spread, which puts columns in any units on one axis."""
     scale = result.fitted.fit.predictor.scaling.scale
     effect, margin = result.coef * scale, normal_quantile(LEVEL) * np.nan_to_num(result.se) * scale
@@ -87,7 +87,7 @@ def _coefficients(axes: "Axes", result: Result) -> None:
     )
 
 
-def _residuals(axes: "Axes", result: Result) -> None:
+def _residuals(axes: "Axes", result: Estimates) -> None:
     mean, residual = result.fitted.points[:, 2:].T
     axes.axhline(0, color=_LINE, linewidth=0.8)
     axes.scatter(mean, residual, s=6, color=_POINTS, alpha=0.4, linewidths=0)

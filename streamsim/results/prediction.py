@@ -20,7 +20,7 @@ from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import add, parts
 from streamsim.passes.plan import Span, block_rows
-from streamsim.results.result import Result, normal_quantile, standard_errors
+from streamsim.results.estimates import Estimates, normal_quantile, standard_errors
 from streamsim.sources.batches import as_one_row, is_flat
 from streamsim.sources.source import LocalSource, open_source
 from streamsim.system.interrupts import kept_interrupts
@@ -46,7 +46,7 @@ class Outcome:
         for column, levels in other.unseen.items():
             self.unseen.setdefault(column, Counter()).update(levels)
 
-    def quality(self, result: Result) -> dict[str, float]:
+    def quality(self, result: Estimates) -> dict[str, float]:
         return result.fitted.fit.family.quality(self.errors) if self.errors.rows else {}
 
     def unseen_notes(self) -> list[str]:
@@ -61,7 +61,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Prediction:
-    result: Result
+    result: Estimates
     source: LocalSource
     index: bool
     level: float | None
@@ -137,7 +137,7 @@ class Prediction:
 
 @kept_interrupts()
 def predict_in_memory(
-    result: Result, data: Any, index: bool, level: float | None, options: dict[str, Any]
+    result: Estimates, data: Any, index: bool, level: float | None, options: dict[str, Any]
 ) -> dict[str, Floats]:
     schema, constant = result.fitted.schema, 0.0
     if options.get("exposure") is not None and not result.fitted.fit.family.takes_exposure:
@@ -172,7 +172,7 @@ def predict_in_memory(
 
 @kept_interrupts()
 def predict_to_file(
-    result: Result,
+    result: Estimates,
     data: Any,
     out: str | os.PathLike[str],
     selection: Selection,

@@ -11,7 +11,8 @@ from streamsim.fitting.evidence import Evidence
 from streamsim.interface.options import Method, Selection
 from streamsim.models.fit import Fit
 from streamsim.numerics.arrays import Floats
-from streamsim.results.result import Fitted, Result, plain
+from streamsim.results.estimates import Fitted, plain
+from streamsim.results.result import Result
 from streamsim.sampling.sample import Sample
 
 _PLOTTED_POINTS = 1000

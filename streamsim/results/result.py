@@ -1,127 +1,21 @@
-"""The result of a fit."""
+"""The result of a fit. What only some jobs need is imported on use."""
 
-import math
 import os
-from dataclasses import dataclass, field, fields
-from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from streamsim.design.schema import Schema
-from streamsim.interface.errors import StreamsimError
-from streamsim.interface.options import LEVEL
-from streamsim.models.fit import Fit
+from streamsim.files.trees import reading_stored
 from streamsim.numerics.arrays import Floats
-from streamsim.numerics.rowmatrix import RowMatrix
+from streamsim.results.estimates import Estimates
+from streamsim.results.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from streamsim.results.summary import Summary
 
-
-def normal_quantile(level: float) -> float:
-    if not 0 < level < 1:
-        raise StreamsimError(f"a confidence level lies between 0 and 1, not {level}")
-    return NormalDist().inv_cdf((1 + level) / 2)
-
-
-class Curve(NamedTuple):
-    index: Floats  # type: ignore[assignment]
-    value: Floats
-    lower: Floats
-    upper: Floats
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """What predictions and plots need beyond the reported figures."""
-
-    fit: Fit
-    covariance: Floats
-    """Of the fit's parameters."""
-    schema: Schema
-    points: Floats
-    """Rows of index, response less any linear terms, fitted value and residual, for plots."""
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Result:
-    """A fitted model. The fields are those of `streamsim fit --json`; see docs/python.md."""
-
-    model: str
-    source: str
-    response: str
-    rows: int
-    total_weight: float
-    rows_dropped: int
-    rows_filtered: int
-    rows_unlabelled: int = 0
-    missing: dict[str, int]
-    columns: list[str]
-    left_out: dict[str, str]
-    unmatched: list[str]
-    coef: Floats
-    se: Floats
-    se_subsampling: Floats
-    intercept: float | None
-    intercept_se: float | None
-    lambda_: float
-    knots: int | None
-    event: float | str | None
-    deviance: float
-    dispersion: float
-    pilot_rows: int = 0
-    sample_rows: int
-    distinct_rows: int
-    wanted_sample_rows: int | None = None
-    rounds: int = 0
-    exact: bool = False
-    distance: float
-    estimator: str | None = None
-    hausman_p: float | None = None
-    seed: int
-    converged: bool
-    problem: str | None
-    seconds: dict[str, float]
-    options: dict[str, Any]
-    version: str
-    fitted: Fitted
-    inputs: tuple[Any, ...] = field(default=())
-    """The files that were read, which no output may replace."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "lambda":  # the JSON's name is a keyword in Python
-            return self.lambda_
-        raise AttributeError(f"a result has no attribute {name!r}")
-
-    def to_dict(self) -> dict[str, Any]:
-        """The JSON object: lists for arrays, and None for NaN."""
-        reported = (f.name for f in fields(self) if f.name not in ("fitted", "inputs"))
-        return {name.rstrip("_"): plain(getattr(self, name)) for name in reported}
-
-    @property
-    def covariance(self) -> Floats:
-        """Of `coef`: the full fit's own and the subsampling's, together."""
-        jacobian = self.fitted.fit.predictor.coefficients().jacobian[: len(self.coef)]
-        return jacobian @ self.fitted.covariance @ jacobian.T
-
-    def conf_int(self, level: float = LEVEL) -> Floats:
-        """A row of lower and upper limit for each coefficient."""
-        return self.coef[:, None] + normal_quantile(level) * np.outer(self.se, [-1, 1])
-
-    def link(self, index: ArrayLike | None = None, level: float = LEVEL) -> Curve:
-        """The link m at values of coefᵀx, with its pointwise band. Default: between its knots."""
-        predictor = self.fitted.fit.predictor
-        curve = predictor.curve(None if index is None else np.array(index, float).ravel())
-        if curve is None:
-            raise StreamsimError(f"a {self.model} model has no fitted link; sim has")
-        at, jacobian = curve
-        value = jacobian.times(predictor.parameters)
-        margin = normal_quantile(level) * standard_errors(jacobian, self.fitted.covariance)
-        return Curve(at, value, value - margin, value + margin)
+class Result(Estimates):
+    """A fitted model; see docs/python.md."""
 
     def predict(
         self, X: Any, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None
@@ -137,10 +31,8 @@ class Result:
 
         return predict_in_memory(self, X, index, level, options)
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """A text that a notebook shows as a table."""
-        from streamsim.results.summary import Summary
-
         return Summary(self)
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> "Figure":
@@ -150,9 +42,9 @@ class Result:
         return plot(self, path, force)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        from streamsim.results.model_file import save
+        from streamsim.results.model_file import save_model
 
-        save(self, path, force)
+        save_model(self, path, force)
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", not converged"
@@ -161,17 +53,9 @@ class Result:
         )
 
 
-def standard_errors(jacobian: RowMatrix, covariance: Floats) -> Floats:
-    full = jacobian.full()
-    return np.sqrt(np.maximum(np.einsum("ji,ji->i", covariance @ full, full), 0))
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a model that `fit --out` or `Result.save` wrote."""
+    from streamsim.results.model_file import read_model
 
-
-def plain(value: Any) -> Any:
-    """As JSON can hold it."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    with reading_stored(path, "model"):
+        return Result(**read_model(path))

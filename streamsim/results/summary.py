@@ -7,7 +7,7 @@ import numpy as np
 
 from streamsim.interface.errors import printable
 from streamsim.interface.options import LEVEL, MODELS
-from streamsim.results.result import Result, normal_quantile
+from streamsim.results.estimates import Estimates, normal_quantile
 
 _NOTABLE_DROP = 0.02
 _WIDTH = 88
@@ -19,7 +19,7 @@ class Summary(str):
 
     _parts: tuple[list[str], list[list[str]], list[str]]
 
-    def __new__(cls, result: Result) -> Self:
+    def __new__(cls, result: Estimates) -> Self:
         head, cells, notes = _heading(result), _cells(result), _notes(result)
         plot = _text_plot(result) if result.fitted.fit.predictor.is_flexible else []
         wrapped = [
@@ -57,7 +57,7 @@ def aligned(cells: list[list[str]]) -> list[str]:
     ]
 
 
-def _heading(result: Result) -> list[str]:
+def _heading(result: Estimates) -> list[str]:
     title = MODELS[result.model].title or result.fitted.fit.family.title
     if result.exact:
         how = "every row fitted"
@@ -73,7 +73,7 @@ def _heading(result: Result) -> list[str]:
     ]
 
 
-def _cells(result: Result) -> list[list[str]]:
+def _cells(result: Estimates) -> list[list[str]]:
     ratio, percent = result.fitted.fit.family.ratio, f"{LEVEL:.0%}"
     cells = [["column", "coef", "se", f"{percent} from", "to"]]
     cells[0] += [ratio, "from", "to"] if ratio else []
@@ -105,7 +105,7 @@ def _to_precision(value: float, se: float) -> str:
     return f"{value:#.{int(np.clip(np.nan_to_num(digits, nan=3), 2, 10))}g}".rstrip(".")
 
 
-def _notes(result: Result) -> list[str]:
+def _notes(result: Estimates) -> list[str]:
     notes = [] if result.converged else [f"NOT CONVERGED: {result.problem}."]
     estimated = "" if result.exact else " (estimated from the sample)"
     if result.event is not None:
@@ -126,7 +126,7 @@ def _notes(result: Result) -> list[str]:
     return [printable(note) for note in notes]
 
 
-def _subsampling(result: Result) -> str:
+def _subsampling(result: Estimates) -> str:
     if result.exact:
         return "Subsampling added no error: this is the fit to every row."
     wider = np.sqrt(1 + result.distance)
@@ -139,7 +139,7 @@ def _subsampling(result: Result) -> str:
     return line
 
 
-def _estimator(result: Result) -> list[str]:
+def _estimator(result: Estimates) -> list[str]:
     if result.estimator is None:
         return []
     if result.hausman_p is None:
@@ -154,7 +154,7 @@ def _estimator(result: Result) -> list[str]:
     ]
 
 
-def _rows(result: Result) -> list[str]:
+def _rows(result: Estimates) -> list[str]:
     notes = []
     if result.rows_filtered:
         notes.append(f"{result.rows_filtered:,} rows did not meet the --where conditions.")
@@ -169,7 +169,7 @@ def _rows(result: Result) -> list[str]:
     return notes
 
 
-def _text_plot(result: Result) -> list[str]:
+def _text_plot(result: Estimates) -> list[str]:
     """The link over the middle 99% of the rows, in ASCII so that any terminal shows it."""
     low, high = np.quantile(result.fitted.points[:, 0], [0.005, 0.995])
     value = result.link(np.linspace(low, high, _PLOT_WIDTH)).value

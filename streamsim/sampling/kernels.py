@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from streamsim.compiled.kernel import kernel, step
+from streamsim.compiled.kernel import kernel
+from streamsim.compiled.routine import step
 from streamsim.compiled.signature import IntMatrix, IntVector, Matrix, Vector
 
 # Inversion starts from P(0) = exp(-mean) or so, which must not underflow.

@@ -10,14 +10,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 from streamsim.compiled import fallback, linker, primitives, warmup
-from streamsim.compiled.kernel import Kernel, kernel, step
+from streamsim.compiled.kernel import Kernel, kernel
 from streamsim.compiled.primitives import copy, get, pairs, put, read_at, spread
+from streamsim.compiled.routine import step
 from streamsim.compiled.signature import Bytes, Matrix, StridedMatrix, Vector
 
 FAMILY = """
 import numpy as np
 from constants import FLOOR
-from streamsim.compiled.kernel import step
+from streamsim.compiled.routine import step
 from streamsim.compiled.primitives import exp
 
 @step

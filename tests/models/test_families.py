@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
+import streamsim
 from streamsim.interface.options import MODELS, Method
 from streamsim.models.catalogue import family_named
+from streamsim.models.families.gamma import Gamma
 from streamsim.models.fit import Fit
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.linear.ridge import Ridge
@@ -44,3 +47,24 @@ def test_the_kernel_sums_what_numpy_does(case):
     fit = Fit(family, line, Ridge(0.0))
     scorer = make_scorer(Solution(fit, fit.totals(rows)), rows, Method())
     assert_allclose(scorer.totals(scorer.scan(rows)[1])[:3], fit.totals(rows).gradient)
+
+
+class InverseGaussian(Gamma):
+    """Its curvature is negative where the response is below half its mean."""
+
+    def deviance(self, y, predictor, mean):
+        return (y - mean) ** 2 / (y * mean**2)
+
+    def derivatives(self, y, predictor, mean):
+        return (y - mean) / mean**2, (2 * y - mean) / mean**2, 1 / mean
+
+
+def test_a_loss_that_is_not_convex_gets_its_whole_hessian(monkeypatch):
+    monkeypatch.setattr("streamsim.models.catalogue.family_named", lambda name: InverseGaussian)
+    random = np.random.default_rng(0)
+    x = random.normal(size=(5000, 2))
+    y = random.wald(np.exp(x @ [0.3, -0.2]), 2)
+    family = sm.families.InverseGaussian(sm.families.links.Log())
+    twin = sm.GLM(y, sm.add_constant(x), family).fit(cov_type="HC0", tol=1e-14)
+    result = streamsim.fit(x, y, model="gamma")
+    assert_allclose([result.coef, result.se], [twin.params[1:], twin.bse[1:]], rtol=1e-6)

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamsim.compiled.kernel import step
 from streamsim.compiled.primitives import exp
+from streamsim.compiled.routine import step
 from streamsim.models.families.family import Errors, Family
 from streamsim.numerics.arrays import Floats
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from streamsim.compiled.kernel import step
+from streamsim.compiled.routine import step
 from streamsim.interface.errors import DataError
 from streamsim.numerics.arrays import Floats
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.compiled.kernel import step
 from streamsim.compiled.primitives import exp
+from streamsim.compiled.routine import step
 from streamsim.models.families.family import Family
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.compiled.kernel import step
+from streamsim.compiled.routine import step
 from streamsim.models.families.family import Errors, Family
 
 

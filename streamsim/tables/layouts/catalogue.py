@@ -114,7 +114,7 @@ def _visit_group(found: Catalogue, path: str, group: h5py.Group, above: set[h5py
         if layout.claims(group):
             found.writer = layout.WRITER
             found.tables.append(layout.table(found.file, path, group))
-            if layout is native or layout is vaex:
+            if layout not in (pandas_table, pandas_fixed):
                 return
             # pandas lets one frame's key lie inside another's.
             keys = [k for k in group if k != "meta" and isinstance(group.get(k), h5py.Group)]
