@@ -14,15 +14,15 @@ from streamsim.compiled import primitives
 _INDEX = ir.IntType(32)
 
 
-class Lanes(types.Type):
+class LanesType(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype, self.count = dtype, 8 * primitives.LANE_BYTES // dtype.bitwidth
         super().__init__(f"streamsim.Lanes({dtype})")
 
 
-@register_model(Lanes)
+@register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
+    def __init__(self, manager: Any, kind: LanesType) -> None:
         item = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(item, kind.count))
 
@@ -53,7 +53,7 @@ def _get(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
         count = signature.return_type.count
         return builder.load(_address(context, builder, signature.args, values, count), align=1)
 
-    return Lanes(matrix.dtype)(matrix, row, column), lower
+    return LanesType(matrix.dtype)(matrix, row, column), lower
 
 
 @intrinsic
@@ -69,7 +69,7 @@ def _put(typing: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 @intrinsic
 def _pairs(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    lanes = Lanes(matrix.dtype)
+    lanes = LanesType(matrix.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def joined(rows: range) -> Any:
@@ -89,13 +89,13 @@ def _pairs(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def _spread_number(typing: Any, value: Any) -> Any:
-    lanes = Lanes(value)
+    lanes = LanesType(value)
     return lanes(value), lambda _, builder, __, values: _spread(builder, values[0], lanes.count)
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     def result(left: Any, right: Any) -> Any:
-        return left if isinstance(left, Lanes) and right in (left, left.dtype) else None
+        return left if isinstance(left, LanesType) and right in (left, left.dtype) else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (left, right), (kind, other) = values, signature.args
@@ -103,7 +103,7 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
         return getattr(builder, instruction)(left, right, flags=("contract",))
 
     type_callable(operation)(lambda context: result)
-    lower_builtin(operation, Lanes, types.Any)(lower)
+    lower_builtin(operation, LanesType, types.Any)(lower)
 
 
 for _name in ("add", "sub", "mul"):

@@ -45,7 +45,7 @@ class Hdf5Table:
             self._group = self.file.create_group("columns")
         self.column_attributes: dict[str, Mapping[str, str]] = {}
         self._rows = rows
-        self._columns: dict[str, _Column] = {}
+        self._columns: dict[str, _ColumnWriter] = {}
         self._written = self._pending = 0
 
     @property
@@ -65,7 +65,9 @@ class Hdf5Table:
 
     def _append(self, columns: Mapping[str, np.ndarray | Coded]) -> None:
         if not self._columns:
-            self._columns = {name: _Column(self._group, i, name) for i, name in enumerate(columns)}
+            self._columns = {
+                name: _ColumnWriter(self._group, i, name) for i, name in enumerate(columns)
+            }
         for name, column in self._columns.items():
             added = column.add(columns[name], borrow=self._rows is not None)
         self._pending += added
@@ -102,7 +104,7 @@ class Hdf5Table:
                 column.become_text(self._written)
 
 
-class _Column:
+class _ColumnWriter:
     def __init__(self, group: h5py.Group, position: int, name: str) -> None:
         self.kind = ""
         self.levels: dict[str, int] = {}

@@ -18,7 +18,7 @@ from streamsim.system.interrupts import deferred_interrupts, kept_interrupts, ra
 from streamsim.system.limits import core_count as core_count
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Returned = TypeVar("Returned")
 
 _REUSED_BYTES = 6 * 2**20
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
@@ -85,7 +85,7 @@ def use_threads(count: int) -> Iterator[None]:
                 _blas.restore(job)
 
 
-def _with_errors(errors: Any, work: Callable[[Item], Outcome], item: Item) -> Outcome:
+def _with_errors(errors: Any, work: Callable[[Item], Returned], item: Item) -> Returned:
     with np.errstate(**errors):
         return work(item)
 
@@ -100,7 +100,7 @@ def _submit(pool: ThreadPoolExecutor, *task: Any) -> Future[Any]:
         raise
 
 
-def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+def map_in_order(work: Callable[[Item], Returned], items: Iterable[Item]) -> Iterator[Returned]:
     """`map` on the pool, with only a few outcomes waiting at a time, so memory stays flat."""
     current = _pool.get()
     if current is None or (isinstance(items, list) and len(items) == 1):
@@ -109,7 +109,7 @@ def map_in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iter
             yield work(item)
         return
     (pool, count), errors = current, np.geterr()
-    running: deque[Future[Outcome]] = deque()
+    running: deque[Future[Returned]] = deque()
     try:
         for item in items:
             raise_if_interrupted()

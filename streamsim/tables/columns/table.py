@@ -13,7 +13,7 @@ from streamsim.tables.columns.limits import MAX_TABLE_COLUMNS
 from streamsim.tables.columns.stores import DerivedStore, Store
 from streamsim.tables.columns.workspace import Workspace
 
-Kind = Literal["number", "category", "text", "time", "unreadable"]
+ColumnKind = Literal["number", "category", "text", "time", "unreadable"]
 Decoder = Callable[[np.ndarray], Cells]
 INDEX_NOTE = "the frame's index; name it in -x to use it"
 _LISTED = 8
@@ -22,7 +22,7 @@ _LISTED = 8
 @dataclass(eq=False, slots=True)
 class Column:
     name: str
-    kind: Kind
+    kind: ColumnKind
     store: Store
     fields: tuple[str, ...] = ()
     """The way into a record."""

@@ -12,7 +12,7 @@ import numpy as np
 from streamsim.interface.errors import DataError, import_extra
 from streamsim.tables.columns.cells import Cells, text_cells
 from streamsim.tables.columns.stores import Rows, Store, Wanted
-from streamsim.tables.columns.table import INDEX_NOTE, Column, Kind, unreadable_column
+from streamsim.tables.columns.table import INDEX_NOTE, Column, ColumnKind, unreadable_column
 from streamsim.tables.columns.times import period_starts, zone_name
 from streamsim.tables.columns.workspace import Workspace
 
@@ -64,7 +64,7 @@ def arrow_column(name: str, array: Any, metadata: dict[bytes, bytes] | None = No
 
 
 @lru_cache(64)
-def _kind(name: str) -> Kind | None:
+def _kind(name: str) -> ColumnKind | None:
     name = name.removeprefix("large_")
     if name.startswith(("int", "uint", "float", "halffloat", "double", "decimal", "bool", "null")):
         return "number"

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamsim.tables.columns.cells import Cells, column_name, label_of, text_cells
 from streamsim.tables.columns.stores import ArrayStore, Rows, Store, Wanted
-from streamsim.tables.columns.table import Column, Kind, matrix_columns, unreadable_column
+from streamsim.tables.columns.table import Column, ColumnKind, matrix_columns, unreadable_column
 from streamsim.tables.columns.times import zone_name
 from streamsim.tables.columns.workspace import Workspace
 from streamsim.tables.frames.arrow import arrow_column
@@ -91,7 +91,7 @@ def polars_column(name: str, series: Any) -> Column:
     if stored in ("Datetime", "Date", "Duration"):
         zone = zone_name(getattr(series.dtype, "time_zone", None))
         return Column(name, "time", _SeriesStore(series, _dense), zone=zone)
-    kinds: dict[str, Kind] = {"String": "text", "Categorical": "category", "Enum": "category"}
+    kinds: dict[str, ColumnKind] = {"String": "text", "Categorical": "category", "Enum": "category"}
     if stored not in (*kinds, "Binary"):
         return unreadable_column(
             name, "holds values that are neither numbers nor text", len(series)
