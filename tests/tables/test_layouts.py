@@ -144,6 +144,12 @@ def test_a_matlab_table_is_refused(write, refused):
     refused("MATLAB table object.*matrix", path)
 
 
+def test_a_matlab_table_is_named_before_other_objects(write, refused):
+    classes = {"a": {"MATLAB_class": "char"}, "t": {"MATLAB_class": "table"}}
+    path = write(dict.fromkeys(classes, np.ones((1, 6), "u4")), attrs=classes)
+    refused("/t is a MATLAB table object", path)
+
+
 def test_netcdf_masks_before_it_scales(write, read):
     packed = {"_FillValue": np.int8(-1), "_Unsigned": "true", "valid_min": np.int8(2)}
     attrs = {

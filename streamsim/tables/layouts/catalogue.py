@@ -96,8 +96,8 @@ def _visit(found: Catalogue, path: str, node: h5py.HLObject, above: set[h5py.Gro
         if matlab.wrote(node):
             found.writer = "MATLAB"
         if problem := matlab.problem(node, path):
-            raise DataError(problem)
-        if column := anndata.column(found.file, path, node):
+            found.tables.append(Table([], path, matlab.layout(node), problem=problem))
+        elif column := anndata.column(found.file, path, node):
             found.vectors[path] = column
         elif isinstance(node, h5py.Dataset):
             add_dataset(found, path, node)

@@ -12,6 +12,7 @@ from streamsim.tables.columns.lookup import Lookup, absolute
 from streamsim.tables.columns.table import Table, evident_response, listing
 from streamsim.tables.columns.workspace import Workspace
 from streamsim.tables.hdf5.files import H5PY_ERRORS, FileHandle, find_file, one_line
+from streamsim.tables.layouts import matlab
 from streamsim.tables.layouts.catalogue import (
     GRID,
     Catalogue,
@@ -84,17 +85,17 @@ def tables_under(tables: list[Table], typed: str) -> list[Table]:
 
 def _only(tables: list[Table], selection: Selection, names: list[str]) -> Table:
     readable = [table for table in tables if table.columns]
-    problems = [table.problem for table in tables if table.problem]
+    broken = [table for table in tables if table.problem]
     # Matrices on one grid are columns only if the response is among them.
     grids = [t for t in readable if t.layout == GRID and _holds_all(t, names, selection)]
     readable = grids or [t for t in readable if t.layout != GRID] or readable
     meant = [t for t in readable if t.path in map(absolute, selection.x[:1])]
     # A lone vector is a table only if nothing else could be.
     wide = list(filter(_is_wide, readable))
-    candidates = meant or wide or ([] if problems and not selection.x else readable)
+    candidates = meant or wide or ([] if broken and not selection.x else readable)
     if not candidates:
-        problems.sort(key=lambda problem: "table2array" not in problem)
-        raise DataError(problems[0] if problems else "the file holds no table")
+        broken.sort(key=lambda table: table.layout != matlab.TABLE)  # the likeliest to be meant
+        raise DataError(broken[0].problem if broken else "the file holds no table")
     for fits in (
         lambda table: all(map(Lookup(table).matches, names)),
         lambda table: (

@@ -4,6 +4,7 @@ import h5py
 
 from streamsim.tables.hdf5.attributes import text
 
+TABLE = "MATLAB table"
 _NUMERIC = ("double", "single", "logical", "int", "uint")
 
 
@@ -13,6 +14,10 @@ def wrote(node: h5py.HLObject) -> bool:
 
 def is_internal(path: str) -> bool:
     return path in ("/#refs#", "/#subsystem#")
+
+
+def layout(node: h5py.HLObject) -> str:
+    return f"MATLAB {text(node, 'MATLAB_class')}"
 
 
 def problem(node: h5py.HLObject, path: str) -> str:
