@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from streamsim.sources import walker
-from streamsim.tables.hdf5 import chunks, kernels, runs, slabs
+from streamsim.tables.hdf5 import chunks, kernels, slabs
 
 CHECKED = {"compression": "gzip", "shuffle": True, "fletcher32": True}
 STORAGE = {
@@ -32,7 +32,7 @@ STORAGE = {
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("storage", STORAGE)
 def test_slices_and_scattered_rows(storage, transposed, xy, write, read, opened, monkeypatch):
-    monkeypatch.setattr(runs, "_BATCH_BYTES", 20_000)
+    monkeypatch.setattr(slabs, "_BATCH_BYTES", 20_000)
     (x, y), options = xy, dict(STORAGE[storage])
     if transposed and "chunks" in options:
         options["chunks"] = options["chunks"][::-1]

@@ -1,18 +1,19 @@
 """Reading through HDF5 itself, for whatever the faster readers do not know."""
 
 import threading
+from itertools import pairwise
 
 import h5py
 import numpy as np
 
 from streamsim.numerics.arrays import Ints
 from streamsim.tables.columns.stores import Rows, Wanted
-from streamsim.tables.hdf5.runs import gather
 from streamsim.tables.hdf5.shape import Shape
 
 # HDF5 keeps kilobytes for each chunk that one read touches.
 _CHUNKS_A_READ = 128
 _GAP_BYTES = 2**16
+_BATCH_BYTES = 2**20
 # Text is read under the GIL, where threads that take turns only slow each other down.
 _text_lock = threading.Lock()
 
@@ -32,7 +33,28 @@ class SlabReader:
     def read(self, rows: Rows, wanted: Wanted) -> np.ndarray:
         if isinstance(rows, slice):
             return self._read_runs(np.array([rows.start]), np.array([rows.stop - rows.start]))
-        return gather(rows, self._read_runs, self._gap, self._shape.row_bytes)
+        return self._gather(rows)
+
+    def _gather(self, rows: Ints) -> np.ndarray:
+        """Rows at most a gap apart share a run. What lies between them is read and thrown away."""
+        steps = np.diff(rows, prepend=rows[0] - self._gap - 1)
+        # Where each row would land if all runs were read into one buffer.
+        landing = np.cumsum(np.where(steps > self._gap, 1, steps)) - 1
+        batch = landing // max(_BATCH_BYTES // self._shape.row_bytes, 1)
+        edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(rows)]
+        out = None
+        for start, stop in pairwise(edges):
+            own = rows[start:stop]
+            breaks = np.flatnonzero(steps[start + 1 : stop] > self._gap)
+            firsts, lasts = own[np.append(0, breaks + 1)], own[np.append(breaks, -1)]
+            runs = self._read_runs(firsts, lasts - firsts + 1)
+            if out is None:
+                out = np.empty((len(rows), *runs.shape[1:]), runs.dtype)
+            places = landing[start:stop] - landing[start]
+            # With any mode but "raise", take writes straight into `out`.
+            runs.take(places, axis=0, out=out[start:stop], mode="clip")
+        assert out is not None
+        return out
 
     def _read_runs(self, firsts: Ints, lengths: Ints) -> np.ndarray:
         pieces = [
