@@ -54,40 +54,34 @@ class Hdf5Table:
 
     def append(self, columns: Mapping[str, np.ndarray | Coded]) -> None:
         with self.file.changing():
-            self._append(columns)
+            if not self._columns:
+                self._columns = {
+                    name: _ColumnWriter(self._group, i, name) for i, name in enumerate(columns)
+                }
+            for name, column in self._columns.items():
+                added = column.add(columns[name], borrow=self._rows is not None)
+            self._pending += added
+            self._bound_dictionaries()
+            held = sum(column.pending_bytes for column in self._columns.values())
+            if self._rows is not None or self._pending >= CHUNK_ROWS or held >= _BUFFER_BYTES:
+                self._flush(self._rows)
 
     def finish(self) -> None:
         with self.file.changing():
-            self._finish()
+            self._flush(self._pending)
+            if self._rows not in (None, self._written):
+                raise DataError(f"{self._written:,} rows were written instead of {self._rows:,}")
+            self.file.attrs["columns"] = np.array(list(self._columns), dtype=_TEXT)
+            for position, (name, column) in enumerate(self._columns.items()):
+                for key, value in self.column_attributes.get(name, {}).items():
+                    self._group[str(position)].attrs[key] = value
+                if column.kind == "category":
+                    self.file[f"levels/{position}"] = np.array(list(column.levels), dtype=_TEXT)
+                if name not in _RESERVED and "/" not in name:
+                    self.file[name] = h5py.SoftLink(f"/columns/{position}")
 
     def close(self) -> None:
         self.file.close()
-
-    def _append(self, columns: Mapping[str, np.ndarray | Coded]) -> None:
-        if not self._columns:
-            self._columns = {
-                name: _ColumnWriter(self._group, i, name) for i, name in enumerate(columns)
-            }
-        for name, column in self._columns.items():
-            added = column.add(columns[name], borrow=self._rows is not None)
-        self._pending += added
-        self._bound_dictionaries()
-        held = sum(column.pending_bytes for column in self._columns.values())
-        if self._rows is not None or self._pending >= CHUNK_ROWS or held >= _BUFFER_BYTES:
-            self._flush(self._rows)
-
-    def _finish(self) -> None:
-        self._flush(self._pending)
-        if self._rows not in (None, self._written):
-            raise DataError(f"{self._written:,} rows were written instead of {self._rows:,}")
-        self.file.attrs["columns"] = np.array(list(self._columns), dtype=_TEXT)
-        for position, (name, column) in enumerate(self._columns.items()):
-            for key, value in self.column_attributes.get(name, {}).items():
-                self._group[str(position)].attrs[key] = value
-            if column.kind == "category":
-                self.file[f"levels/{position}"] = np.array(list(column.levels), dtype=_TEXT)
-            if name not in _RESERVED and "/" not in name:
-                self.file[name] = h5py.SoftLink(f"/columns/{position}")
 
     def _flush(self, rows: int | None) -> None:
         for column in self._columns.values():

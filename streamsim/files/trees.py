@@ -53,32 +53,27 @@ def read_tree(group: h5py.Group) -> dict[str, Any]:
 @contextlib.contextmanager
 def reading_stored(path: object, what: str) -> Iterator[None]:
     """Turn whatever a missing or damaged stored file raises into one clear line."""
-    with kept_interrupts(), _explaining(path, what):
-        yield
-
-
-@contextlib.contextmanager
-def _explaining(path: object, what: str) -> Iterator[None]:
-    try:
-        yield
-    except StreamsimError:
-        raise
-    except FileNotFoundError:
-        raise StreamsimError(f"{path}: no such file") from None
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-        IndexError,
-        AttributeError,
-        RecursionError,
-        RuntimeError,
-    ) as error:
-        detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise StreamsimError(
-            f"{path}: is damaged, or is not a streamsim {what} ({detail})"
-        ) from None
+    with kept_interrupts():
+        try:
+            yield
+        except StreamsimError:
+            raise
+        except FileNotFoundError:
+            raise StreamsimError(f"{path}: no such file") from None
+        except (
+            OSError,
+            ValueError,
+            KeyError,
+            TypeError,
+            IndexError,
+            AttributeError,
+            RecursionError,
+            RuntimeError,
+        ) as error:
+            detail = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            raise StreamsimError(
+                f"{path}: is damaged, or is not a streamsim {what} ({detail})"
+            ) from None
 
 
 def check_format(path: object, state: Mapping[str, Any], name: str, newest: int) -> None:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from functools import reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,8 +74,8 @@ class Collection(Source):
         """A delayed source of these rows. They are cut out where their partitions lie."""
         pieces = [
             self._delayed(_rows)(partition, slice(max(rows.start - start, 0), rows.stop - start))
-            for partition, start, stop in zip(
-                self._partitions, self._edges, self._edges[1:], strict=False
+            for partition, (start, stop) in zip(
+                self._partitions, pairwise(self._edges), strict=True
             )
             if max(start, rows.start) < min(stop, rows.stop)
         ]
@@ -86,13 +87,12 @@ class Collection(Source):
         assert not isinstance(rows, slice)
         order = np.argsort(rows)
         groups = np.split(rows[order], np.searchsorted(rows[order], self._edges[1:-1]))
-        pieces = self._gather(
-            [
-                self.part(range(start, stop)).kept(group)
-                for group, start, stop in zip(groups, self._edges, self._edges[1:], strict=False)
-                if len(group)
-            ]
-        )
+        tasks = [
+            self.part(range(start, stop)).kept(group)
+            for group, (start, stop) in zip(groups, pairwise(self._edges), strict=True)
+            if len(group)
+        ]
+        pieces = self._client.gather(self._client.compute(tasks))
         return {
             name: np.concatenate([piece[name] for piece in pieces])[np.argsort(order)]
             for name in pieces[0]
@@ -109,9 +109,6 @@ class Collection(Source):
             )
 
         return open_part
-
-    def _gather(self, tasks: list[Any]) -> list[Any]:
-        return list(self._client.gather(self._client.compute(tasks)))
 
 
 def _partitions(data: Any, arrays: Mapping[str, Any]) -> list[_Partition]:

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -114,13 +115,11 @@ def _missing_counts(columns: list[Column], rows: int, selection: Selection) -> d
     part = Part("", Roles(columns, {}, [], []), range(rows))
     walker = Walker([part], lambda roles: roles.terms, selection.missing, compiled=False)
     counts = dict.fromkeys(columns, 0)
-    try:
+    with closing(walker):
         for start in range(0, rows, _COUNTED_ROWS):
             for _, reading in walker.walk(slice(start, min(start + _COUNTED_ROWS, rows))):
                 for column in columns:
                     counts[column] += int(reading.cells(column).is_missing().sum())
-    finally:
-        walker.close()
     return counts
 
 

@@ -53,11 +53,8 @@ def _words(selection: Selection) -> list[str]:
         if value == declared.default:
             continue
         flag = rules.get("flag", "--" + declared.name.replace("_", "-"))
-        values = (
-            {"commas": [",".join(value)], "repeated": value}[rules["many"]]
-            if "many" in rules
-            else [value]
-        )
-        for one in values:
+        if rules.get("many") == "commas":
+            value = ",".join(value)
+        for one in value if rules.get("many") == "repeated" else [value]:
             words += [flag, str(one)]
     return words

@@ -15,7 +15,6 @@ from threadpoolctl import ThreadpoolController
 
 from streamsim.interface.errors import is_out_of_memory
 from streamsim.system.interrupts import deferred_interrupts, kept_interrupts, raise_if_interrupted
-from streamsim.system.limits import core_count as core_count
 
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")

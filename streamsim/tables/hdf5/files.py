@@ -62,7 +62,7 @@ def location(file: h5py.File) -> Path | None:
         return named if file.driver not in ("core", "fileobj") and named.is_file() else None
     descriptor = file.id.get_vfd_handle()
     with contextlib.suppress(OSError):
-        if os.name == "nt" or os.path.samestat(os.fstat(descriptor), named.stat()):
+        if os.path.samestat(os.fstat(descriptor), named.stat()):
             return named
     with contextlib.suppress(OSError):
         moved = Path(f"/proc/self/fd/{descriptor}").resolve(strict=True)

@@ -91,12 +91,7 @@ class DatasetStore(Store):
         self.paths = tuple(path for path in dict.fromkeys(paths) if path and path.is_file())
 
     def _check_dataset(
-        self,
-        dataset: h5py.Dataset,
-        name: str,
-        axis: int,
-        rows: range,
-        is_missing: IsMissing,
+        self, dataset: h5py.Dataset, name: str, axis: int, rows: range, is_missing: IsMissing
     ) -> list[Path | None]:
         """Returns the files that hold the dataset."""
         file = dataset.file

@@ -6,12 +6,7 @@ import h5py
 
 from streamsim.files.cells import MISSING_INTEGER
 from streamsim.interface.errors import DataError
-from streamsim.tables.columns.cells import (
-    Coding,
-    label_of,
-    marked_cells,
-    time_cells,
-)
+from streamsim.tables.columns.cells import Coding, label_of, marked_cells, time_cells
 from streamsim.tables.columns.table import INDEX_NOTE, Column, Table, typed_column
 from streamsim.tables.hdf5.attributes import numbers, text, texts
 from streamsim.tables.hdf5.files import FileHandle

@@ -27,8 +27,6 @@ def interpret(column: Column, dataset: h5py.Dataset) -> Column:
     marker = np.iinfo(dtype).min
     if text(dataset, "storage.mode") == "logical":
         return replace(column, decode=partial(truth_cells, missing=marker))
-    return (
-        column
-        if dtype.itemsize < 4
-        else replace(column, decode=partial(marked_cells, marker=marker))
-    )
+    if dtype.itemsize < 4:
+        return column
+    return replace(column, decode=partial(marked_cells, marker=marker))

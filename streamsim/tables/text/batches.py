@@ -7,13 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from streamsim.interface.errors import (
-    DataError,
-    StreamsimError,
-    naming,
-    printable,
-    suggestion,
-)
+from streamsim.interface.errors import DataError, StreamsimError, naming, printable, suggestion
 from streamsim.system.atomic import PathLike
 from streamsim.tables.text.arrow import Batch, pa
 from streamsim.tables.text.delimited import RawBatch, read_delimited
