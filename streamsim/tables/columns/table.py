@@ -100,7 +100,9 @@ def typed_column(name: str, store: Store, dtype: np.dtype, **place: Any) -> Colu
     return Column(name, "unreadable", store, note=f"holds {what}", **place)
 
 
-def unreadable_column(name: str, why: str, rows: int = 0) -> Column:
+def unreadable_column(
+    name: str, why: str = "holds values that are neither numbers nor text", rows: int = 0
+) -> Column:
     return Column(name, "unreadable", DerivedStore(rows), note=why)
 
 

@@ -1,5 +1,6 @@
 """Times are held in UTC. A column's zone says how a date that the user types is meant."""
 
+import json
 import re
 from datetime import UTC, datetime, tzinfo
 from typing import Any
@@ -58,6 +59,15 @@ def as_datetime64(value: Any) -> np.datetime64:
         value = value.astimezone(UTC).replace(tzinfo=None)
     instant: np.datetime64 = np.datetime64(value, "us")
     return instant
+
+
+def period_frequency(arrow_type: Any, metadata: dict[bytes, bytes] | None) -> str:
+    """Of pandas' periods, or "". A field's metadata names their type until pandas registers it."""
+    if getattr(arrow_type, "extension_name", None) == "pandas.period":
+        return str(arrow_type.freq)
+    if metadata and metadata.get(b"ARROW:extension:name") == b"pandas.period":
+        return str(json.loads(metadata[b"ARROW:extension:metadata"])["freq"])
+    return ""
 
 
 def period_starts(freq: str, ordinals: np.ndarray) -> Cells:

@@ -1,6 +1,5 @@
 """Columns of Arrow, and of whatever speaks its C interface, converted a block at a time."""
 
-import json
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from functools import lru_cache
@@ -13,7 +12,7 @@ from streamsim.interface.errors import DataError, import_extra
 from streamsim.tables.columns.cells import Cells, text_cells
 from streamsim.tables.columns.stores import Rows, Store, Wanted
 from streamsim.tables.columns.table import INDEX_NOTE, Column, ColumnKind, unreadable_column
-from streamsim.tables.columns.times import period_starts, zone_name
+from streamsim.tables.columns.times import period_frequency, period_starts, zone_name
 from streamsim.tables.columns.workspace import Workspace
 
 
@@ -43,22 +42,16 @@ def arrow_columns(data: Any) -> list[Column]:
 
 
 def arrow_column(name: str, array: Any, metadata: dict[bytes, bytes] | None = None) -> Column:
-    """`metadata` is the field's, which names an extension type that is not loaded."""
-    stored, metadata = array.type, metadata or {}
-    extension = getattr(stored, "extension_name", "").encode()
-    if b"pandas.period" in (extension, metadata.get(b"ARROW:extension:name")):
-        freq = (
-            stored.freq if extension else json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
-        )
+    stored = array.type
+    if freq := period_frequency(stored, metadata):
         return Column(name, "time", _ArrowStore(array, freq))
+    is_bool8 = getattr(stored, "extension_name", None) == "arrow.bool8"
     is_category = str(stored).startswith("dictionary")
     if is_category or str(stored).startswith("run_end"):
         stored = stored.value_type
-    kind = _kind(
-        "bool" if extension == b"arrow.bool8" else str(getattr(stored, "storage_type", stored))
-    )
+    kind = _kind("bool" if is_bool8 else str(getattr(stored, "storage_type", stored)))
     if kind is None:
-        return unreadable_column(name, "holds values that are neither numbers nor text", len(array))
+        return unreadable_column(name, rows=len(array))
     zone = zone_name(getattr(stored, "tz", None)) if kind == "time" else ""
     return Column(name, "category" if is_category else kind, _ArrowStore(array), zone=zone)
 

@@ -93,9 +93,7 @@ def polars_column(name: str, series: Any) -> Column:
         return Column(name, "time", _SeriesStore(series, _dense), zone=zone)
     kinds: dict[str, ColumnKind] = {"String": "text", "Categorical": "category", "Enum": "category"}
     if stored not in (*kinds, "Binary"):
-        return unreadable_column(
-            name, "holds values that are neither numbers nor text", len(series)
-        )
+        return unreadable_column(name, rows=len(series))
     return Column(name, kinds.get(stored, "text"), _SeriesStore(series, _polars_labels))
 
 

@@ -19,9 +19,7 @@ def astropy_columns(table: Any) -> Iterator[Column]:
         if hasattr(type(values), "jd1"):
             yield astropy_times(name, values)
         elif not isinstance(values, np.ndarray) or values.ndim > 2 or values.dtype.names:
-            yield unreadable_column(
-                name, "holds values that are neither numbers nor text", len(table)
-            )
+            yield unreadable_column(name, rows=len(table))
         elif values.ndim == 2:
             items = array_table(values, 0).columns
             yield from (replace(item, name=f"{name}_{at}") for at, item in enumerate(items))

@@ -1,6 +1,5 @@
 """Parquet's columns, in the few types that a table stores."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from streamsim.files.hdf5_table import CHUNK_ROWS
 from streamsim.interface.errors import DataError, import_extra, printable
-from streamsim.tables.columns.times import period_starts
+from streamsim.tables.columns.times import period_frequency, period_starts
 from streamsim.tables.text.arrow import Array, booleans, is_valid, pa, raw, try_cast
 from streamsim.tables.text.delimited import RawBatch, batch_bytes
 from streamsim.tables.text.spellings import BOOLEAN, EMPTY, FLOAT, INTEGER, TEXT, UNSIGNED
@@ -30,13 +29,9 @@ def read_parquet(path: str) -> Iterator[RawBatch]:
 
 
 def _stored(field: Any, values: Array) -> Array:
-    labels = field.metadata or {}  # which name an extension type until pandas registers it
-    if getattr(values.type, "extension_name", None) == "pandas.period":
-        plain = _period_starts(values.storage, values.type.freq)
-    elif labels.get(b"ARROW:extension:name") == b"pandas.period":
-        plain = _period_starts(values, json.loads(labels[b"ARROW:extension:metadata"])["freq"])
-    else:
-        plain = _plain(getattr(values, "storage", values))
+    frequency = period_frequency(values.type, field.metadata)
+    storage = getattr(values, "storage", values)
+    plain = _period_starts(storage, frequency) if frequency else _plain(storage)
     if plain is None:
         raise DataError(
             f'column "{printable(field.name)}" holds {values.type}, which is not '
