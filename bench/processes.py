@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 _SLOW_SECONDS, _LIMIT_SECONDS = 8.0, 120
 
 # A child's peak memory starts from its parent's, so a small launcher stands between.
-_LAUNCHER = f"""
+LAUNCHER = f"""
 import json, os, signal, sys, time
 start = time.perf_counter()
 child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)
@@ -60,7 +60,7 @@ def prepare() -> None:
 
 def run(command: Sequence[str]) -> Run:
     done = subprocess.run(
-        [sys.executable, "-Sc", _LAUNCHER, *command], capture_output=True, text=True, check=True
+        [sys.executable, "-Sc", LAUNCHER, *command], capture_output=True, text=True, check=True
     )
     *lines, usage = done.stdout.splitlines()
     output = {}

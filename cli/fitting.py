@@ -3,25 +3,22 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamsim.interface.errors import StreamsimError, import_extra, printable
+from streamsim.interface.errors import StreamsimError, printable
 
 from .dialect import split_dialect, takes_dialect
 from .parameters import Files, Force, Json, takes_options, typed
+from .setting import job_setting
 from .terminal import progress_bars
 
 if TYPE_CHECKING:
-    from streamsim.passes.job import Setting
     from streamsim.results.result import Result
 
 NOT_CONVERGED = 3
-# The interpreter, NumPy, h5py and the kernels' loader; --memory covers them too.
-_PROCESS_BYTES = 110 * 2**20
 _DEMO_ROWS, _DEMO_DESIGN = 1_000_000, "d4"
 
 Labels = Annotated[
@@ -59,7 +56,7 @@ def fit(
         check_output(out, Kind.MODEL, inputs, force)
     if plot:
         check_output(plot, Kind.PLOT, (*inputs, *([out] if out else [])), force)
-    with _setting(scheduler) as setting:
+    with job_setting(scheduler, model=out, plot=plot) as setting:
         if files == ["-"] and not (labels or scheduler):
             from .pipe import sample_pipe
 
@@ -93,7 +90,7 @@ def sample(
 
     dialect, given = split_dialect(options, files)
     check_output(out, Kind.SAMPLE, files, force)
-    with _setting(scheduler) as setting:
+    with job_setting(scheduler, table=out) as setting:
         if files == ["-"] and not scheduler:
             from .pipe import sample_pipe
 
@@ -125,7 +122,7 @@ def select(
     from streamsim.files.outputs import check_output
 
     check_output(out, Kind.SHEET, [*files, *(labels or ())], force)
-    with _setting() as setting:
+    with job_setting(table=out) as setting:
         picks = run_select(files, typed(options) | {"size": size}, setting, labels)
     picks.save(out, force=force)
     print(
@@ -149,7 +146,11 @@ def demo(**options: Any) -> None:
         f"Simulating {_DEMO_ROWS:,} rows of y = u^3 + 5 sin u + noise, where u = coef . x\n",
         flush=True,
     )
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), _setting() as setting:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        job_setting() as setting,
+    ):
         truth = simulate("demo.h5", _DEMO_DESIGN, _DEMO_ROWS, progress=setting.progress)
         result = run_fit("demo.h5", typed(options), setting)
     rows = zip(result.columns, truth, result.coef, result.se, strict=True)
@@ -178,23 +179,6 @@ def warmup() -> None:
     if None in folders:
         raise StreamsimError("no folder can hold the cache; set NUMBA_CACHE_DIR to a writable one")
     print(printable(f"{len(folders)} kernels are cached in {folders[0]}."))
-
-
-@contextlib.contextmanager
-def _setting(scheduler: str | None = None) -> Iterator["Setting"]:
-    from streamsim.passes.job import Setting
-
-    with contextlib.ExitStack() as stack:
-        client = None
-        if scheduler:
-            distributed = import_extra("distributed", "dask")
-            try:
-                client = stack.enter_context(distributed.Client(scheduler, timeout=10))
-            except (OSError, ValueError) as error:
-                raise StreamsimError(
-                    f"cannot reach the Dask scheduler at {scheduler}: {error}"
-                ) from None
-        yield Setting(stack.enter_context(progress_bars()), _PROCESS_BYTES, client)
 
 
 def _exit_unless_converged(result: "Result") -> None:

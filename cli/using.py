@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from streamsim.interface.errors import printable
+from streamsim.interface.errors import naming, printable
 from streamsim.interface.options import LEVEL, split_options
 
 from .parameters import Files, Force, Json, takes_options, typed
-from .terminal import progress_bars
+from .setting import job_setting, return_freed_memory
 
 Model = Annotated[
     Path, typer.Argument(metavar="MODEL.json", help="A model from fit --out.", show_default=False)
@@ -46,15 +46,20 @@ def predict(
 
     Example: streamsim predict model.json new.h5 --out pred.csv --interval
     """
+    from streamsim.passes.plan import check_model_file
     from streamsim.results.estimates import plain
     from streamsim.results.prediction import predict_to_file
     from streamsim.results.result import load
 
-    result, (selection, _, resources) = load(model), split_options(typed(options))
+    selection, _, resources = split_options(typed(options))
     wanted = level if interval or level != LEVEL else None
-    with progress_bars() as progress:
+    with job_setting(table=out) as setting:
+        with naming(str(model)):
+            check_model_file(model, setting.budget(resources))
+        result = load(model)
+        return_freed_memory()
         outcome = predict_to_file(
-            result, files, out, selection, resources, index, wanted, progress, force
+            result, files, out, selection, resources, index, wanted, setting, force
         )
     for note in outcome.unseen_notes():
         print(printable(f"streamsim: {note}"), file=sys.stderr)

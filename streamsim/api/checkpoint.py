@@ -24,13 +24,14 @@ from streamsim.models.catalogue import fit_from_state, make_model
 from streamsim.models.fit import Fit
 from streamsim.models.moments import Moments
 from streamsim.passes.loop import Tally
+from streamsim.passes.memory import Budget
 from streamsim.passes.scan_kernels import Metric
 from streamsim.passes.scoring import Scorer
+from streamsim.passes.stream_plan import StreamPlan
 from streamsim.passes.sums import Variation
 from streamsim.sampling.sample import block_from
 from streamsim.sampling.top import Top
 from streamsim.system.interrupts import kept_interrupts
-from streamsim.system.limits import core_count
 
 FORMAT, FORMAT_VERSION = "streamsim-sampler", 2
 
@@ -58,6 +59,7 @@ def save_checkpoint(saved: Checkpoint, path: str | os.PathLike[str], force: bool
             "seconds": stream.seconds,
             "tally": stream.tally._asdict(),
             "block_rows": stream.pending.capacity,
+            "kept_bytes": stream.kept_bytes,
             "pending": stream.pending.rows(),
             "responses": stream.model.classes,
             "state": _state_tree(stream.state),
@@ -67,6 +69,7 @@ def save_checkpoint(saved: Checkpoint, path: str | os.PathLike[str], force: bool
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
+    """Its stream has yet to be given threads and a budget."""
     with reading_stored(path, "sampler"), h5py.File(path) as file:
         check_format(path, file.attrs, FORMAT, FORMAT_VERSION)
         tree = read_tree(file)
@@ -77,16 +80,21 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
         if tree["state"]:
             census, waiting = Census.from_state(tree["census"]), tree["pending"]
             model = make_model(split_options(tree["options"])[1], census.schema)
+            state, capacity = _state_from(tree["state"]), tree["block_rows"]
+            sizes = {"size": state.sample.size, "pilot": state.reservoir.size}
+            plan = StreamPlan.ample(model.method, len(model.columns), 1)
             stream = Stream(
                 replace(model, classes=tuple(tree["responses"])),
                 census,
-                _state_from(tree["state"]),
-                Pending(tree["block_rows"]).plus(waiting, 0, len(waiting.get("y", ()))),
-                core_count(),
+                state,
+                Pending(capacity).plus(waiting, 0, len(waiting.get("y", ()))),
+                replace(plan, pending=capacity, **sizes),
+                Budget(),
                 prior,
                 Tally.from_state(tree["tally"]),
                 tree["rows_seen"],
                 tree["seconds"],
+                kept_bytes=tree.get("kept_bytes", 0),
             )
         return Checkpoint(tree["options"], prior, dict(tree["batches"]), stream)
 

@@ -25,6 +25,8 @@ from streamsim.interface.options import Method, Selection, split_options
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model
 from streamsim.numerics.block import Block
+from streamsim.passes.job import Setting
+from streamsim.passes.memory import Budget
 from streamsim.passes.sums import Sum
 from streamsim.results.drawn import Drawn
 from streamsim.results.reporting import report
@@ -56,8 +58,8 @@ class StreamSampler:
                 raise StreamsimError(f"the pilot is a {pilot.model} model, not a {model} model")
             model, self._prior, pilot = pilot.model, (pilot.fitted.fit, pilot.fitted.schema), None
         given = options | {"model": model, "pilot": pilot}
-        self._selection, method, resources = split_options(given, "a stream", **_ROUTE)
-        self._threads = resources.threads or core_count()
+        self._selection, method, self._resources = split_options(given, "a stream", **_ROUTE)
+        self._budget = Budget(self._resources.memory_bytes)
         self._method = replace(
             method,
             size=method.size or DEFAULT_SIZE,
@@ -69,6 +71,19 @@ class StreamSampler:
         """A fingerprint of each batch that had an ID."""
         self._plain_width: int | None = None
         self._lock = threading.RLock()
+
+    @classmethod
+    def in_setting(cls, setting: Setting, **options: Any) -> Self:
+        """For a command, whose budget covers its whole process and its outputs."""
+        sampler = cls(**options)
+        sampler._budget = setting.budget(sampler._resources)
+        return sampler
+
+    @property
+    def _threads(self) -> int:
+        return (
+            self._stream.plan.threads if self._stream else self._resources.threads or core_count()
+        )
 
     @property
     def rows_seen(self) -> int:
@@ -129,19 +144,31 @@ class StreamSampler:
         """Write the whole state to an HDF5 file, atomically."""
         from streamsim.api.checkpoint import Checkpoint, save_checkpoint  # streams need no h5py
 
-        options = asdict(self._selection) | asdict(self._method)
+        options = asdict(self._selection) | asdict(self._method) | asdict(self._resources)
         with self._lock:
             save_checkpoint(
                 Checkpoint(options, self._prior, self._batches, self._stream), path, force
             )
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(
+        cls, path: str | os.PathLike[str], *, memory: str | None = None, threads: int | None = None
+    ) -> Self:
+        """It keeps the `memory` and `threads` that it was given, unless they are given here."""
         from streamsim.api.checkpoint import load_checkpoint
 
         saved = load_checkpoint(path)
-        sampler = cls(**saved.options)
-        _, sampler._prior, sampler._batches, sampler._stream = saved
+        given: dict[str, Any] = {"memory": memory, "threads": threads}
+        sampler = cls(
+            **saved.options | {n: value for n, value in given.items() if value is not None}
+        )
+        _, sampler._prior, sampler._batches, stream = saved
+        if stream:
+            stream.plan = replace(stream.plan, threads=sampler._threads)
+            stream.budget = sampler._budget
+            with naming(str(path)):
+                stream.conform(stream.state.schema)
+        sampler._stream = stream
         return sampler
 
     def __getstate__(self) -> dict[str, Any]:
@@ -166,7 +193,7 @@ class StreamSampler:
     def _next_stream(self, census: Census) -> Stream:
         if self._stream:
             return copy.copy(self._stream)
-        return Stream.begin(self._method, census, self._threads, self._prior)
+        return Stream.begin(self._method, census, self._threads, self._budget, self._prior)
 
     def _with_plain(
         self, X: Any, y: Any, columns: dict[str, Any], sums: list[Sum]
@@ -178,9 +205,9 @@ class StreamSampler:
         x, y = X[None] if X.ndim == 1 else X, np.asarray(y).ravel()
         if x.shape != (len(y), self._plain_width) or y.dtype.kind not in "fiub":
             return None
-        if not is_ordinary(x, y := y.astype(float, copy=False)):
-            return None
         assert self._stream
+        if len(y) > self._stream.plan.read or not is_ordinary(x, y := y.astype(float, copy=False)):
+            return None
         stream = self._stream.__copy__()
         rows = {"row": np.arange(stream.seen, stream.seen + len(y)), "x": x, "y": y}
         for reducer in sums:

@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,17 +16,16 @@ from streamsim.interface.errors import DataError, StreamsimError, naming
 from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
 from streamsim.models.catalogue import make_model
 from streamsim.models.model import Model
-from streamsim.numerics.block import Block
-from streamsim.numerics.rowmatrix import add
+from streamsim.numerics.rowmatrix import add, parts
 from streamsim.passes.job import Setting
 from streamsim.passes.loop import Tally
-from streamsim.results.drawn import Drawn, load_sample
+from streamsim.passes.plan import plan_refit
+from streamsim.results.drawn import Drawn, Outline, load_sample, outline_sample
 from streamsim.results.reporting import report
 from streamsim.results.result import Result
 from streamsim.sampling.sample import Sample
 from streamsim.sources.placement import place
 from streamsim.sources.source import source_of
-from streamsim.system.limits import core_count
 from streamsim.system.threads import use_threads
 from streamsim.tables.columns.cells import Cells, Coding
 from streamsim.tables.columns.stores import ArrayStore
@@ -37,14 +38,18 @@ _HOW_DRAWN = ("pilot", "size", "criterion", "draw", "calibrate", "exact", "estim
 def fit_stored_sample(
     path: str | os.PathLike[str], options: dict[str, Any], setting: Setting
 ) -> Result:
-    start, drawn = time.perf_counter(), load_sample(path)
-    changes, method, resources = _what_is_asked(drawn, options)
-    with naming(str(path)), use_threads(resources.threads or core_count()):
+    start, plan = time.perf_counter(), partial(_threads, outline_sample(path), options, setting)
+    with naming(str(path)):
+        threads = plan()
+    drawn = load_sample(path)
+    changes, method = _what_is_asked(drawn, options)
+    with naming(str(path)), use_threads(threads):
         if setting.client is not None:
             raise DataError("a stored sample is fitted here, not on a cluster")
         if changes or method != drawn.method:
             selection = _selection_of(drawn, changes)
-            model, evidence = _recast(drawn, path, selection, method)
+            model, evidence = _recast(drawn, path, selection, method, plan)
+            del drawn
         else:
             selection, evidence = drawn.selection, drawn.evidence
             model = make_model(method, drawn.schema)
@@ -53,9 +58,20 @@ def fit_stored_sample(
         return report(found, selection)
 
 
-def _what_is_asked(
-    drawn: Drawn, options: dict[str, Any]
-) -> tuple[dict[str, Any], Method, Resources]:
+def _threads(stored: Outline, options: dict[str, Any], setting: Setting, columns: int = 0) -> int:
+    """Or a refusal. `columns` are the new model's, once they are known."""
+    resources = Resources(options.get("threads"), options.get("memory"))
+    given = {name for name, value in options.items() if value is not None}
+    given -= {*vars(resources), "seed"}
+    columns, loaded = max(columns, stored.columns), stored.design_bytes
+    if any(str(options[name]) != str(stored.options.get(name)) for name in given):
+        loaded += 8 * stored.rows * (stored.columns + stored.auxiliaries + 8)  # to recast them
+    model = options.get("model") or stored.options["model"]
+    method = Method(model, folds=options.get("folds"))
+    return plan_refit(stored.rows, columns, loaded, method, resources, setting.budget(resources))
+
+
+def _what_is_asked(drawn: Drawn, options: dict[str, Any]) -> tuple[dict[str, Any], Method]:
     """The choices of rows and columns that are new, and the other options."""
     arrays, given = split_arrays({k: value for k, value in options.items() if value is not None})
     for role in arrays:
@@ -66,7 +82,7 @@ def _what_is_asked(
         own = set(drawn.method.parts.takes) - ({"lambda_", "folds"} if chooses_penalty else set())
         given = {name: recorded[name] for name in own} | given
     fixed = {name: recorded[name] for name in _HOW_DRAWN} | {"rows": None}
-    selection, method, resources = split_options(given, "a stored sample", **fixed)
+    selection, method, _ = split_options(given, "a stored sample", **fixed)
     # The file's own columns of weights and offsets say nothing new either.
     same = {"weights": "weight", "offset": drawn.roles()["offset"]}
     changes = {
@@ -74,7 +90,7 @@ def _what_is_asked(
         for name, value in vars(selection).items()
         if value not in (None, (), recorded[name], same.get(name))
     }
-    return changes, replace(method, seed=drawn.method.seed), resources
+    return changes, replace(method, seed=drawn.method.seed)
 
 
 def _selection_of(drawn: Drawn, changes: dict[str, Any]) -> Selection:
@@ -91,7 +107,11 @@ def _selection_of(drawn: Drawn, changes: dict[str, Any]) -> Selection:
 
 
 def _recast(
-    drawn: Drawn, path: str | os.PathLike[str], selection: Selection, method: Method
+    drawn: Drawn,
+    path: str | os.PathLike[str],
+    selection: Selection,
+    method: Method,
+    check_room: Callable[[int], int],
 ) -> tuple[Model, Evidence]:
     """The same rows, standing for the same table, in another model's terms."""
     old = drawn.evidence
@@ -101,7 +121,8 @@ def _recast(
         census = replace(placed.census, references=references | placed.census.references)
         placed = placed._replace(census=census)
     with source_of(placed) as source:
-        rows = Block.concatenate([source.read(slice(0, source.stop))])  # a copy
+        check_room(len(source.schema.columns))
+        rows = source.read(slice(0, source.stop))  # its buffers are never used again
     rows, is_used = replace(rows, row=old.sample.rows.row), rows.is_complete()
     model, weight, tally = make_model(method, source.schema), old.sample.weight, old.tally
     if not is_used.all():
@@ -109,13 +130,16 @@ def _recast(
         lost = min(round(weight[~is_used].sum()), tally.used - int(is_used.sum()))
         filtered = round(lost * rows.filtered / np.count_nonzero(~is_used))
         tally = add(tally, Tally(-lost, lost - filtered, filtered))
-    sample = Sample(rows[is_used], weight[is_used], old.sample.noise[is_used], old.sample.draws)
+        rows = rows[is_used]
+    sample = Sample(rows, weight[is_used], old.sample.noise[is_used], old.sample.draws)
     is_exact = not (old.sample.noise.any() or old.tally.dropped)
     _, unmatched = source.census.remarks()
     provenance = replace(old.provenance, exact=is_exact, left_out={}, unmatched=unmatched)
     evidence = gather(model, sample, tally, provenance)
     if is_used.all() and old.whitener is not None:
-        auxiliaries = old.auxiliary_rows(slice(None)).full()
+        auxiliaries = np.empty((old.whitener.shape[1], len(rows)))
+        for part in parts(len(rows), len(auxiliaries)):
+            auxiliaries[:, part] = old.auxiliary_rows(part).full()
         evidence = replace(evidence, whitener=old.whitener, auxiliaries=auxiliaries)
     return model, evidence
 

@@ -11,6 +11,7 @@ from streamsim.interface.options import Method, Resources
 from streamsim.interface.progress import Progress, silent
 from streamsim.models.model import TOO_LARGE
 from streamsim.passes.loop import Pass, Reducer, Tally
+from streamsim.passes.memory import Budget, Outputs
 from streamsim.passes.plan import Plan, Span, make_plan
 from streamsim.sampling.randomness import pick_seed
 from streamsim.sources.source import LocalSource, Source
@@ -28,6 +29,10 @@ class Setting:
     """Memory outside our own allocations that a budget has to cover."""
     client: Any = None
     """A Dask client, to run the passes on its workers."""
+    outputs: Outputs = Outputs()  # noqa: RUF009
+
+    def budget(self, resources: Resources) -> Budget:
+        return Budget(resources.memory_bytes, self.process_bytes, self.outputs)
 
 
 @dataclass
@@ -96,6 +101,6 @@ def start_job(
 ) -> Iterator[Job]:
     method = replace(method, seed=pick_seed()) if method.seed is None else method
     with naming(source.name):
-        plan = make_plan(source, method, resources, setting.process_bytes)
+        plan = make_plan(source, method, resources, setting.budget(resources))
         with use_threads(plan.threads):
             yield Job(source, method, plan, setting)

@@ -3,19 +3,29 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from streamsim.interface.errors import DataError
 from streamsim.interface.options import Method, Resources
+from streamsim.passes.memory import (
+    MB,
+    Budget,
+    matrix_bytes,
+    model_file_bytes,
+    part_bytes,
+    result_bytes,
+    row_bytes,
+    sample_bytes,
+)
 from streamsim.sampling.multinomial import tile_rows
 from streamsim.sources.source import Source
-from streamsim.system.limits import available_bytes, core_count
+from streamsim.system.limits import core_count
 
-MB = 2**20
 BLOCK_BYTES = 4 * MB
 _LEAST_BLOCK_ROWS = 256
 _LEAST_PILOT, _LEAST_SIZE = 5_000, 20_000
 # Below about this many samples' worth of rows, fitting them all is as fast as drawing some.
 _WHOLE_SAMPLES = 3
+_SMALL_MODEL_BYTES = 8 * MB
 
 
 @dataclass(frozen=True)
@@ -65,8 +75,7 @@ def block_rows(rows: int, columns: int) -> int:
     return max(min(1 << (fitting.bit_length() - 1), 2**16), tile_rows(rows))
 
 
-def make_plan(source: Source, method: Method, resources: Resources, process_bytes: int = 0) -> Plan:
-    """`process_bytes` is what the budget must leave for the interpreter and its libraries."""
+def make_plan(source: Source, method: Method, resources: Resources, budget: Budget) -> Plan:
     rows, columns = source.stop - source.start, len(source.schema.columns)
     default_pilot, default_size = default_sizes(rows, columns)
     pilot, size = method.pilot or default_pilot, method.size or default_size
@@ -75,43 +84,74 @@ def make_plan(source: Source, method: Method, resources: Resources, process_byte
     whole = max(pilot, size) if method.pilot or method.size else pilot + _WHOLE_SAMPLES * size
     threads = resources.threads or core_count()
     plan = Plan(pilot, size, whole, block_rows(rows, columns), threads, size)
+    kept = row_bytes(source.first_kept())
 
-    def need(plan: Plan) -> int:
-        return _bytes_needed(source, plan, method)
+    def choices(plan: Plan) -> Iterator[Plan]:
+        least_size = method.size or max(2_000, 20 * columns)
+        for threads, block in leaner(plan.threads, plan.block_rows, tile_rows(rows)):
+            yield (plan := replace(plan, threads=threads, block_rows=block))
+        while plan.size > least_size or plan.whole > max(plan.size, plan.pilot):
+            size = max(int(0.9 * plan.size), least_size)
+            # The pilot is freed before the draw, so it can grow toward the sample instead.
+            pilot = method.pilot or min(size, default_pilot * default_size // size)
+            yield (plan := replace(plan, pilot=pilot, size=size, whole=max(pilot, size)))
 
-    given = resources.memory_bytes
-    budget = available_bytes() // 2 if given is None else given - process_bytes
-    # Threads and blocks give way first, since they do not change the answer.
-    while need(plan) > budget and plan.threads > 1:
-        plan = replace(plan, threads=plan.threads // 2)
-    least_block = max(plan.block_rows // 8, _LEAST_BLOCK_ROWS, tile_rows(rows))
-    while need(plan) > budget and plan.block_rows > least_block:
-        plan = replace(plan, block_rows=plan.block_rows // 2)
-    least_size = method.size or max(2_000, 20 * columns)
-    while need(plan) > budget and (
-        plan.size > least_size or plan.whole > max(plan.size, plan.pilot)
-    ):
-        size = max(int(0.9 * plan.size), least_size)
-        # The pilot is freed before the draw, so it can grow toward the sample to make up for it.
-        pilot = method.pilot or min(size, default_pilot * default_size // size)
-        plan = replace(plan, pilot=pilot, size=size, whole=max(pilot, size))
-    if need(plan) > budget:
-        limit = "half of the available memory" if given is None else "the memory budget"
-        raise DataError(
-            f"this job needs {math.ceil((need(plan) + process_bytes) / MB)} MB, more than {limit} "
-            f"({(budget + process_bytes) // MB} MB). Raise --memory, or use fewer columns"
-        )
-    return plan
+    def need(plan: Plan) -> float:
+        reading = source.reader_bytes(plan.block_rows) + plan.block_rows * 8 * (columns + 8)
+        fitting = part_bytes(rows, columns)
+        working = max(reading, fitting) + min(reading, fitting) // 4  # they take turns
+        held = min(plan.whole if rows <= 2 * plan.whole else max(plan.pilot, plan.size), rows)
+        tiles = 2 * 8 * rows // tile_rows(rows)
+        peak = max(sample_bytes(held, columns, kept), tiles)
+        peak += plan.threads * working + matrix_bytes(method, columns, plan.threads)
+        return budget.with_outputs(peak, method, held, columns + kept // 8)
+
+    return budget.first_that_fits(choices(plan), need)
 
 
-def _bytes_needed(source: Source, plan: Plan, method: Method) -> int:
-    """The peak of our own allocations, with a margin."""
+def leaner(threads: int, block: int, least_block: int = 0) -> Iterator[tuple[int, int]]:
+    """Fewer threads, then shorter blocks. They give way first, as they do not change the answer."""
+    least_block = max(block // 8, _LEAST_BLOCK_ROWS, least_block)
+    yield threads, block
+    while threads > 1:
+        yield (threads := threads // 2), block
+    while block > least_block:
+        yield threads, (block := block // 2)
+
+
+def plan_prediction(
+    source: Source, resources: Resources, budget: Budget, has_interval: bool
+) -> tuple[int, int]:
+    """The threads and the rows of a block. Its output is written while it goes on."""
     rows, columns = source.stop - source.start, len(source.schema.columns)
-    reading = source.reader_bytes(plan.block_rows) + plan.block_rows * 8 * (columns + 8)
-    fitting = min(rows * 8 * (6 * columns + 200), max(12 * MB, 6 * 8 * 1024 * columns))
-    matrices = 8 * (columns + 50) ** 2 * (12 + 4 * plan.threads + (method.folds or 0))
-    held = min(plan.whole if rows <= 2 * plan.whole else max(plan.pilot, plan.size), rows)
-    sample = held * 8 * (2.5 * columns + 24)
-    tiles = 2 * 8 * rows // tile_rows(rows)
-    working = max(reading, fitting) + min(reading, fitting) // 4  # they take turns
-    return int(plan.threads * working + matrices + max(sample, tiles))
+    kept = source.first_kept()
+    held = result_bytes(columns) + budget.writing_bytes(4 + len(kept), rows)
+    output = 4 * 8 + row_bytes(kept)
+
+    def need(choice: tuple[int, int]) -> int:
+        threads, block = choice[0], min(choice[1], rows)
+        working = source.reader_bytes(block) + block * (8 * 12 + 4 * output)
+        return held + threads * (working + has_interval * part_bytes(block, columns))
+
+    choices = leaner(resources.threads or core_count(), block_rows(0, columns))
+    return budget.first_that_fits(choices, need)
+
+
+def plan_refit(
+    rows: int, columns: int, loaded: int, method: Method, resources: Resources, budget: Budget
+) -> int:
+    """The threads for a stored sample, which cannot shrink. `loaded` is held beside its rows."""
+
+    def need(threads: int) -> float:
+        working = threads * part_bytes(rows, columns) + matrix_bytes(method, columns, threads)
+        return budget.with_outputs(loaded + rows * 8 * (columns + 24) + working, method, 0, columns)
+
+    return budget.first_that_fits(dict(leaner(resources.threads or core_count(), 0)), need)
+
+
+def check_model_file(path: Path, budget: Budget) -> None:
+    """A small one is read in any case, so that a refusal can name all that its job needs."""
+    size = path.stat().st_size if path.is_file() else 0
+    if size > _SMALL_MODEL_BYTES:
+        need = model_file_bytes(size) + budget.writing_bytes(4, 0)
+        budget.first_that_fits([need], float)

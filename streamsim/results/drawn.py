@@ -1,10 +1,11 @@
 """A drawn sample as a table for other libraries, and as a file that gives the same fit again."""
 
+import json
 import os
 import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -148,6 +149,29 @@ def is_sample_file(source: Any) -> bool:
             return _DESIGN in file and file[_DESIGN].attrs.get("format") == FORMAT
     except OSError:
         return False  # the sources layer says what is wrong with it
+
+
+class Outline(NamedTuple):
+    """What a stored sample says of itself before it is loaded."""
+
+    rows: int
+    columns: int
+    auxiliaries: int
+    design_bytes: int
+    options: dict[str, Any]
+
+
+def outline_sample(path: str | os.PathLike[str]) -> Outline:
+    with reading_stored(path, "sample"), h5py.File(path) as file:
+        design = file[_DESIGN]
+        check_format(path, design.attrs, FORMAT, FORMAT_VERSION)
+        tree, size = (
+            json.loads(design["json"][()].tobytes()),
+            sum(a.nbytes for a in design.values()),
+        )
+        columns = len(Schema.from_state(tree["schema"]).columns)
+        auxiliaries = design[tree["whitener"]["$dataset"]].shape[1] if tree["whitener"] else 0
+        return Outline(len(file["columns/0"]), columns, auxiliaries, size, dict(tree["options"]))
 
 
 def load_sample(path: str | os.PathLike[str]) -> Drawn:

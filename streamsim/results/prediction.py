@@ -1,5 +1,6 @@
 """Predictions for the rows of any source, a block at a time."""
 
+import contextlib
 import math
 import os
 from collections import Counter
@@ -14,17 +15,16 @@ from streamsim.files.writers import table_writer
 from streamsim.interface.errors import StreamsimError, naming
 from streamsim.interface.notices import warn_of
 from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
-from streamsim.interface.progress import Progress
 from streamsim.models.families.family import Errors
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import add, parts
-from streamsim.passes.plan import Span, block_rows
+from streamsim.passes.job import Setting
+from streamsim.passes.plan import Span, plan_prediction
 from streamsim.results.estimates import Estimates, normal_quantile, standard_errors
 from streamsim.sources.batches import as_one_row, is_flat
 from streamsim.sources.source import LocalSource, open_source
 from streamsim.system.interrupts import kept_interrupts
-from streamsim.system.limits import core_count
 from streamsim.system.threads import map_in_order, use_threads
 
 _FITTING_ONLY = dict.fromkeys(
@@ -68,11 +68,14 @@ class Prediction:
     offset: float = 0.0
     """For every row, beside any that the source has."""
 
-    def blocks(self) -> Iterator[tuple[dict[str, np.ndarray], Outcome]]:
-        rows = range(self.source.start, self.source.stop)
-        return map_in_order(
-            self._block, Span(rows, block_rows(0, len(self.result.columns))).blocks()
-        )
+    @contextlib.contextmanager
+    def blocks(
+        self, resources: Resources, setting: Setting
+    ) -> Iterator[Iterator[tuple[dict[str, np.ndarray], Outcome]]]:
+        source, budget = self.source, setting.budget(resources)
+        threads, length = plan_prediction(source, resources, budget, self.level is not None)
+        with use_threads(threads):
+            yield map_in_order(self._block, Span(range(source.start, source.stop), length).blocks())
 
     def _block(self, rows: slice) -> tuple[dict[str, np.ndarray], Outcome]:
         fit, block = self.result.fitted.fit, self.source.read(rows)
@@ -91,7 +94,7 @@ class Prediction:
             columns["index"] = np.where(known, index, np.nan)
         if self.level is not None:
             margin = np.full(len(block), np.nan)
-            margin[known] = normal_quantile(self.level) * self._standard_errors(block.x[known])
+            margin[known] = normal_quantile(self.level) * self._standard_errors(block.x, known)
             columns |= {
                 "lower": fit.family.mean(predictor - margin),
                 "upper": fit.family.mean(predictor + margin),
@@ -106,11 +109,12 @@ class Prediction:
         }
         return kept | columns, outcome
 
-    def _standard_errors(self, x: Floats) -> Floats:
+    def _standard_errors(self, x: Floats, known: Bools) -> Floats:
         fit, covariance = self.result.fitted.fit, self.result.fitted.covariance
-        pieces = parts(len(x), len(covariance))
+        rows = np.flatnonzero(known)
+        pieces = (x[rows[part]] for part in parts(len(rows), len(covariance)))
         return np.concatenate(
-            [standard_errors(fit.predictor.jacobian(x[part])[0], covariance) for part in pieces]
+            [standard_errors(fit.predictor.jacobian(piece)[0], covariance) for piece in pieces]
         )
 
     def _errors(self, block: Block, predictor: Floats, mean: Floats) -> Errors:
@@ -161,9 +165,9 @@ def predict_in_memory(
     with (
         open_source(data, selection, arrays=arrays, response="absent", schema=schema) as source,
         naming(source.name),
-        use_threads(resources.threads or core_count()),
+        Prediction(result, source, index, level, constant).blocks(resources, Setting()) as found,
     ):
-        for columns, more in Prediction(result, source, index, level, constant).blocks():
+        for columns, more in found:
             blocks.append(columns)
             outcome.merge(more)
     warn_of(outcome.unseen_notes())
@@ -179,7 +183,7 @@ def predict_to_file(
     resources: Resources,
     index: bool,
     level: float | None,
-    progress: Progress,
+    setting: Setting,
     force: bool = False,
 ) -> Outcome:
     """One output row for each input row, in flat memory."""
@@ -187,7 +191,7 @@ def predict_to_file(
     with (
         open_source(data, selection, response="optional", schema=result.fitted.schema) as source,
         naming(source.name),
-        use_threads(resources.threads or core_count()),
+        Prediction(result, source, index, level).blocks(resources, setting) as found,
         table_writer(
             out,
             Kind.PREDICTION,
@@ -196,9 +200,9 @@ def predict_to_file(
             rows=source.stop - source.start,
         ) as writer,
     ):
-        for columns, more in Prediction(result, source, index, level).blocks():
+        for columns, more in found:
             writer.append(columns)
             outcome.merge(more)
-            progress("predict", outcome.rows, source.stop - source.start)
+            setting.progress("predict", outcome.rows, source.stop - source.start)
         source.check_unchanged()
     return outcome

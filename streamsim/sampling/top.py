@@ -1,6 +1,6 @@
 """The bounded top-k behind the reservoir, the take-all rows and the priority draw."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -64,10 +64,30 @@ class Top:
             self.add(other._slots["key"], other._slots)
         return self
 
-    def rows(self) -> dict[str, np.ndarray]:
-        """A copy of the kept rows in order of `row`, with their `key`. Settles `cutoff`."""
+    def remade(self, size: int, change: Callable[[dict[str, np.ndarray]], Columns]) -> "Top":
+        """A new one with the best `size` of our rows, which are changed a few at a time."""
+        best = self.twin()
+        best.size = size
+        kept = best._kept()
+        remade = Top(size, best.cutoff)
+        for start in range(0, len(kept), _MOVED_ROWS):
+            moved = kept[start : start + _MOVED_ROWS]
+            columns = change({name: column[moved] for name, column in self._slots.items()})
+            remade.add(columns["key"], columns)
+        return remade
+
+    def rows(self, prefix: str = "") -> dict[str, np.ndarray]:
+        """A copy of the kept rows in order of `row`, with their `key`. Settles `cutoff`.
+
+        Only the columns whose names begin with `prefix` are copied.
+        """
         kept = self._kept()
-        return {name: column[kept] for name, column in self._slots.items()}
+        return {name: one[kept] for name, one in self._slots.items() if name.startswith(prefix)}
+
+    def relabel(self, name: str, labels: Ints) -> None:
+        """Each value of a column of positions becomes the label at that position."""
+        if name in self._slots:
+            self._slots[name] = labels[self._slots[name]]
 
     def pop_rows(self) -> dict[str, np.ndarray]:
         """`rows`, leaving none behind. Slots that were filled in order need no second copy."""

@@ -1,5 +1,6 @@
 """A table as blocks of float64 rows: the one thing that the layers above know of files."""
 
+import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -71,6 +72,10 @@ class Source:
     def kept(self, rows: Rows) -> dict[str, np.ndarray]:
         """The columns of `keep`, each in its own type. The rows may come in any order."""
         raise NotImplementedError
+
+    def first_kept(self) -> dict[str, np.ndarray]:
+        """A few rows of them, to judge their size by."""
+        return {}
 
     def check_unchanged(self) -> None: ...
 
@@ -150,6 +155,10 @@ class LocalSource(Source):
                 pieces.append([reading.copy(column) for column in part.roles.keep])
         columns = zip(names, zip(*pieces, strict=True), strict=True)
         return {name: np.concatenate(column)[order] for name, column in columns}
+
+    def first_kept(self) -> dict[str, np.ndarray]:
+        with contextlib.closing(self._kept):
+            return self.kept(slice(self.start, min(self.start + 256, self.stop)))
 
     def check_unchanged(self) -> None:
         for stamp in self._stamps:

@@ -6,15 +6,23 @@ import numpy as np
 
 from streamsim.design.schema import Schema
 from streamsim.models.moments import Moments
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.block import Block
 
 
 def pick_columns(values: np.ndarray, old: list[str], new: list[str]) -> np.ndarray:
     """The last axis by name; a level that `old` lacks is in none of its rows."""
+    return pick(values, column_positions(old, new))
+
+
+def column_positions(old: list[str], new: list[str]) -> Ints:
     position = {name: j for j, name in enumerate(old)}
-    picked = np.take(values, [position.get(name, 0) for name in new], axis=-1)
-    picked[..., [name not in position for name in new]] = 0.0
+    return np.array([position.get(name, -1) for name in new], np.int64)
+
+
+def pick(values: np.ndarray, positions: Ints) -> np.ndarray:
+    picked = np.take(values, positions, axis=-1)
+    picked[..., positions < 0] = 0.0
     return picked
 
 

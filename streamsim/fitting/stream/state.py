@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 
 from streamsim.design.schema import Schema
-from streamsim.fitting.stream.recoding import pick_columns, recode, recode_moments
+from streamsim.fitting.stream.recoding import (
+    column_positions,
+    pick,
+    pick_columns,
+    recode,
+    recode_moments,
+    recode_response,
+)
 from streamsim.fitting.stream.stretches import Stretch
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model
@@ -20,11 +27,13 @@ from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import parts
+from streamsim.passes.memory import stretch_bytes
 from streamsim.passes.scan_kernels import Metric
 from streamsim.passes.scoring import Scorer, scoring_metric
+from streamsim.passes.stream_plan import StreamPlan
 from streamsim.passes.sums import Variation, merged_folds
 from streamsim.sampling.randomness import priorities, stream_key
-from streamsim.sampling.sample import Sample, block_from, priority_sample
+from streamsim.sampling.sample import Sample, priority_sample
 from streamsim.sampling.top import Top
 from streamsim.system.threads import map_in_order
 
@@ -146,6 +155,7 @@ class StreamState:
         """The block joins the pilot whole, so that the pilot has seen what has just changed."""
         samples = [priority_sample(self.reservoir)] if self.used else []
         pilot = Sample.concatenate([*samples, Sample.certain(block)]).weighted()
+        del samples
         if prior:
             fit, schema = prior
             guide = Solution(fit, fit.totals(recode(pilot, self.schema, schema)))
@@ -159,27 +169,53 @@ class StreamState:
         scorer, number = Scorer(guide.fit, metric), len(self.stretches) - 1
         return Scoring(number, scorer, self.schema, len(model.classes), rows, 0.0)
 
-    def conform(self, schema: Schema, first_row: int = 0, first_stretch: int = 0) -> None:
-        """Recode to a schema with more levels, and renumber the rows and stretches."""
-        for top in (self.sample, self.reservoir):
-            columns = top.rows()
-            top.clear()
-            if len(columns["key"]):
-                columns |= recode(block_from(columns), self.schema, schema).arrays()
-                columns["row"] += first_row
-                if "stretch" in columns:
-                    columns["stretch"] += first_stretch * (columns["stretch"] >= 0)
-                top.add(columns["key"], columns)
+    def keep_stretches_within(self, limit: int) -> None:
+        """The shortest go, but never the current one. Their rows then stay uncalibrated.
+
+        Those without cross-products are of no further use.
+        """
+        sizes = [
+            np.ndim(s.gram) and stretch_bytes(len(s.guide.predictor.slopes)) for s in self.stretches
+        ]
+        current = self.scoring.stretch if self.scoring else None
+        if len(sizes) < 2 or (sum(sizes) <= limit and all(sizes)):
+            return
+        order = sorted(range(len(sizes)), key=lambda n: (n != current, -self.stretches[n].weight))
+        totals = np.cumsum([sizes[n] for n in order])
+        fitting = (n for n, total in zip(order, totals, strict=True) if sizes[n] and total <= limit)
+        kept = sorted({*fitting, *order[: current is not None]})
+        numbers = np.full(len(sizes) + 1, -1)  # the last is for the rows that have none
+        numbers[kept] = range(len(kept))
+        self.sample.relabel("stretch", numbers)
+        self.stretches = [self.stretches[n] for n in kept]
+        self.scoring = self.scoring and replace(self.scoring, stretch=int(numbers[current]))
+
+    def conform(
+        self, schema: Schema, plan: StreamPlan, first_row: int = 0, first_stretch: int = 0
+    ) -> None:
+        """Recode to a schema with more levels, shrink to the plan, and renumber."""
+        positions = column_positions(self.schema.columns, schema.columns)
+
+        def change(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            columns["x"] = pick(columns["x"], positions)
+            columns["y"] = recode_response(columns["y"], self.schema, schema)
+            columns["row"] += first_row
+            if "stretch" in columns:
+                columns["stretch"] += first_stretch * (columns["stretch"] >= 0)
+            return columns
+
+        self.sample = self.sample.remade(plan.size, change)
+        self.reservoir = self.reservoir.remade(plan.pilot, change)
         self.moments = [recode_moments(fold, self.schema, schema) for fold in self.moments]
         self.variation = Variation(
             pick_columns(self.variation.bounds, self.schema.columns, schema.columns)
         )
         self.schema = schema
 
-    def merge(self, other: "StreamState", first_row: int) -> None:
+    def merge(self, other: "StreamState", first_row: int, plan: StreamPlan) -> None:
         """`other`'s rows are numbered on from `first_row`. Our schema must have all its levels."""
         other = other.twin()
-        other.conform(self.schema, first_row, len(self.stretches))
+        other.conform(self.schema, plan, first_row, len(self.stretches))
         self.sample.merge(other.sample)
         self.reservoir.merge(other.reservoir)
         self.salt = int(stream_key(self.salt, other.salt))

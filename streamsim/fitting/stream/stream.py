@@ -24,7 +24,9 @@ from streamsim.models.model import Model
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import add
 from streamsim.passes.loop import Pass, Reducer, Tally
-from streamsim.passes.plan import Span, block_rows
+from streamsim.passes.memory import Budget, row_bytes
+from streamsim.passes.plan import Span
+from streamsim.passes.stream_plan import StreamPlan
 from streamsim.passes.sums import Variation
 from streamsim.sampling.randomness import stream_key
 from streamsim.sampling.sample import block_from
@@ -44,7 +46,8 @@ class Stream(Reducer):
     census: Census
     state: StreamState
     pending: Pending
-    threads: int
+    plan: StreamPlan
+    budget: Budget
     prior: tuple[Fit, Schema] | None = None
     """An earlier fit, which takes the place of pilots."""
     tally: Tally = field(default_factory=Tally)
@@ -53,13 +56,23 @@ class Stream(Reducer):
     source: LocalSource | None = None
     """The batch that is being read."""
     may_have_gaps: bool = True
+    kept_bytes: int = 0
+    """Of a row's kept columns, at most."""
+    owns_state: bool = False
+    """Until then its state is that of the stream it was copied from."""
 
     def __copy__(self) -> "Stream":
-        return Stream(**vars(self))
+        twin = Stream(**vars(self))
+        twin.owns_state = False
+        return twin
 
     @staticmethod
     def begin(
-        method: Method, census: Census, threads: int, prior: tuple[Fit, Schema] | None
+        method: Method,
+        census: Census,
+        threads: int,
+        budget: Budget,
+        prior: tuple[Fit, Schema] | None,
     ) -> "Stream":
         model = make_model(method, census.schema)
         check_sizes(model)
@@ -67,13 +80,16 @@ class Stream(Reducer):
         state = StreamState(
             census.schema, *tops, Variation.of(width), int(stream_key(method.seed or 0))
         )
-        pending = Pending(min(4 * block_rows(0, width), 2**16))
-        return Stream(model, census, state, pending, threads, prior, may_have_gaps=False)
+        plan = StreamPlan.ample(method, width, threads)
+        pending = Pending(plan.pending)
+        stream = Stream(model, census, state, pending, plan, budget, prior, may_have_gaps=False)
+        stream.conform(census.schema)
+        return stream
 
     def read(self, source: LocalSource, *others: Reducer) -> None:
-        self._adopt(source.census)
+        self._adopt(source.census, row_bytes(source.first_kept()))
         rows, self.source = range(source.start, source.stop), source
-        tally = Pass([self, *others]).read(source, Span(rows, max(len(rows), 1))).tally
+        tally = Pass([self, *others]).read(source, Span(rows, self.plan.read)).tally
         self.tally, self.source = add(self.tally, tally), None
 
     def absorb(self, block: Block) -> int:
@@ -96,13 +112,16 @@ class Stream(Reducer):
         """Its rows are numbered after ours."""
         theirs, self.may_have_gaps = later.census.schema, True
         check_same_terms(self.census.schema, theirs)
-        self._adopt(self.census.merged(later.census))
+        # Rows that either has let go are lost to both.
+        size, pilot = min(self.plan.size, later.plan.size), min(self.plan.pilot, later.plan.pilot)
+        self.plan = replace(self.plan, size=size, pilot=pilot)
+        self._adopt(self.census.merged(later.census), later.kept_bytes)
         schema, waiting = self.census.schema, later.pending.rows()
         self.model = self.model.having_seen(
             recode_response(np.array(later.model.classes), theirs, schema)
         )
-        self.state = self.state.twin()
-        self.state.merge(later.state, self.seen)
+        self._own_state().merge(later.state, self.seen, self.plan)
+        self.state.keep_stretches_within(self.plan.stretch_bytes)
         if later.pending.length:
             waiting |= recode(block_from(waiting), theirs, schema).arrays()
             check_same_types(waiting, self.pending.buffers)
@@ -118,23 +137,47 @@ class Stream(Reducer):
             ended._score(self.pending.rows())
         state, method = ended.state, self.model.method
         model = make_model(method, self.census.settled())
-        seconds, pilot_rows = {"score": self.seconds}, min(method.pilot or 0, state.used)
+        seconds, pilot_rows = {"score": self.seconds}, min(self.plan.pilot, state.used)
         provenance = Provenance(NAME, (), *self.census.remarks(), seconds, pilot_rows=pilot_rows)
+        if self.plan.size < min(method.size or 0, state.used):
+            provenance = replace(provenance, wanted_sample_rows=method.size)
         tally = self.tally._replace(used=state.used)
         check_enough(model, tally)
-        return model, stream_evidence(state, model, tally, provenance), _kept(state.sample.rows())
+        return (
+            model,
+            stream_evidence(state, model, tally, provenance),
+            _kept(state.sample.rows(KEPT)),
+        )
 
-    def _adopt(self, census: Census) -> None:
+    def conform(self, schema: Schema) -> None:
+        """Take on this schema, with as many rows as the budget holds of its width."""
+        old, model = self.state.schema, replace(self.model, schema=schema)
+        check_sizes(model)
+        shape = len(model.columns), self.kept_bytes, not model.moments_suffice
+        self.model, self.plan = model, self.plan.within(self.budget, model.method, *shape)
+        sizes = self.state.sample.size, self.state.reservoir.size
+        if schema != old or sizes != (self.plan.size, self.plan.pilot):
+            self._own_state().conform(schema, self.plan)
+        if schema != old or self.pending.capacity != self.plan.pending:
+            waiting, self.pending = self.pending.rows(), Pending(self.plan.pending)
+            # Once even for no rows, as the buffers remember the columns' types.
+            for at in range(0, len(waiting["y"]) or 1, self.plan.read) if waiting else ():
+                piece = {name: column[at : at + self.plan.read] for name, column in waiting.items()}
+                self._queue(piece | recode(block_from(piece), old, schema).arrays())
+
+    def _adopt(self, census: Census, kept_bytes: int) -> None:
         old, new, self.census = self.census.schema, census.schema, census
-        if new is old or new == old:
-            return
-        self.model = replace(self.model, schema=new)
-        check_sizes(self.model)
-        if waiting := self.pending.rows():
-            waiting |= recode(block_from(waiting), old, new).arrays()
-            self.pending = Pending(self.pending.capacity).plus(waiting, 0, self.pending.length)
-        self.state = self.state.twin()
-        self.state.conform(new)
+        is_cut = (
+            self.plan.size < self.state.sample.size or self.plan.pilot < self.state.reservoir.size
+        )
+        if is_cut or kept_bytes > self.kept_bytes or not (new is old or new == old):
+            self.kept_bytes = max(kept_bytes, self.kept_bytes)
+            self.conform(new)
+
+    def _own_state(self) -> StreamState:
+        if not self.owns_state:
+            self.state, self.owns_state = self.state.twin(), True
+        return self.state
 
     def _queue(self, rows: dict[str, Any]) -> None:
         start, stop = 0, len(rows["y"])
@@ -157,9 +200,11 @@ class Stream(Reducer):
             complete = block.is_complete()
             rows = {name: column[complete] for name, column in rows.items()}
         if len(rows["y"]):
-            self.state = self.state.twin()
-            with naming(NAME), use_threads(self.threads):
-                self.state.absorb(self.model, block_from(rows), _kept(rows), self.prior)
+            stretches = len(self.state.stretches)
+            with naming(NAME), use_threads(self.plan.threads):
+                self._own_state().absorb(self.model, block_from(rows), _kept(rows), self.prior)
+            if len(self.state.stretches) > stretches:
+                self.state.keep_stretches_within(self.plan.stretch_bytes)
         self.seconds += time.perf_counter() - start
 
 

@@ -34,8 +34,9 @@ def settle(rows: Block, index: SingleIndex, effort: Effort, method: Method) -> I
             smoother = Smoother(scatter(fit.predictor, rows), smooth.spline.knots)
             spline = smoother.spline(smooth.penalty)
             fit = replace(fit, predictor=replace(fit.predictor, spline=spline))
-        visited.append(Solution(fit, fit.totals(rows, bent)))
-        return visited[-1]
+        point = Solution(fit, fit.totals(rows, bent))
+        objectives.append(point.objective)
+        return point
 
     tolerance, most_steps = effort.slack / effort.table_rows, effort.most_steps
     for remaining in reversed(range(effort.most_alternations)):
@@ -43,15 +44,15 @@ def settle(rows: Block, index: SingleIndex, effort: Effort, method: Method) -> I
             scatter(index, rows), effort.table_rows, effort.layouts, method.basis, method.lambda_
         )
         start = Fit(Gaussian(), replace(index, spline=smooth.spline), smooth.penalty)
-        visited: list[IndexSolution] = []
+        objectives: list[float] = []
         # Knots that are about to be placed again are not worth a long descent.
         steps = SHORT_STEPS if remaining else most_steps
         solution = descend(start, evaluate, tolerance, most_steps=steps)
-        settled = solution.objective >= (1 - _UNSETTLED) * visited[0].objective
+        settled = solution.objective >= (1 - _UNSETTLED) * objectives[0]
         if settled and solution.problem and steps < most_steps:
             solution = descend(solution.fit, evaluate, tolerance, True, most_steps)
         index = solution.fit.predictor
-        if len(visited) == 1 or (
+        if len(objectives) == 1 or (
             settled and not index.spline.swings_past(index.spline(index.index(rows.x))[0])
         ):
             break

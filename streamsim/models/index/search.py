@@ -1,6 +1,7 @@
 """Fitting the penalised single-index model: the spline is profiled out and β moves on a sphere."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,17 @@ _MOST_GRID_COLUMNS, _MOST_GRID_VALUES = 8, 12
 _SAME_INDEX = 0.99
 _MOST_RIVALS = 3
 _RIVAL_MARGIN = 1.15
+
+
+class _Minimum(NamedTuple):
+    """A solution without its square matrices."""
+
+    fit: Fit[SingleIndex]
+    objective: float
+
+    @staticmethod
+    def of(solution: IndexSolution) -> "_Minimum":
+        return _Minimum(solution.fit, solution.objective)
 
 
 @dataclass(frozen=True)
@@ -79,8 +91,8 @@ class SingleIndexModel(Model):
         # The rows were drawn and calibrated for the first, so a rival has to win clearly.
         clear = [other for other in others if other.objective < _CLEAR_GAIN * first.objective]
         best = min([first, *clear], key=lambda solution: solution.objective)
-        others = _distinct([best, first, *others], keep_first=True)[1:]
-        index = replace(best.fit.predictor, rivals=tuple(other.fit.predictor for other in others))
+        rivals = _distinct(list(map(_Minimum.of, [best, first, *others])), keep_first=True)[1:]
+        index = replace(best.fit.predictor, rivals=tuple(rival.fit.predictor for rival in rivals))
         return replace(best, fit=replace(best.fit, predictor=index))
 
     def _layouts(self) -> list[Layout]:
@@ -102,17 +114,21 @@ class SingleIndexModel(Model):
     def _search(self, rows: Block, blank: SingleIndex) -> list[SingleIndex]:
         """The best few local minima, from rough fits to some of the rows."""
         some = rows[:: max(1, len(rows) // max(_SEARCH_ROWS, 30 * len(self.columns)))]
-        some = Block.concatenate([some])  # contiguous again
+        some = rows if len(some) == len(rows) else Block.concatenate([some])  # contiguous again
         used = np.flatnonzero(blank.kept[blank.inside])
         points = scatter(blank, some)
-        z = blank.scaling.apply(some.x)[used]
-        starts = Starts(z, points.y, points.weight, blank.covariance[np.ix_(used, used)])
+        z = blank.scaling.apply(some.x)
+        for at, column in enumerate(used):  # in place, as it may be as large as the sample
+            z[at] = z[column]
+        starts = Starts(
+            z[: len(used)], points.y, points.weight, blank.covariance[np.ix_(used, used)]
+        )
 
-        def rough(direction: Floats, rows: Block = some) -> IndexSolution:
+        def rough(direction: Floats, rows: Block = some) -> _Minimum:
             slopes = blank.slopes * (rows is some)
             slopes[used] = direction
             effort = Effort(_SEARCH_LAYOUT, len(some), 1.0, SHORT_STEPS, 2)
-            return settle(rows, blank.with_slopes(slopes), effort, self.method)
+            return _Minimum.of(settle(rows, blank.with_slopes(slopes), effort, self.method))
 
         least_squares = starts.least_squares()
         plain = [rough(direction) for direction in least_squares]
@@ -185,7 +201,7 @@ def _grid_slopes(index: SingleIndex, rows: Block) -> list[Floats]:
     return [index.slopes * ~np.isin(np.arange(len(index.slopes)), order[k:]) for k in cuts[:2]]
 
 
-def _distinct(solutions: list[IndexSolution], keep_first: bool = False) -> list[IndexSolution]:
+def _distinct(solutions: list[_Minimum], keep_first: bool = False) -> list[_Minimum]:
     """The best, and the different minima that come close to it."""
     best, *others = solutions if keep_first else sorted(solutions, key=lambda s: s.objective)
     chosen = [best]

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.linear_algebra import inverse_root
+from streamsim.numerics.rowmatrix import parts
 
 
 def ranks(y: Floats) -> Floats:
@@ -13,12 +14,15 @@ def ranks(y: Floats) -> Floats:
 
 
 class Starts:
-    """From standardised index columns z, which run down, and a response."""
+    """From standardised index columns z, which run down, and a response. z is overwritten."""
 
     def __init__(self, z: Floats, y: Floats, weight: Floats, covariance: Floats) -> None:
         self._root = inverse_root(covariance)
         self._share = weight / weight.sum()
-        self._white = self._root @ (z - (z @ self._share)[:, None])
+        self._white, self._parts = z[: len(self._root)], parts(len(y), len(z))
+        z -= (z @ self._share)[:, None]
+        for part in self._parts:
+            self._white[:, part] = self._root @ z[:, part]
         self._y, self._rank = y, ranks(y)
         self._rank -= self._rank @ self._share
 
@@ -32,8 +36,11 @@ class Starts:
         white, share, rank = self._white, self._share, self._rank
         residual = rank - white @ (share * rank) @ white
         # Dividing by the norm keeps a few far rows from deciding the Hessian.
-        tamed = share * residual / (len(white) + np.square(white).sum(axis=0))
-        values, axes = np.linalg.eigh((white * (tamed - tamed.sum() * share)) @ white.T)
+        norms = np.concatenate([np.square(white[:, part]).sum(axis=0) for part in self._parts])
+        tamed = share * residual / (len(white) + norms)
+        tamed -= tamed.sum() * share
+        hessian = sum((white[:, at] * tamed[at]) @ white[:, at].T for at in self._parts)
+        values, axes = np.linalg.eigh(hessian)
         return list(axes.T[np.argsort(-np.abs(values))[:2]] @ self._root)
 
     def scattered(self, around: Floats, count: int) -> list[Floats]:

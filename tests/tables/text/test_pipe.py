@@ -85,7 +85,6 @@ def test_numbers_with_units_get_a_note(pipe, capsys, spelling):
     [
         (["fit", "a.h5", "--no-header"], "--no-header describes text"),
         (["sample", "a.h5", "--out", "s.csv", "--skip-rows", "0"], "--skip-rows describes text"),
-        (["fit", "-", "--memory", "120MB"], "Raise --memory"),
         (["fit", "-"], "standard input: it is closed"),
     ],
 )

@@ -1,0 +1,74 @@
+"""How many rows a stream holds where, from its width and the memory budget."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from streamsim.interface.options import Method
+from streamsim.passes.memory import MB, Budget, matrix_bytes, part_bytes, stretch_bytes
+from streamsim.passes.plan import block_rows
+
+_READ_BYTES = 64 * MB
+_LEAST_PENDING, _LEAST_SIZE, _LEAST_PILOT = 1024, 2_000, 1_000
+# Of the budget's room for stretches, and the most that they get of any.
+_STRETCH_SHARE, _MOST_STRETCH_BYTES = 0.125, 512 * MB
+_LEAST_STRETCHES = 4
+
+
+@dataclass(frozen=True)
+class StreamPlan:
+    threads: int
+    read: int
+    """Rows of a batch that are encoded at a time."""
+    pending: int
+    size: int
+    pilot: int
+    stretch_bytes: int = 0
+    """What the stretches may hold between them."""
+
+    @staticmethod
+    def ample(method: Method, columns: int, threads: int) -> "StreamPlan":
+        pending = min(4 * block_rows(0, columns), 2**16)
+        return StreamPlan(threads, _READ_BYTES // 8, pending, method.size or 0, method.pilot or 0)
+
+    def within(
+        self, budget: Budget, method: Method, columns: int, kept: int, has_stretches: bool
+    ) -> "StreamPlan":
+        """This plan, or a smaller one. `kept` is the bytes of a row's kept columns."""
+        row = 8 * (columns + 8) + kept
+        least = has_stretches * _LEAST_STRETCHES * stretch_bytes(columns)
+
+        def need(plan: StreamPlan) -> float:
+            # An update or a result changes a copy, so that the stream itself stays as it was.
+            tops = 2 * 1.25 * (plan.size + plan.pilot) * row
+            updating = (3 * plan.read + 4 * plan.pending + 3 * plan.pilot) * row
+            # The sample as it was seen and recoded, and two copies of its auxiliaries.
+            concluding = plan.size * ((2 * row + 8 * 24) + has_stretches * 2 * 8 * (columns + 50))
+            # The five folds of a stretch's regressions each have their own sums.
+            matrices = matrix_bytes(method, columns, plan.threads) + 6 * least
+            parts = plan.threads * part_bytes(max(plan.size, plan.pilot + plan.pending), columns)
+            peak = tops + plan.pending * row + max(updating, concluding) + matrices + parts
+            return budget.with_outputs(peak + plan.stretch_bytes, method, plan.size, row // 8)
+
+        # Judged as from the start, so that the amount named does not depend on earlier cuts.
+        *_, smallest = StreamPlan.ample(method, columns, 1)._smaller(columns, least)
+        budget.first_that_fits([smallest], need)
+        share = min(int(_STRETCH_SHARE * budget.room), _MOST_STRETCH_BYTES)
+        read, stretches = min(self.read, _READ_BYTES // row), max(least, has_stretches * share)
+        start = replace(self, read=read, stretch_bytes=stretches)
+        return budget.first_that_fits(start._smaller(columns, least), need)
+
+    def _smaller(self, columns: int, least_stretch_bytes: int) -> Iterator["StreamPlan"]:
+        """What costs only time gives way first, and then what costs precision."""
+        yield (plan := self)
+        while plan.read > plan.pending // 4:
+            yield (plan := replace(plan, read=max(plan.read // 2, plan.pending // 4)))
+        while plan.threads > 1:
+            yield (plan := replace(plan, threads=plan.threads // 2))
+        while plan.pending > _LEAST_PENDING:
+            yield (plan := replace(plan, pending=plan.pending // 2, read=plan.pending // 8))
+        least_size = min(max(_LEAST_SIZE, 10 * columns), plan.size)
+        least_pilot = min(max(_LEAST_PILOT, 3 * columns), plan.pilot)
+        while plan.size > least_size or plan.pilot > least_pilot:
+            size, pilot = int(0.9 * plan.size), int(0.9 * plan.pilot)
+            yield (plan := replace(plan, size=max(size, least_size), pilot=max(pilot, least_pilot)))
+        yield replace(plan, stretch_bytes=least_stretch_bytes)
