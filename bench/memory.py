@@ -24,6 +24,7 @@ COMMANDS = [
     "fit wide.h5",
     "fit wide.h5 --model linear --out out.json",
     "fit wide.h5 --model logistic -x X -y event --exact",
+    "fit narrow.h5 --model linear --criterion response-free",
     "fit chunks.h5 --model linear",
     "sample narrow.h5 --model linear --out out.parquet",
     "sample wide.h5 --model linear --out out.h5",

@@ -147,15 +147,17 @@ def _job(
     for path in _paths(data) if selection.weights is None else ():
         if is_sample_file(path):
             raise StreamsimError(f"{path}: is a sample. Fit it alone, or give --weights weight")
+    lists = [] if labels is None or callable(labels) else _listed(labels)
     with use_threads(resources.threads or core_count()):
         if is_collection(data) and labels is None:
             source: Source = Collection(data, selection, arrays, setting.client)
         else:
             tables = open_tables(data, selection)
-            set_kept_aside(tables, [] if labels is None or callable(labels) else _listed(labels))
+            set_kept_aside(tables, lists)
             placed = place(tables, selection, arrays, "required" if labels is None else "absent")
             source = source_of(placed, setting.progress)
-    with source, start_job(source, method, resources, setting) as job:
+    labelled = sum(map(_listed_rows, lists))
+    with source, start_job(source, method, resources, setting, labelled, route == "select") as job:
         model = make_model(job.method, source.schema)
         if labels is None:
             check_sizes(model)
@@ -193,6 +195,16 @@ def _single(data: Any) -> Any:
 def _paths(given: Any) -> list[str | os.PathLike[str]]:
     items = given if isinstance(given, list | tuple) else [given]
     return [item for item in items if isinstance(item, str | os.PathLike)]
+
+
+def _listed_rows(item: Any) -> int:
+    """At most, and without reading a sheet into memory."""
+    if isinstance(item, Picks):
+        return len(item)
+    if os.path.isfile(item):  # a pipe can be read only once
+        with contextlib.suppress(OSError), open(item, "rb") as sheet:
+            return sum(1 for _ in sheet)
+    return 0
 
 
 def _listed(labels: Any) -> list[Any]:

@@ -97,10 +97,15 @@ class Job:
 
 @contextlib.contextmanager
 def start_job(
-    source: Source, method: Method, resources: Resources, setting: Setting
+    source: Source,
+    method: Method,
+    resources: Resources,
+    setting: Setting,
+    labels: int = 0,
+    selects: bool = False,
 ) -> Iterator[Job]:
     method = replace(method, seed=pick_seed()) if method.seed is None else method
     with naming(source.name):
-        plan = make_plan(source, method, resources, setting.budget(resources))
+        plan = make_plan(source, method, resources, setting.budget(resources), labels, selects)
         with use_threads(plan.threads):
             yield Job(source, method, plan, setting)

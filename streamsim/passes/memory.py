@@ -20,6 +20,8 @@ _ALWAYS_THERE = 8 * MB
 # A number in a model's file, as Python floats and as text, twice each for the checksum.
 _JSON_NUMBER_BYTES = 160
 _JSON_NUMBER_CHARACTERS = 20
+_SCIPY_BYTES = 16 * MB
+LABEL_BYTES = 600  # a sheet's line, as Python's objects
 
 Choice = TypeVar("Choice")
 
@@ -92,6 +94,14 @@ def row_bytes(columns: Mapping[str, np.ndarray]) -> int:
 def sample_bytes(rows: int, columns: int, kept: int = 0) -> float:
     """The rows, a copy and a half as they are gathered or searched, and a fit's vectors."""
     return rows * (8 * (2.5 * columns + 24) + 3 * kept)
+
+
+def comparison_bytes(rows: int, columns: int, budget: Budget) -> int:
+    """A response-free fit has its rows twice, and six arrays of two estimators' influences.
+
+    Its test of the two loads SciPy.
+    """
+    return rows * 8 * (8 * columns + 24) + bool(budget.taken) * _SCIPY_BYTES
 
 
 def part_bytes(rows: int, columns: int) -> int:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from streamsim.interface.options import Method, Resources
 from streamsim.passes.memory import (
+    LABEL_BYTES,
     MB,
     Budget,
+    comparison_bytes,
     matrix_bytes,
     model_file_bytes,
     part_bytes,
@@ -75,7 +77,15 @@ def block_rows(rows: int, columns: int) -> int:
     return max(min(1 << (fitting.bit_length() - 1), 2**16), tile_rows(rows))
 
 
-def make_plan(source: Source, method: Method, resources: Resources, budget: Budget) -> Plan:
+def make_plan(
+    source: Source,
+    method: Method,
+    resources: Resources,
+    budget: Budget,
+    labels: int = 0,
+    selects: bool = False,
+) -> Plan:
+    """`labels` counts the rows of any label sheets. A job that `selects` rows concludes nothing."""
     rows, columns = source.stop - source.start, len(source.schema.columns)
     default_pilot, default_size = default_sizes(rows, columns)
     pilot, size = method.pilot or default_pilot, method.size or default_size
@@ -103,6 +113,13 @@ def make_plan(source: Source, method: Method, resources: Resources, budget: Budg
         held = min(plan.whole if rows <= 2 * plan.whole else max(plan.pilot, plan.size), rows)
         tiles = 2 * 8 * rows // tile_rows(rows)
         peak = max(sample_bytes(held, columns, kept), tiles)
+        if selects:
+            peak += sample_bytes(labels, columns, LABEL_BYTES // 3)
+        elif method.response_free and (labels or rows > plan.whole):
+            compared = comparison_bytes(
+                labels or min(plan.pilot + plan.size, rows), columns, budget
+            )
+            peak = compared + labels * LABEL_BYTES
         peak += plan.threads * working + matrix_bytes(method, columns, plan.threads)
         return budget.with_outputs(peak, method, held, columns + kept // 8)
 
