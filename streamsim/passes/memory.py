@@ -78,7 +78,7 @@ class Budget:
             return working
         writing = self.writing_bytes(columns + 4, rows) + result_bytes(columns)
         if self.outputs.model:
-            writing += (1 + _has_curve(method)) * (columns + 50) ** 2 * _JSON_NUMBER_BYTES
+            writing += (1 + has_curve(method)) * (columns + 50) ** 2 * _JSON_NUMBER_BYTES
         return max(working, writing + bool(self.outputs.table) * rows * 8 * (columns + 8))
 
 
@@ -130,5 +130,5 @@ def stretch_bytes(columns: int) -> int:
     return 8 * (2 * columns + 50) ** 2 + 8 * columns**2
 
 
-def _has_curve(method: Method) -> bool:
+def has_curve(method: Method) -> bool:
     return "knots" in method.parts.takes

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from streamsim.interface.options import Method
-from streamsim.passes.memory import MB, Budget, matrix_bytes, part_bytes, stretch_bytes
+from streamsim.passes.memory import MB, Budget, has_curve, matrix_bytes, part_bytes, stretch_bytes
 from streamsim.passes.plan import block_rows
 
 _READ_BYTES = 64 * MB
 _LEAST_PENDING, _LEAST_SIZE, _LEAST_PILOT = 1024, 2_000, 1_000
 # Of the budget's room for stretches, and the most that they get of any.
 _STRETCH_SHARE, _MOST_STRETCH_BYTES = 0.125, 512 * MB
-_LEAST_STRETCHES = 4
+_LEAST_STRETCHES, _USUAL_STRETCHES = 4, 64
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,14 @@ class StreamPlan:
         """This plan, or a smaller one. `kept` is the bytes of a row's kept columns."""
         row = 8 * (columns + 8) + kept
         least = has_stretches * _LEAST_STRETCHES * stretch_bytes(columns)
+        auxiliaries = has_stretches * (columns + 2 + 48 * has_curve(method))
 
         def need(plan: StreamPlan) -> float:
             # An update or a result changes a copy, so that the stream itself stays as it was.
             tops = 2 * 1.25 * (plan.size + plan.pilot) * row
             updating = (3 * plan.read + 4 * plan.pending + 3 * plan.pilot) * row
             # The sample as it was seen and recoded, and two copies of its auxiliaries.
-            concluding = plan.size * ((2 * row + 8 * 24) + has_stretches * 2 * 8 * (columns + 50))
+            concluding = plan.size * (2 * row + 8 * 24 + 2 * 8 * auxiliaries)
             # The five folds of a stretch's regressions each have their own sums.
             matrices = matrix_bytes(method, columns, plan.threads) + 6 * least
             parts = plan.threads * part_bytes(max(plan.size, plan.pilot + plan.pending), columns)
@@ -60,15 +61,22 @@ class StreamPlan:
     def _smaller(self, columns: int, least_stretch_bytes: int) -> Iterator["StreamPlan"]:
         """What costs only time gives way first, and then what costs precision."""
         yield (plan := self)
-        while plan.read > plan.pending // 4:
-            yield (plan := replace(plan, read=max(plan.read // 2, plan.pending // 4)))
+        while plan.read > plan.pending // 2:
+            yield (plan := replace(plan, read=max(plan.read // 2, plan.pending // 2)))
+        stretches = min(plan.stretch_bytes, _USUAL_STRETCHES * stretch_bytes(columns))
+        yield (plan := replace(plan, stretch_bytes=stretches))
         while plan.threads > 1:
             yield (plan := replace(plan, threads=plan.threads // 2))
-        while plan.pending > _LEAST_PENDING:
-            yield (plan := replace(plan, pending=plan.pending // 2, read=plan.pending // 8))
         least_size = min(max(_LEAST_SIZE, 10 * columns), plan.size)
         least_pilot = min(max(_LEAST_PILOT, 3 * columns), plan.pilot)
-        while plan.size > least_size or plan.pilot > least_pilot:
-            size, pilot = int(0.9 * plan.size), int(0.9 * plan.pilot)
-            yield (plan := replace(plan, size=max(size, least_size), pilot=max(pilot, least_pilot)))
+        while True:
+            # Short blocks are slow, and far below the sample's size they save little.
+            if plan.pending > max(_LEAST_PENDING, plan.size // 2):
+                plan = replace(plan, pending=plan.pending // 2, read=plan.pending // 4)
+            elif plan.size > least_size or plan.pilot > least_pilot:
+                size, pilot = int(0.9 * plan.size), int(0.9 * plan.pilot)
+                plan = replace(plan, size=max(size, least_size), pilot=max(pilot, least_pilot))
+            else:
+                break
+            yield plan
         yield replace(plan, stretch_bytes=least_stretch_bytes)

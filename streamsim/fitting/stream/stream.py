@@ -87,7 +87,8 @@ class Stream(Reducer):
         return stream
 
     def read(self, source: LocalSource, *others: Reducer) -> None:
-        self._adopt(source.census, row_bytes(source.first_kept()))
+        has_doubled = source.stop.bit_length() > source.start.bit_length()
+        self._adopt(source.census, row_bytes(source.first_kept()) if has_doubled else 0)
         rows, self.source = range(source.start, source.stop), source
         tally = Pass([self, *others]).read(source, Span(rows, self.plan.read)).tally
         self.tally, self.source = add(self.tally, tally), None
