@@ -20,6 +20,7 @@ _ALWAYS_THERE = 8 * MB
 # A number in a model's file, as Python floats and as text, twice each for the checksum.
 _JSON_NUMBER_BYTES = 160
 _JSON_NUMBER_CHARACTERS = 20
+_DICTIONARY_BYTES = 32 * MB
 _SCIPY_BYTES = 16 * MB
 LABEL_BYTES = 600  # a sheet's line, as Python's objects
 
@@ -65,21 +66,29 @@ class Budget:
             f"({(self.room + self.taken) // MB} MB). Raise --memory, or use fewer columns"
         )
 
-    def writing_bytes(self, columns: int, rows: int) -> int:
+    def writing_bytes(self, columns: int, rows: int, kept: int = 0) -> int:
         if not (path := self.outputs.table or self.outputs.plot):
             return 0
-        from streamsim.files.writers import writing_bytes  # streams need no h5py
+        from streamsim.files import hdf5_table, outputs, writers  # streams need no h5py
 
-        return writing_bytes(path, columns, rows)
+        is_coded = (
+            path.suffix.lower() in outputs.HDF5_EXTENSIONS
+        )  # its text, until that is too much
+        dictionary = is_coded * min(min(rows, hdf5_table.MAX_LEVELS) * kept, _DICTIONARY_BYTES)
+        return writers.writing_bytes(path, columns, rows) + dictionary
 
-    def with_outputs(self, working: float, method: Method, rows: int, columns: int) -> float:
+    def with_outputs(
+        self, working: float, method: Method, rows: int, columns: int, kept: int = 0
+    ) -> float:
         """The peak of work whose outcome, a model or a sample of `rows`, is then written."""
         if not any(self.outputs):
             return working
-        writing = self.writing_bytes(columns + 4, rows) + result_bytes(columns)
+        writing = self.writing_bytes(columns + 4, rows, kept) + result_bytes(columns)
         if self.outputs.model:
             writing += (1 + has_curve(method)) * (columns + 50) ** 2 * _JSON_NUMBER_BYTES
-        return max(working, writing + bool(self.outputs.table) * rows * 8 * (columns + 8))
+        if self.outputs.table:
+            writing += rows * (8 * (columns + 8) + kept) + converting_bytes(rows, kept)
+        return max(working, writing)
 
 
 def row_bytes(columns: Mapping[str, np.ndarray]) -> int:
@@ -113,6 +122,11 @@ def matrix_bytes(method: Method, columns: int, threads: int) -> int:
     """A solver's square matrices, and the sums that wait to be merged."""
     count = 12 + 4 * threads + (2 + 2 * threads) * (method.folds or 0)
     return 8 * (columns + 50) ** 2 * count
+
+
+def converting_bytes(rows: int, kept: int) -> int:
+    """A writer encodes a group's text and joins it, and its library copies that twice."""
+    return min(rows, 2**14) * 4 * kept
 
 
 def result_bytes(columns: int) -> int:

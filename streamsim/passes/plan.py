@@ -11,6 +11,7 @@ from streamsim.passes.memory import (
     MB,
     Budget,
     comparison_bytes,
+    converting_bytes,
     matrix_bytes,
     model_file_bytes,
     part_bytes,
@@ -121,7 +122,7 @@ def make_plan(
             )
             peak = compared + labels * LABEL_BYTES
         peak += plan.threads * working + matrix_bytes(method, columns, plan.threads)
-        return budget.with_outputs(peak, method, held, columns + kept // 8)
+        return source.open_bytes + budget.with_outputs(peak, method, held, columns, kept)
 
     return budget.first_that_fits(choices(plan), need)
 
@@ -142,13 +143,15 @@ def plan_prediction(
     """The threads and the rows of a block. Its output is written while it goes on."""
     rows, columns = source.stop - source.start, len(source.schema.columns)
     kept = source.first_kept()
-    held = result_bytes(columns) + budget.writing_bytes(4 + len(kept), rows)
+    writing = budget.writing_bytes(4 + len(kept), rows, row_bytes(kept))
+    held = source.open_bytes + result_bytes(columns) + writing
     output = 4 * 8 + row_bytes(kept)
 
     def need(choice: tuple[int, int]) -> int:
         threads, block = choice[0], min(choice[1], rows)
         working = source.reader_bytes(block) + block * (8 * 12 + 4 * output)
-        return held + threads * (working + has_interval * part_bytes(block, columns))
+        working += has_interval * part_bytes(block, columns)
+        return held + converting_bytes(block, output) + threads * working
 
     choices = leaner(resources.threads or core_count(), block_rows(0, columns))
     return budget.first_that_fits(choices, need)

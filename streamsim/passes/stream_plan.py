@@ -48,7 +48,7 @@ class StreamPlan:
             matrices = matrix_bytes(method, columns, plan.threads) + 6 * least
             parts = plan.threads * part_bytes(max(plan.size, plan.pilot + plan.pending), columns)
             peak = tops + plan.pending * row + max(updating, concluding) + matrices + parts
-            return budget.with_outputs(peak + plan.stretch_bytes, method, plan.size, row // 8)
+            return budget.with_outputs(peak + plan.stretch_bytes, method, plan.size, columns, kept)
 
         # Judged as from the start, so that the amount named does not depend on earlier cuts.
         *_, smallest = StreamPlan.ample(method, columns, 1)._smaller(columns, least)

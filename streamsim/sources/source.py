@@ -64,6 +64,8 @@ class Source:
         self.paths: tuple[Path, ...] = ()
         self.chunk_rows = 1
         """Rows in the longest filtered chunk that is read."""
+        self.open_bytes = 0
+        """What the descriptions of its files, datasets and columns hold, as measured."""
 
     def reader_bytes(self, block_rows: int) -> int:
         """An estimate of one thread's buffers and decoded chunks."""
@@ -97,7 +99,10 @@ class LocalSource(Source):
         self._stamps = placed.stamps
         self.paths = tuple(stamp.path for stamp in placed.stamps)
         self.has_response = "y" in parts[0].roles.single
-        self.chunk_rows = max(c.store.chunk_rows for part in parts for c in part.roles.columns)
+        used = [column for part in parts for column in part.roles.columns]
+        stores = {column.store for column in used}
+        self.chunk_rows = max(store.chunk_rows for store in stores)
+        self.open_bytes = 2_000 * len(parts) + 6_000 * len(stores) + 400 * len(used)
         self._encoders = {part: Encoder(part.roles, schema) for part in parts}
         self._model = Walker(parts, lambda roles: roles.modelled + roles.tested, schema.missing)
         self._kept = Walker(parts, lambda roles: roles.keep)
