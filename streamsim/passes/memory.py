@@ -15,8 +15,6 @@ from streamsim.interface.options import Method
 from streamsim.system.limits import available_bytes
 
 MB = 2**20
-# Not worth asking the system about, which takes longer than a small prediction.
-_ALWAYS_THERE = 8 * MB
 # A number in a model's file, as Python floats and as text, twice each for the checksum.
 _JSON_NUMBER_BYTES = 160
 _JSON_NUMBER_CHARACTERS = 20
@@ -47,15 +45,12 @@ class Budget:
     def room(self) -> int:
         return available_bytes() // 2 if self.given is None else self.given - self.taken
 
-    def holds(self, need: float) -> bool:
-        return (self.given is None and need < _ALWAYS_THERE) or need <= self.room
-
     def first_that_fits(self, choices: Iterable[Choice], need: Callable[[Choice], float]) -> Choice:
         """Refuses, if none does, with the least that one needs."""
         least = math.inf
         for choice in choices:
             least = min(least, need(choice))
-            if self.holds(least):
+            if least <= self.room:
                 return choice
         raise self.refusal(least)
 

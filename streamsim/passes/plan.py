@@ -29,6 +29,8 @@ _LEAST_PILOT, _LEAST_SIZE = 5_000, 20_000
 # Below about this many samples' worth of rows, fitting them all is as fast as drawing some.
 _WHOLE_SAMPLES = 3
 _SMALL_MODEL_BYTES = 8 * MB
+# Asking the system what is available would take longer than such a prediction.
+_SMALL_PREDICTION_BYTES = 64 * MB
 
 
 @dataclass(frozen=True)
@@ -151,10 +153,12 @@ def plan_prediction(
         threads, block = choice[0], min(choice[1], rows)
         working = source.reader_bytes(block) + block * (8 * 12 + 4 * output)
         working += has_interval * part_bytes(block, columns)
-        return held + converting_bytes(block, output) + threads * working
+        return held + converting_bytes(block, output) + min(threads, -(-rows // block)) * working
 
-    choices = leaner(resources.threads or core_count(), block_rows(0, columns))
-    return budget.first_that_fits(choices, need)
+    ample = resources.threads or core_count(), block_rows(0, columns)
+    if budget.given is None and need(ample) < _SMALL_PREDICTION_BYTES:
+        return ample
+    return budget.first_that_fits(leaner(*ample), need)
 
 
 def plan_refit(

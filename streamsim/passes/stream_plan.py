@@ -54,7 +54,8 @@ class StreamPlan:
         *_, smallest = StreamPlan.ample(method, columns, 1)._smaller(columns, least)
         budget.first_that_fits([smallest], need)
         share = min(int(_STRETCH_SHARE * budget.room), _MOST_STRETCH_BYTES)
-        read, stretches = min(self.read, _READ_BYTES // row), max(least, has_stretches * share)
+        read = min(self.read, 1 << (_READ_BYTES // row).bit_length() - 1)  # so, whole blocks
+        stretches = max(least, has_stretches * share)
         start = replace(self, read=read, stretch_bytes=stretches)
         return budget.first_that_fits(start._smaller(columns, least), need)
 
