@@ -113,9 +113,8 @@ def _migrate_version_1(tree: dict[str, Any]) -> None:
         waiting = block_from(tree["pending"])
         tally["dropped"] += len(waiting) - len(waiting.complete())
         counts.update(dict(zip(schema.columns, waiting.complete().x.sum(axis=0), strict=True)))
-        gaps = dict(
-            zip(schema.columns, (~np.isfinite(waiting.x)).sum(axis=0).tolist(), strict=True)
-        )
+        x = waiting.x[np.isfinite(waiting.y)] if tree["options"]["where"] else waiting.x
+        gaps = dict(zip(schema.columns, (~np.isfinite(x)).sum(axis=0).tolist(), strict=True))
         missing = Counter(
             {term.name: gaps[term.columns[0]] for term in schema.terms if term.columns}
         )
@@ -127,6 +126,7 @@ def _migrate_version_1(tree: dict[str, Any]) -> None:
     }
     references = dict(text.partition("=")[::2] for text in tree["options"]["reference"])
     tree["census"] = {"schema": state["schema"], "references": references, "counts": levels}
+    tree["census"] |= {"filters": [tree["options"]["where"]], "began_in_version_1": True}
 
 
 def _state_tree(state: StreamState) -> dict[str, Any]:

@@ -122,8 +122,10 @@ def run_sample(data: Any, options: dict[str, Any], setting: Setting) -> Drawn:
         if job.method.response_free:
             raise StreamsimError("sample draws no response-free rows; select does")
         evidence = fit_by_rounds(job, model).evidence
-        kept = job.source.kept(evidence.sample.rows.row)
-        return Drawn(evidence, model.schema, selection, job.method, kept)
+        rows, source = evidence.sample.rows, job.source
+        kept, originals = source.kept(rows.row), source.originals(rows)
+        source.check_unchanged()
+        return Drawn(evidence, model.schema, selection, job.method, kept, originals)
 
 
 @kept_interrupts()

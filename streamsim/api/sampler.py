@@ -130,7 +130,7 @@ class StreamSampler:
         """The drawn rows so far, with calibrated weights."""
         with naming(NAME), use_threads(self._threads):
             model, evidence, kept = self._evidence()
-        return Drawn(evidence, model.schema, self._selection, self._method, kept)
+        return Drawn(evidence, model.schema, self._as_applied(), self._method, kept)
 
     def result(self) -> Result:
         """The fit to the rows so far. The stream goes on as if this had not been asked."""
@@ -138,7 +138,7 @@ class StreamSampler:
         with naming(NAME), use_threads(self._threads):
             found = conclude(*self._evidence()[:2])
             found.evidence.provenance.seconds["fit"] = time.perf_counter() - start
-            return report(found, self._selection)
+            return report(found, self._as_applied())
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the whole state to an HDF5 file, atomically."""
@@ -177,6 +177,10 @@ class StreamSampler:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+
+    def _as_applied(self) -> Selection:
+        assert self._stream
+        return replace(self._selection, where=self._stream.census.where())
 
     def _commit(self, stream: Stream, batches: dict[str, str]) -> None:
         """The only change that an update or a merge makes."""
@@ -221,7 +225,9 @@ class StreamSampler:
         is_bare = type(X) is np.ndarray and not columns and self._selection == Selection()
         if y is not None and is_flat(X) and np.size(y) == 1:
             X, y = as_one_row(X), y if np.ndim(y) else np.atleast_1d(y)
-        with open_batch(X, {"y": y, **columns}, self._selection, known, self.rows_seen) as source:
+        arrays = {"y": y, **columns}
+        blank = self._stream.blank_columns() if self._stream and not self._prior else ()
+        with open_batch(X, arrays, self._selection, known, self.rows_seen, blank) as source:
             stream = self._next_stream(source.census)
             stream.read(source, *sums)
             source.check_unchanged()

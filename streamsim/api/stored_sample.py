@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,13 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from streamsim.api.sample_table import sample_table
+from streamsim.design.levels import Census
 from streamsim.design.roles import ROW_ROLES
+from streamsim.design.schema import Schema
 from streamsim.fitting.conclusion import conclude
 from streamsim.fitting.evidence import Evidence, gather
 from streamsim.interface.errors import DataError, StreamsimError, naming
 from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
 from streamsim.models.catalogue import make_model
 from streamsim.models.model import Model
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.rowmatrix import add, parts
 from streamsim.passes.job import Setting
 from streamsim.passes.loop import Tally
@@ -25,12 +30,8 @@ from streamsim.results.reporting import report
 from streamsim.results.result import Result
 from streamsim.sampling.sample import Sample
 from streamsim.sources.placement import place
-from streamsim.sources.source import source_of
+from streamsim.sources.source import LocalSource, source_of
 from streamsim.system.threads import use_threads
-from streamsim.tables.columns.cells import Cells, Coding
-from streamsim.tables.columns.stores import ArrayStore
-from streamsim.tables.columns.table import Column, Table
-from streamsim.tables.inputs import open_table
 
 _HOW_DRAWN = ("pilot", "size", "criterion", "draw", "calibrate", "exact", "estimator")
 
@@ -47,8 +48,9 @@ def fit_stored_sample(
         if setting.client is not None:
             raise DataError("a stored sample is fitted here, not on a cluster")
         if changes or method != drawn.method:
-            selection = _selection_of(drawn, changes)
+            selection = _selection_of(drawn, changes, method)
             model, evidence = _recast(drawn, path, selection, method, plan)
+            selection = _in_effect(selection, drawn.selection, model.schema)
             del drawn
         else:
             selection, evidence = drawn.selection, drawn.evidence
@@ -93,17 +95,58 @@ def _what_is_asked(drawn: Drawn, options: dict[str, Any]) -> tuple[dict[str, Any
     return changes, replace(method, seed=drawn.method.seed)
 
 
-def _selection_of(drawn: Drawn, changes: dict[str, Any]) -> Selection:
+def _selection_of(drawn: Drawn, changes: dict[str, Any], method: Method) -> Selection:
     """The roles that the sample was drawn for, but for the changes."""
     schema, chosen = drawn.schema, changes.keys() & {"x", "drop"}
-    roles = {role: getattr(schema, role) for role in ROW_ROLES}
-    if schema.offset and schema.exposure and changes.keys() & {"offset", "exposure"}:
-        raise DataError(
-            "its offset and its exposure are stored as one sum, so neither can be changed"
-        )
+    roles: dict[str, Any] = {role: getattr(schema, role) for role in ROW_ROLES}
+    if not make_model(method, replace(schema, exposure=None)).family.takes_exposure:
+        roles["exposure"] = None
     roles["y"], roles["x"] = schema.response, [n for n in schema.names if n != changes.get("y")]
     roles["linear"] = () if chosen else [term.name for term in schema.terms if term.linear]
-    return Selection(**roles | changes)
+    roles |= changes
+    roles["missing"] = tuple(dict.fromkeys(schema.missing + changes.get("missing", ())))
+    return Selection(**roles)
+
+
+def _in_effect(selection: Selection, drawn: Selection, schema: Schema) -> Selection:
+    """With the recorded options that chose the rows, and the terms that are still there."""
+    merged: dict[str, Any] = {"rows": drawn.rows}
+    for name, recorded in vars(drawn).items():
+        if isinstance(recorded, tuple) and name not in ("x", "linear", "drop", "keep", "missing"):
+            still = [v for v in recorded if name == "where" or v.partition("=")[0] in schema.names]
+            is_replaced = name == "reference" and selection.reference
+            every = [*(() if is_replaced else still), *vars(selection)[name]]
+            merged[name] = tuple(dict.fromkeys(every))
+    return replace(selection, **merged)
+
+
+def _with_earlier_terms(census: Census, drawn: Drawn, has_where: bool) -> Census:
+    """A column enters as it did, unless an option has just chosen another term for it."""
+    earlier = {
+        t.name: replace(t, levels=t.levels and (), reference=None) for t in drawn.schema.terms
+    }
+    terms = [
+        replace(earlier.get(term.name, term), linear=term.linear) if term.is_plain else term
+        for term in census.schema.terms
+    ]
+    # A condition might leave the reference out.
+    references = {t.name: t.reference for t in drawn.schema.terms if t.reference and not has_where}
+    schema = replace(census.schema, terms=tuple(terms))
+    return replace(census, schema=schema, references=references | census.references)
+
+
+def _tally_without(tally: Tally, source: LocalSource, weight: Floats, is_used: Bools) -> Tally:
+    """The rows that the unused ones stand for can only be estimated."""
+    missing, is_dropped, done = Counter[str](), np.zeros(len(weight), bool), 0
+    for gaps in source.gaps(slice(0, source.stop)):
+        for name, unusable in gaps.items():
+            piece = slice(done, done + len(unusable))
+            missing[name] += round(weight[piece][unusable].sum())
+            is_dropped[piece] |= unusable
+        done = piece.stop
+    lost = min(round(weight[~is_used].sum()), tally.used - int(is_used.sum()))
+    dropped = min(round(weight[is_dropped].sum()), lost)
+    return add(tally, Tally(-lost, dropped, lost - dropped, +missing))
 
 
 def _recast(
@@ -114,23 +157,19 @@ def _recast(
     check_room: Callable[[int], int],
 ) -> tuple[Model, Evidence]:
     """The same rows, standing for the same table, in another model's terms."""
-    old = drawn.evidence
-    placed = place([(str(path), _original_table(drawn, path))], selection, {})
-    if not selection.where:  # which might leave the reference out
-        references = {term.name: term.reference for term in drawn.schema.terms if term.reference}
-        census = replace(placed.census, references=references | placed.census.references)
-        placed = placed._replace(census=census)
-    with source_of(placed) as source:
+    old, stored = drawn.evidence, sample_table(drawn, path)
+    placed = place([(str(path), stored.table)], selection, {})
+    stored.check_use(placed.parts[0].roles, placed.census.schema, drawn.schema)
+    census = _with_earlier_terms(placed.census, drawn, bool(selection.where))
+    weight, tally = old.sample.weight, old.tally
+    with source_of(placed._replace(census=census)) as source:
         check_room(len(source.schema.columns))
         rows = source.read(slice(0, source.stop))  # its buffers are never used again
-    rows, is_used = replace(rows, row=old.sample.rows.row), rows.is_complete()
-    model, weight, tally = make_model(method, source.schema), old.sample.weight, old.tally
-    if not is_used.all():
-        # The rows that these stand for can only be estimated, and the calibration no longer holds.
-        lost = min(round(weight[~is_used].sum()), tally.used - int(is_used.sum()))
-        filtered = round(lost * rows.filtered / np.count_nonzero(~is_used))
-        tally = add(tally, Tally(-lost, lost - filtered, filtered))
-        rows = rows[is_used]
+        rows, is_used = replace(rows, row=old.sample.rows.row), rows.is_complete()
+        if not is_used.all():  # and the calibration no longer holds
+            rows = rows[is_used]
+            tally = _tally_without(tally, source, weight, is_used)
+    model = make_model(method, source.schema)
     sample = Sample(rows, weight[is_used], old.sample.noise[is_used], old.sample.draws)
     is_exact = not (old.sample.noise.any() or old.tally.dropped)
     _, unmatched = source.census.remarks()
@@ -142,27 +181,3 @@ def _recast(
             auxiliaries[:, part] = old.auxiliary_rows(part).full()
         evidence = replace(evidence, whitener=old.whitener, auxiliaries=auxiliaries)
     return model, evidence
-
-
-def _original_table(drawn: Drawn, path: str | os.PathLike[str]) -> Table:
-    """The file's columns, with those of the table that it was drawn from in front of them."""
-    schema, rows = drawn.schema, drawn.evidence.sample.rows
-    found = {schema.response or "y": Cells(rows.y), schema.weights: Cells(rows.weights())}
-    if schema.response_levels:
-        found[schema.response] = Cells(rows.y.astype(int), None, schema.response_levels)
-    if rows.offset is not None:
-        exposure = np.ones(len(rows)) if schema.offset else np.exp(rows.offset)
-        found |= {schema.offset: Cells(rows.offset), schema.exposure: Cells(exposure)}
-    edges = np.cumsum([len(term.columns) for term in schema.terms])
-    for term, x in zip(schema.terms, np.split(rows.x, edges[:-1], axis=1), strict=True):
-        if cells := term.decode(x):
-            found[term.name] = cells
-    columns = {column.name: column for column in open_table(path, Selection()).columns}
-    for name, (values, _, labels) in found.items():
-        if name and labels:
-            columns[name] = Column(
-                name, "category", ArrayStore(values), decode=Coding(tuple(labels))
-            )
-        elif name:
-            columns[name] = Column(name, "number", ArrayStore(values))
-    return Table(list(columns.values()))

@@ -72,6 +72,8 @@ class Encoder:
         y, filtered = self._y(reading), 0
         if passing is not None:
             y, filtered = np.where(passing, y, np.nan), len(row) - int(np.count_nonzero(passing))
+        if not self._width:  # no level has come yet, so x has no column to mark the gaps in
+            y = np.where(np.any(list(self.unusable(reading).values()), axis=0), np.nan, y)
         weight = self._weight(reading, row, passing)
         return Block(row, self._x(reading), y, self._offset(reading), weight, filtered)
 
@@ -83,13 +85,17 @@ class Encoder:
         )
         if levels is not None and "y" in self._roles.single:
             terms[self._roles.single["y"]] = Category("", levels)
+        names = {column: term.name for column, term in terms.items() if term.name}
+        for role, column in self._roles.single.items():
+            recorded = getattr(self._schema, "response" if role == "y" else role)
+            names.setdefault(column, recorded or column.name)
         unusable = {
-            column.name: terms.get(column, Number("")).unusable(reading.cells(column))
+            names[column]: terms.get(column, Number("")).unusable(reading.cells(column))
             for column in self._roles.modelled
         }
         for role, column in self._roles.single.items():
             if role in ("exposure", "weights"):
-                unusable[column.name] |= reading.cells(column).values <= 0
+                unusable[names[column]] |= reading.cells(column).values <= 0
         return unusable
 
     def _x(self, reading: Reading) -> Floats:

@@ -1,7 +1,7 @@
 """Counting the labels of categories, and choosing levels and references from the counts."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,6 +35,10 @@ class Census:
     """The label that each `where` condition means, if it has occurred."""
     unmatched: dict[str, str] = field(default_factory=dict)
     """What to say of the other conditions."""
+    filters: list[list[str]] = field(default_factory=list)
+    """The conditions of a stream, or of each sampler that was merged into it."""
+    began_in_version_1: bool = False
+    """Such a stream goes on with what `where` meant then: labels as typed, and dates in UTC."""
 
     def counted(self, more: LabelCounts) -> "Census":
         counts = self.counts | {name: Counter(self.counts.get(name)) for name in more}
@@ -50,6 +54,7 @@ class Census:
             schema = schema if every == known else replace(schema, response_levels=every)
         if schema is not self.schema:
             _check_sizes(schema)
+            schema.check_names()
         return replace(self, schema=schema, counts=counts)
 
     def merged(self, later: "Census") -> "Census":
@@ -67,7 +72,17 @@ class Census:
             for term in later.schema.terms
             if term.levels
         }
-        ours = Census(self.schema, left_out, references, self.counts, spellings, unmatched)
+        filters = self.filters + [one for one in later.filters if one not in self.filters]
+        ours = Census(
+            self.schema,
+            left_out,
+            references,
+            self.counts,
+            spellings,
+            unmatched,
+            filters,
+            self.began_in_version_1,
+        )
         return ours.counted(seen | later.counts)
 
     def settled(self) -> Schema:
@@ -84,6 +99,13 @@ class Census:
         if not schema.columns:
             raise DataError(f"there are no predictors: {schema.terms[0].name} has only one level")
         return schema
+
+    def where(self) -> tuple[str, ...]:
+        """Of a stream: the conditions that all its rows met, and then those that only some did."""
+        shared = [text for text in self.filters[0] if all(text in one for one in self.filters)]
+        own = (" and ".join(text for text in one if text not in shared) for one in self.filters)
+        parts = dict.fromkeys(text or "no condition" for text in own)
+        return (*shared, f"by sampler: {'; '.join(parts)}")[: len(shared) + (len(parts) > 1)]
 
     def remarks(self) -> tuple[dict[str, str], list[str]]:
         return self.left_out, list(self.unmatched.values())
@@ -131,9 +153,11 @@ def labelled_columns(roles: Roles, schema: Schema) -> list[Column]:
     return columns
 
 
-def count_labels(reading: Reading, column: Column, roles: Roles) -> Counter[str]:
+def count_labels(
+    reading: Reading, column: Column, roles: Roles, known: Sequence[str] = ()
+) -> Counter[str]:
     """Among the rows that meet the conditions, in order of first appearance."""
-    codes, labels = reading.cells(column).labelled()
+    codes, labels = reading.cells(column).labelled(known)
     passing = reading.passing(roles.conditions)
     codes = codes[codes >= 0 if passing is None else (codes >= 0) & passing]
     counts: Counter[str] = Counter({labels[codes[0]]: 0} if len(codes) else {})

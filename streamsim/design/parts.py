@@ -13,6 +13,7 @@ from streamsim.interface.errors import DataError, naming
 from streamsim.interface.options import Selection
 from streamsim.tables.columns.stores import Store, WindowStore
 from streamsim.tables.columns.table import Column, Table, listing
+from streamsim.tables.columns.times import without_sentinels
 from streamsim.tables.columns.workspace import Workspace
 
 
@@ -105,7 +106,8 @@ def _check_same_kinds(roles: Roles, first: Part) -> None:
         raise DataError(f"either it or {first.name} has no response")
     pairs = zip(roles.terms + roles.keep, first.roles.terms + first.roles.keep, strict=False)
     for own, other in pairs:
-        if own.kind != other.kind and {own.kind, other.kind} != {"text", "category"}:
+        is_alike = own.kind == other.kind or {own.kind, other.kind} == {"text", "category"}
+        if not (is_alike or (own in roles.terms and (own.is_blank() or other.is_blank()))):
             raise DataError(
                 f"column {own.name} is of kind {own.kind} here, but {other.kind} in {first.name}"
             )
@@ -122,4 +124,6 @@ def check_stores(
 
 
 def _is_missing(columns: list[Column], sentinels: Sequence[str], stored: Any) -> bool:
-    return all(column.cells(stored).without(sentinels).is_missing().all() for column in columns)
+    return all(
+        without_sentinels(c.cells(stored), sentinels, c.zone).is_missing().all() for c in columns
+    )

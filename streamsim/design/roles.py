@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from streamsim.design.schema import Schema
 from streamsim.design.terms import Category, Number, Term
 from streamsim.interface.errors import DataError
@@ -12,6 +14,7 @@ from streamsim.interface.options import Selection
 from streamsim.tables.columns.conditions import Condition, parse_condition
 from streamsim.tables.columns.limits import MAX_MODEL_COLUMNS
 from streamsim.tables.columns.lookup import Lookup
+from streamsim.tables.columns.stores import ArrayStore
 from streamsim.tables.columns.table import Column, Table, listing
 
 ResponseUse = Literal["required", "optional", "absent"]
@@ -94,6 +97,7 @@ def choose_roles(
         missing=selection.missing,
         **{role: single[role].name for role in ROW_ROLES if role in single},
     )
+    schema.check_names()
     check_kinds(roles, schema)
     return roles, schema
 
@@ -181,7 +185,7 @@ def _check_terms(roles: Roles) -> None:
 
 
 def check_kinds(roles: Roles, schema: Schema) -> None:
-    """Labels and times never pass for numbers."""
+    """Labels and times never pass for numbers. A column without values becomes numbers."""
     for column in roles.columns:
         if column.kind == "unreadable":
             raise DataError(f"column {column.name} cannot be read: it {column.note}")
@@ -190,6 +194,11 @@ def check_kinds(roles: Roles, schema: Schema) -> None:
         c for role, c in roles.single.items() if role != "y" or schema.response_levels is None
     ]
     for column in numeric:
-        if column.kind != "number":
+        if column.kind != "number" and column.is_blank():
+            column.kind, column.decode, column.slot = "number", None, None
+            column.fields, column.index = (), None
+            column.store = ArrayStore(np.broadcast_to(np.nan, column.store.rows))
+        elif column.kind != "number":
             what = {"text": "text", "category": "categories", "time": "times"}[column.kind]
-            raise DataError(f"column {column.name} is not numeric: it holds {what}")
+            advice = ". For a category, name it in categorical" * (column in roles.terms)
+            raise DataError(f"column {column.name} is not numeric: it holds {what}{advice}")

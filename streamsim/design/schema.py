@@ -1,9 +1,11 @@
 """How a table's columns become a model's columns. Stored with every model."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from streamsim.design.terms import KINDS, Category, Number, Term
+from streamsim.interface.errors import DataError
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Schema:
     @property
     def linear_columns(self) -> int:
         return sum(len(term.columns) for term in self.terms if term.linear)
+
+    def check_names(self) -> None:
+        for name, count in Counter(self.columns).items():
+            if count > 1:
+                owners = " and ".join(term.name for term in self.terms if name in term.columns)
+                raise DataError(f'columns {owners} both give a predictor "{name}". Rename one')
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"terms": [{"kind": t.kind, **asdict(t)} for t in self.terms]}

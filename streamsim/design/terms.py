@@ -39,10 +39,6 @@ class Term(ABC):
     def unusable(self, cells: Cells) -> Bools:
         return cells.is_missing()
 
-    def decode(self, x: Floats) -> Cells | None:
-        """The inverse of `encode`, if it has one, by which a stored sample is fitted anew."""
-        return None
-
 
 class Number(Term):
     kind = "number"
@@ -54,9 +50,6 @@ class Number(Term):
 
     def encode(self, cells: Cells, out: Floats) -> None:
         cells.numbers(out[:, 0])
-
-    def decode(self, x: Floats) -> Cells:
-        return Cells(x[:, 0])
 
 
 class Category(Term):

@@ -14,7 +14,7 @@ def as_text(values: np.ndarray) -> list[str]:
         cells, missing = np.datetime_as_string(values).tolist(), np.isnat(values)
     elif kind in "fiub":
         cells = list(map(repr, values.tolist()))
-        missing = np.isnan(values) if kind == "f" else values.astype(np.int64) == MISSING_INTEGER
+        missing = values.astype(np.int64) == MISSING_INTEGER if kind == "i" else np.isnan(values)
     else:
         return [value if type(value) is str else _spelled(value) for value in values.tolist()]
     for position in np.flatnonzero(missing).tolist():

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ class LabelSheet(NamedTuple):
     probability: Floats
     label: list[Label]
     line: Ints
+    kept: dict[str, list[str]]
+    """The other columns, by their names in lower case."""
 
 
 class _Line(NamedTuple):
@@ -39,6 +42,7 @@ class _Line(NamedTuple):
     row: str
     probability: str
     y: str
+    others: dict[str, str]
 
 
 class _Entry(NamedTuple):
@@ -51,7 +55,8 @@ def sheet_columns(path: PathLike) -> list[str]:
     """Their names, in lower case; none if the file is no label sheet."""
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return _find_header(file.read(_HEADER_WITHIN))[2]
+            # Without these a sheet in UTF-16 is known too, though its lines cannot be read.
+            return _find_header(re.sub("^\ufffd+|\0", "", file.read(_HEADER_WITHIN)))[2]
     except (DataError, csv.Error):
         return []
 
@@ -66,6 +71,12 @@ def holds_labels(path: PathLike) -> bool:
         return True
 
 
+def filled_columns(path: PathLike) -> set[str]:
+    """Of a sheet that holds no labels, the other columns that hold anything."""
+    lines = _read_lines(path) if sheet_columns(path) else []
+    return {name for line in lines for name, cell in line.others.items() if cell.strip()}
+
+
 def read_label_sheet(path: PathLike, table_rows: range) -> LabelSheet:
     with naming(str(path)):
         lines = _read_lines(path)
@@ -78,7 +89,7 @@ def read_label_sheet(path: PathLike, table_rows: range) -> LabelSheet:
             row = _row(line.row, decimal, table_rows)
             entry = _Entry(_probability(line.probability), _label(line.y, decimal), line.number)
             entries[row] = _agreed(row, entries.get(row, entry), entry)
-    rows = sorted(entries)
+    rows, others = sorted(entries), {line.number: line.others for line in lines}
     probability, label, number = zip(*(entries[row] for row in rows), strict=True)
     return LabelSheet(
         str(path),
@@ -86,12 +97,13 @@ def read_label_sheet(path: PathLike, table_rows: range) -> LabelSheet:
         np.array(probability),
         list(label),
         np.array(number, dtype=np.int64),
+        {name: [others[at].get(name, "") for at in number] for name in lines[0].others},
     )
 
 
 def _read_lines(path: PathLike) -> list[_Line]:
     try:
-        # The kept columns are not read, so their encoding does not matter.
+        # Only the kept columns' ASCII is compared, so their encoding does not matter.
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             head = file.read(_HEADER_WITHIN)
             delimiter, header_line, names = _find_header(head)
@@ -113,7 +125,8 @@ def _read_lines(path: PathLike) -> list[_Line]:
             raise DataError(f"line {number} has more cells than the header. Write 1,5 as 1.5")
         wanted = [cells[at].strip() if at < len(cells) else "" for at in positions]
         if any(wanted) and [cell.casefold() for cell in wanted] != list(COLUMNS):
-            lines.append(_Line(number, *wanted))
+            others = {k: v for k, v in zip_longest(names, cells, fillvalue="") if k not in COLUMNS}
+            lines.append(_Line(number, wanted[0], wanted[1], wanted[2], others))
     return lines
 
 

@@ -13,7 +13,7 @@ from streamsim.files.cells import MISSING_INTEGER, as_text
 from streamsim.files.hdf5_table import Hdf5Table
 from streamsim.files.kinds import Kind
 from streamsim.files.outputs import HDF5_EXTENSIONS, PLOT_EXTENSIONS, output
-from streamsim.interface.errors import DataError, import_extra
+from streamsim.interface.errors import DataError, StreamsimError, import_extra, printable
 from streamsim.system.atomic import PathLike
 
 _MB = 2**20
@@ -90,6 +90,13 @@ def write_label_sheet(
             name += "_"
         columns[name] = values
     with output(path, Kind.SHEET, inputs, force) as draft, finishing(CsvTable(draft)) as table:
+        ours = {mark + name.strip().casefold() for name in columns for mark in ("", "'")}
+        added = labels.filled_columns(path) - ours if Path(path).is_file() and not force else ()
+        for name in sorted(added):
+            raise StreamsimError(
+                f'{path}: not overwritten, because its column "{printable(name)}" is filled in. '
+                "Choose another output, or give --force (force=True in Python)."
+            )
         table.append(columns)
 
 

@@ -1,20 +1,24 @@
 """Choosing rows to label, and fitting the labels that come back."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamsim.design.parts import check_stores
-from streamsim.files.labels import COLUMNS, LabelSheet, read_label_sheet, sheet_columns
+from streamsim.files.cells import as_text
+from streamsim.files.labels import COLUMNS, Label, LabelSheet, read_label_sheet, sheet_columns
 from streamsim.files.writers import write_label_sheet
 from streamsim.fitting.conclusion import Conclusion
 from streamsim.fitting.evidence import Provenance, gather
 from streamsim.fitting.pilot import uniform_sample
 from streamsim.fitting.response_free import combine, conclude_labelled, draw_response_free
+from streamsim.fitting.sheet_checks import check_kept, check_weights, kept_columns
 from streamsim.interface.errors import DataError, StreamsimError, naming
 from streamsim.models.model import Model
 from streamsim.numerics.arrays import Floats, Ints
@@ -63,6 +67,12 @@ class Labelled:
     asked: Ints
     levels: tuple[str, ...] | None
     """Of labels that are text."""
+    weights: list[tuple[str, Floats]]
+    """Each list's name, and 1/probability of its complete rows, labelled or not."""
+
+    def check_drawn_from(self, complete: int) -> None:
+        for name, weight in self.weights:
+            check_weights(name, weight, complete, len(self.asked) - len(weight))
 
     @property
     def unlabelled(self) -> int:
@@ -70,17 +80,18 @@ class Labelled:
 
 
 def set_kept_aside(tables: Sequence[tuple[str, Table]], labels: Sequence[Any]) -> None:
-    """A column that `select` kept, such as an ID, is no default predictor later either."""
-    kept = {name.casefold() for item in labels if isinstance(item, Picks) for name in item.kept}
-    for path in (item for item in labels if not isinstance(item, Picks) and os.path.isfile(item)):
-        kept |= set(sheet_columns(path)) - set(COLUMNS)
-    for _, table in tables:
-        for column in table.columns:
-            if kept & {
-                (name := column.name.strip().casefold()),
-                f"{name}_",
-                f"'{name}",
-            }:  # as escaped
+    """A column that `select` kept, such as an ID, must agree, and is no default predictor."""
+    for number, item in enumerate(labels, 1):
+        if isinstance(item, Picks):
+            has_kept = bool(item.kept)
+        else:
+            has_kept = os.path.isfile(item) and len(sheet_columns(item)) > len(COLUMNS)
+        if not has_kept:
+            continue
+        sheet = _sheet(item, number, range(sys.maxsize))
+        check_kept(sheet.name, sheet.row, sheet.kept, tables)
+        for (_, table), heading in product(tables, sheet.kept):
+            for column in kept_columns(table, heading):
                 column.note = column.note or "kept by select; name it in -x to use it"
 
 
@@ -89,6 +100,7 @@ def pick_rows(job: Job, model: Model, labels: Sequence[Any], size: int) -> Picks
     if labels:
         known = read_labels(job, model, labels)
         sample, _ = draw_response_free(job, model, _enough(known, model), known.asked, size)
+        known.check_drawn_from(job.tally.used)
     else:
         sample = uniform_sample(job, size)
     if len(sample) < size:
@@ -112,6 +124,7 @@ def fit_labels(job: Job, model: Model, labels: Sequence[Any]) -> Conclusion:
         _enough(known, model),
         job.run("pilot", Variation.of(len(model.columns))).varies,
     )
+    known.check_drawn_from(job.tally.used)
     provenance = Provenance.of(
         job,
         pilot_rows=len(known.lists[0]),
@@ -127,6 +140,7 @@ def fit_labels(job: Job, model: Model, labels: Sequence[Any]) -> Conclusion:
 
 def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:
     sheets = [_sheet(item, number, job.rows) for number, item in enumerate(labels, 1)]
+    sheets = [s._replace(label=_without(s.label, model.schema.missing)) for s in sheets]
     sheets.sort(
         key=lambda sheet: np.ptp(sheet.probability) > 0 if len(sheet.row) else True
     )  # the pilot first
@@ -136,7 +150,7 @@ def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:
     numbers = any(isinstance(label, float) for sheet in sheets for label in sheet.label)
     levels = tuple(text[key] for key in sorted(text)) if text and not numbers else None
     given: dict[int, tuple[float, str]] = {}
-    lists = []
+    lists, weights = [], []
     for sheet in sheets:
         y = np.full(len(sheet.row), np.nan)
         for i in np.argsort(sheet.line):
@@ -151,16 +165,24 @@ def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:
             if given.setdefault(row, (value, place))[0] != value:
                 raise StreamsimError(f"{place}: row {row} has a different label in {given[row][1]}")
             y[i] = value if given[row][1] is place else np.nan  # a repeated row counts once
-        order = np.argsort(sheet.row)
-        order = order[np.isfinite(y[order])]
-        if len(order):
-            rows = job.local.read(sheet.row[order])
-            usable = rows.is_complete()
+        rows, has_label = job.local.read(sheet.row), np.isfinite(y)
+        complete = rows.is_complete()
+        weights.append((sheet.name, 1 / sheet.probability[complete]))
+        if (usable := complete & has_label).any():
             # Blanks are taken to be left at random, so the labelled rows stand in for them.
-            probability = sheet.probability[order][usable] * len(order) / len(y)
-            lists.append(Sample.included_with(replace(rows, y=y[order])[usable], probability))
+            probability = sheet.probability[usable] * has_label.sum() / len(y)
+            lists.append(Sample.included_with(replace(rows, y=y)[usable], probability))
     asked = np.unique(np.concatenate([sheet.row for sheet in sheets]))
-    return Labelled([one for one in lists if len(one)], asked, levels)
+    return Labelled(lists, asked, levels, weights)
+
+
+def _without(labels: list[Label], sentinels: Sequence[str]) -> list[Label]:
+    """Labels are alike in any case, and may have been float32."""
+    numbers = [number for number in map(parse_number, sentinels) if number is not None]
+    with np.errstate(over="ignore"):
+        gone = {*numbers, *np.array(numbers, np.float32).tolist()}
+    gone |= {word.strip().casefold() for word in sentinels}
+    return [None if (v.casefold() if isinstance(v, str) else v) in gone else v for v in labels]
 
 
 def _value(
@@ -201,8 +223,12 @@ def _sheet(item: Any, number: int, rows: range) -> LabelSheet:
     name = f"list {number} of the labels"
     for row in item.row[(item.row < rows.start) | (item.row >= rows.stop)][:1]:
         raise StreamsimError(f"{name}: row {row} is outside the table")
-    label = [None if v == "" or v != v else v for v in _labels_in(item.y).tolist()]
-    return LabelSheet(name, item.row, item.probability, label, np.arange(1, len(item) + 1))
+    order, kept = np.argsort(item.row), {}
+    label = [None if v == "" or v != v else v for v in _labels_in(item.y)[order].tolist()]
+    for heading, values in item.kept.items():
+        heading = heading.strip().casefold()
+        kept[heading + "_" * (heading in COLUMNS)] = as_text(values[order])
+    return LabelSheet(name, item.row[order], item.probability[order], label, order + 1, kept)
 
 
 def _labels_in(values: Any) -> np.ndarray:

@@ -69,7 +69,8 @@ def conclude_labelled(model: Model, evidence: Evidence) -> Conclusion:
     plain = model.fit(sample.rows, replace(evidence.table, rows=len(sample)), weighted.solution.fit)
     own = _influences(plain, sample, 1.0)
     full = _influences(weighted.solution, sample, sample.weight)
-    if model.method.estimator == "auto":
+    # With equal weights the two are one fit, and a test would compare their rounding errors.
+    if model.method.estimator == "auto" and np.ptp(sample.weight) > 1e-6 * sample.weight.max():
         p = _hausman(
             plain.fit.predictor, weighted.solution.fit.predictor, own - full * sample.weight
         )

@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.block import Block
 from streamsim.passes.loop import Tally
 from streamsim.sampling.sample import Sample
+from streamsim.sources.originals import Original
 from streamsim.system.interrupts import kept_interrupts
 
 FORMAT, FORMAT_VERSION = "streamsim-sample", 2
@@ -39,6 +40,7 @@ class Drawn:
     selection: Selection
     method: Method
     kept: dict[str, np.ndarray]
+    originals: dict[str, Original] = field(default_factory=dict)
 
     @property
     def row(self) -> Ints:
@@ -127,6 +129,7 @@ class Drawn:
             "schema": self.schema.state(),
             "provenance": vars(evidence.provenance) | {"source": "", "inputs": (), "seconds": {}},
             "checksum": _checksum(file),
+            "originals": [[name, *original] for name, original in self.originals.items()],
             "own_weight": sample.rows.weight,
             "weight": sample.weight,
             "noise": sample.noise,
@@ -201,7 +204,8 @@ def load_sample(path: str | os.PathLike[str]) -> Drawn:
             design["auxiliaries"],
         )
         selection, method, _ = split_options(design["options"])
-        return Drawn(evidence, schema, selection, method, {})
+        originals = {name: Original(*rest) for name, *rest in design.get("originals", ())}
+        return Drawn(evidence, schema, selection, method, {}, originals)
 
 
 def _checksum(file: h5py.File) -> int:

@@ -23,8 +23,7 @@ _LINE, _POINTS, _ACCENT = "#1f5fa8", "#8a8f98", "#d1622b"
 
 def plot(result: Estimates, path: str | os.PathLike[str] | None, force: bool) -> "Figure":
     height = max(4.2, 1.2 + 0.17 * min(len(result.coef), _MOST_COEFFICIENTS))
-    # Column names are text, so a dollar sign must not start a formula.
-    with import_extra("matplotlib", "plot").rc_context({"text.parse_math": False, "font.size": 9}):
+    with import_extra("matplotlib", "plot").rc_context({"font.size": 9}):
         figure: Figure = import_extra("matplotlib.figure", "plot").Figure(
             (13, height), layout="constrained"
         )
@@ -61,6 +60,8 @@ def _link(axes: "Axes", result: Estimates) -> None:
     axes.plot(grid, curve.value if is_fitted else family.mean(grid), color=_LINE, label="fit")
     if not family.has_even_noise:  # the rows alone then show little of the mean
         _binned_means(axes, index, shown)
+    if _has_log_link(result) and shown.min() > 0:
+        axes.set_yscale("log")
     less = " less linear terms" * (is_fitted and result.fitted.schema.linear_columns > 0)
     label = "index" if is_fitted else "linear predictor"
     axes.set(title="Link", xlabel=label, ylabel=_short(result.response) + less)
@@ -94,8 +95,16 @@ def _residuals(axes: "Axes", result: Estimates) -> None:
     _binned_means(axes, mean, residual)
     kind = "residual" if result.fitted.fit.family.has_even_noise else "Pearson residual"
     axes.set(title="Residuals", xlabel="fitted value", ylabel=kind)
-    axes.locator_params(axis="x", nbins=5)  # long numbers would run into each other
+    if _has_log_link(result) and mean.max() > 10 * mean.min() > 0:
+        axes.set_xscale("log")
+    else:
+        axes.locator_params(axis="x", nbins=5)  # long numbers would run into each other
     axes.legend(frameon=False)
+
+
+def _has_log_link(result: Estimates) -> bool:
+    probe = np.array([-1.0, 0.0, 1.0])
+    return np.allclose(result.fitted.fit.family.mean(probe), np.exp(probe))
 
 
 def _binned_means(axes: "Axes", x: Floats, y: Floats) -> None:
@@ -105,4 +114,5 @@ def _binned_means(axes: "Axes", x: Floats, y: Floats) -> None:
 
 
 def _short(name: str) -> str:
-    return printable(name if len(name) <= 32 else name[:31] + "…")
+    """Names are text, so a dollar sign must not start a formula."""
+    return printable(name if len(name) <= 32 else name[:31] + "…").replace("$", r"\$")

@@ -27,9 +27,19 @@ from streamsim.sources.source import LocalSource, open_source
 from streamsim.system.interrupts import kept_interrupts
 from streamsim.system.threads import map_in_order, use_threads
 
-_FITTING_ONLY = dict.fromkeys(
-    [*vars(Method()), "linear", "categorical", "reference", "weights", "where"]
-)
+_FINDS_ROWS = {
+    "y",
+    "x",
+    "drop",
+    "offset",
+    "exposure",
+    "keep",
+    "table",
+    "rows_axis",
+    "rows",
+    "missing",
+}
+_FITTING_ONLY = dict.fromkeys((vars(Method()) | vars(Selection())).keys() - _FINDS_ROWS)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """A stream's batches as sources. Nothing is remembered between them but the census."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -10,13 +10,17 @@ import numpy as np
 from streamsim.design.levels import Census, labelled_columns
 from streamsim.design.roles import Roles, unused_columns
 from streamsim.design.schema import Schema
+from streamsim.design.terms import Category
 from streamsim.interface.errors import DataError, naming
 from streamsim.interface.options import Selection
 from streamsim.sources.census import take_census, with_spellings
 from streamsim.sources.placement import place
 from streamsim.sources.source import LocalSource
-from streamsim.tables.columns.cells import parse_number
-from streamsim.tables.inputs import open_table
+from streamsim.tables.columns.cells import parse_duration, parse_number
+from streamsim.tables.columns.lookup import Lookup
+from streamsim.tables.columns.table import Column, Table
+from streamsim.tables.columns.times import parse_time
+from streamsim.tables.inputs import open_table, role_columns
 
 _NAME = "the batch"
 
@@ -27,19 +31,71 @@ def open_batch(
     selection: Selection,
     known: Census | None,
     first_row: int = 0,
+    blank: Collection[str] = (),
 ) -> LocalSource:
-    """Its census is that of the stream so far, and its schema has every level of that."""
+    """Its census is that of the stream so far, and its schema has every level of that.
+
+    `blank` names the columns that have had no value yet, and so have no kind.
+    """
     schema = known.schema if known else None
     with naming(_NAME):
         table = open_table(data, selection, schema.names if schema else ())
+        if known and blank:
+            schema = _with_late_labels(known.schema, table, arrays, selection, blank)
+            known = replace(known, schema=schema)
         placed = place([(_NAME, table)], selection, arrays, "required", schema, first_row)
-        census = take_census(placed := with_spellings(placed, known.spellings if known else {}))
+        spellings = known.spellings if known else {}
+        if known and known.began_in_version_1:
+            spellings = _as_in_version_1(placed.parts[0].roles, selection)
+        census = take_census(placed := with_spellings(placed, spellings))
+        census = replace(census, filters=[list(selection.where)])
         if known:
             roles = placed.parts[0].roles
             _check_still_text(roles, known.schema, census)
             unused = unused_columns(table, selection, roles)
             census = known.merged(replace(census, left_out=unused))
     return LocalSource(placed, census, census.schema)
+
+
+def _with_late_labels(
+    schema: Schema,
+    table: Table,
+    arrays: Mapping[str, Any],
+    selection: Selection,
+    blank: Collection[str],
+) -> Schema:
+    lookup, terms = Lookup(table), []
+
+    def now_has_labels(name: str, column: Column | None) -> bool:
+        column = column or lookup.named(name)
+        return bool(name in blank and column and column.kind in ("text", "category"))
+
+    for term in schema.terms:
+        if term.is_plain and now_has_labels(term.name, None):
+            if not selection.x:  # a table would have left it out, and kept the rows so far
+                raise DataError(
+                    f"column {term.name} was empty at first, so it was taken for numbers, but it "
+                    "holds text. Begin again, and name it in categorical or in drop"
+                )
+            term = Category(term.name, (), linear=term.linear)
+        terms.append(term)
+    levels, y = schema.response_levels, role_columns(arrays, table).get("y")
+    if levels is None and now_has_labels(schema.response or "y", y):
+        levels = ()
+    return replace(schema, terms=tuple(terms), response_levels=levels)
+
+
+def _as_in_version_1(roles: Roles, selection: Selection) -> dict[str, str]:
+    """Takes the zones from the conditions, and gives their labels as they were typed."""
+    words = [text for text in selection.missing if parse_number(text) is None]
+    if any(parse_time(text, "") is not None or parse_duration(text) is not None for text in words):
+        for column in (c for c in roles.modelled + roles.tested if c.kind == "time"):
+            raise DataError(
+                f"this sampler began in streamsim 0.1.0, which did not apply missing to column "
+                f"{column.name}. Take its result, and begin a new one"
+            )
+    roles.conditions = [replace(c, column=replace(c.column, zone="")) for c in roles.conditions]
+    return {condition.text: condition.value for condition in roles.conditions}
 
 
 def is_flat(data: Any) -> bool:

@@ -31,17 +31,18 @@ def take_census(placed: Placement, progress: Progress = silent) -> Census:
     columns = labelled_columns(parts[0].roles, schema)
     if not columns:
         return census
-    names = [term.name for term in schema.terms if term.levels is not None] + [
-        schema.response or ""
-    ]
+    known = [(term.name, term.levels) for term in schema.terms if term.levels is not None]
+    known.append((schema.response or "", ()))
     walker = Walker(parts, lambda r: labelled_columns(r, schema) + r.tested, schema.missing)
 
     def count(start: int) -> LabelCounts:
         found: LabelCounts = defaultdict(Counter)
         for part, reading in walker.walk(slice(start, min(start + _TASK_ROWS, rows.stop))):
             with naming(part.name):
-                for name, column in zip(names, labelled_columns(part.roles, schema), strict=False):
-                    found[name].update(count_labels(reading, column, part.roles))
+                for (name, levels), column in zip(
+                    known, labelled_columns(part.roles, schema), strict=False
+                ):
+                    found[name].update(count_labels(reading, column, part.roles, levels))
         return found
 
     starts = rows[::_TASK_ROWS]

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,8 +15,10 @@ from streamsim.design.schema import Schema
 from streamsim.interface.errors import DataError, naming
 from streamsim.interface.options import Selection
 from streamsim.interface.progress import Progress, silent
+from streamsim.numerics.arrays import Bools
 from streamsim.numerics.block import Block
 from streamsim.sources.census import take_census, with_spellings
+from streamsim.sources.originals import Original, read_originals
 from streamsim.sources.placement import Placement, place
 from streamsim.sources.walker import Walker
 from streamsim.tables.columns.stores import Rows
@@ -75,6 +77,10 @@ class Source:
         """The columns of `keep`, each in its own type. The rows may come in any order."""
         raise NotImplementedError
 
+    def originals(self, block: Block) -> dict[str, Original]:
+        """For these rows; none where this process does not read the table."""
+        return {}
+
     def first_kept(self) -> dict[str, np.ndarray]:
         """A few rows of them, to judge their size by."""
         return {}
@@ -129,12 +135,17 @@ class LocalSource(Source):
     def missing_counts(self, rows: slice) -> dict[str, int]:
         """How many rows each column makes unusable, among those that meet the conditions."""
         counts: Counter[str] = Counter()
+        for piece in self.gaps(rows):
+            counts.update({name: int(unusable.sum()) for name, unusable in piece.items()})
+        return dict(+counts)
+
+    def gaps(self, rows: slice) -> Iterator[dict[str, Bools]]:
+        """Piece by piece, the rows that meet the conditions and that each column makes unusable."""
         for part, reading in self._model.walk(rows):
             with naming(part.name):
                 passing = reading.passing(part.roles.conditions)
-                for name, unusable in self._encoders[part].unusable(reading).items():
-                    counts[name] += int((unusable if passing is None else unusable[passing]).sum())
-        return dict(+counts)
+                unusable = self._encoders[part].unusable(reading)
+            yield unusable if passing is None else {k: v & passing for k, v in unusable.items()}
 
     def unseen_levels(self, rows: slice) -> LabelCounts:
         """The labels that the schema's categories lack, with their counts."""
@@ -143,7 +154,7 @@ class LocalSource(Source):
             for column, term in zip(part.roles.terms, self.schema.terms, strict=True):
                 if term.levels is not None:
                     with naming(part.name):
-                        counts = count_labels(reading, column, part.roles)
+                        counts = count_labels(reading, column, part.roles, term.levels)
                     unseen[term.name].update({k: counts[k] for k in counts.keys() - term.levels})
         return {name: counts for name, counts in unseen.items() if counts}
 
@@ -160,6 +171,9 @@ class LocalSource(Source):
                 pieces.append([reading.copy(column) for column in part.roles.keep])
         columns = zip(names, zip(*pieces, strict=True), strict=True)
         return {name: np.concatenate(column)[order] for name, column in columns}
+
+    def originals(self, block: Block) -> dict[str, Original]:
+        return read_originals(self._parts, self.schema, block)
 
     def first_kept(self) -> dict[str, np.ndarray]:
         with contextlib.closing(self._kept):

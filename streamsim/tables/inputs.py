@@ -102,6 +102,8 @@ def role_columns(arrays: Mapping[str, Any], table: Table) -> dict[str, Column]:
 
 def _vector(name: str, values: Any) -> tuple[Column, str]:
     """The column under this name, and the name that it came with."""
+    if isinstance(values, Column):
+        return replace(values, name=name), ""
     known = _known_class(values)
     if known == _DASK:
         return _vector(name, values.compute())

@@ -11,6 +11,7 @@ from streamsim.interface.errors import DataError, suggestion
 from streamsim.models.model import check_squares
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
+from streamsim.tables.columns.cells import time_label
 
 
 def check_same_types(rows: Mapping[str, np.ndarray], earlier: Mapping[str, np.ndarray]) -> None:
@@ -50,4 +51,12 @@ def check_same_terms(ours: Schema, theirs: Schema) -> None:
         )
     for term in ours.terms:
         if replace(by_name[term.name], levels=term.levels) != term:
-            raise DataError(f'"{term.name}" is a different kind of column in each')
+            raise DataError(
+                f'"{term.name}" is a different kind of column in each. '
+                "If it is a category that one saw no values of, give both categorical"
+            )
+        levels = {*(term.levels or ()), *(by_name[term.name].levels or ())}
+        respelled = {level for level in term.levels or () if time_label(level) != level}
+        respelled ^= {one for one in by_name[term.name].levels or () if time_label(one) != one}
+        if any(time_label(level) in levels for level in respelled):
+            raise DataError(f'they spell the times in "{term.name}" differently, as 0.1.0 did')

@@ -109,6 +109,14 @@ class Stream(Reducer):
         self._queue(rows)
         self.seen += len(rows["y"])
 
+    def blank_columns(self) -> list[str]:
+        """Those that were missing in every row so far."""
+        tally, schema = self.tally, self.census.schema
+        if self.seen > tally.dropped + tally.filtered:
+            return []
+        names = [*schema.names, schema.response or "y"]
+        return [name for name in names if tally.missing[name] == tally.dropped]
+
     def merge(self, later: Self) -> None:
         """Its rows are numbered after ours."""
         theirs, self.may_have_gaps = later.census.schema, True
@@ -164,7 +172,10 @@ class Stream(Reducer):
             # Once even for no rows, as the buffers remember the columns' types.
             for at in range(0, len(waiting["y"]) or 1, self.plan.read) if waiting else ():
                 piece = {name: column[at : at + self.plan.read] for name, column in waiting.items()}
-                self._queue(piece | recode(block_from(piece), old, schema).arrays())
+                rows = block_from(piece)
+                # The column that marks a row's gap may not be in the new schema.
+                rows = replace(rows, y=np.where(np.isfinite(rows.x).all(axis=1), rows.y, np.nan))
+                self._queue(piece | recode(rows, old, schema).arrays())
 
     def _adopt(self, census: Census, kept_bytes: int) -> None:
         old, new, self.census = self.census.schema, census.schema, census

@@ -1,5 +1,7 @@
 """A stretch of one column, and its readings as numbers, as labels and in its own type."""
 
+import contextlib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,6 +12,15 @@ from streamsim.files.cells import MISSING_INTEGER
 from streamsim.numerics.arrays import Bools, Floats, Ints
 
 _MANY_CELLS, _HASH_BITS, _HASH_FACTOR = 1000, 15, np.uint64(0x9E3779B97F4A7C15)
+_DURATION_UNITS = {
+    "D": "d day",
+    "h": "h hour",
+    "m": "min minute",
+    "s": "s second",
+    "ms": "ms millisecond",
+    "us": "us microsecond",
+    "ns": "ns nanosecond",
+}
 
 
 class Cells(NamedTuple):
@@ -66,18 +77,19 @@ class Cells(NamedTuple):
             out[self.missing] = np.nan
         return out
 
-    def labelled(self) -> tuple[np.ndarray, Sequence[str]]:
-        """Codes and their labels, whatever the column holds."""
+    def labelled(self, known: Sequence[str] = ()) -> tuple[np.ndarray, Sequence[str]]:
+        """Codes and their labels, whatever the column holds. Times keep a `known` spelling."""
         if self.labels is not None:
             return self.values, self.labels
         present = ~self.is_missing()
         codes = np.full(len(present), -1)
         distinct, codes[present] = _distinct(self.values[present])
-        return codes, [label_of(value) for value in distinct]
+        spelling = {time_label(k): k for k in known} if distinct.dtype.kind in "mM" else {}
+        return codes, [spelling.get(label, label) for label in map(label_of, distinct)]
 
     def positions_in(self, levels: Sequence[str]) -> Ints:
         """-1 for a cell that is missing or is none of the levels."""
-        codes, labels = self.labelled()
+        codes, labels = self.labelled(levels)
         position = {level: at for at, level in enumerate(levels)}
         return np.array([*(position.get(label, -1) for label in labels), -1])[codes]
 
@@ -86,6 +98,8 @@ class Cells(NamedTuple):
         if self.labels is not None:
             return np.array([*self.labels, ""], object)[self.values]
         dtype = self.values.dtype
+        if dtype.kind == "m":
+            return self.values.astype("m8[ns]").view(np.int64)
         if dtype.kind in "iu" and np.can_cast(dtype, np.int64):
             whole = self.values.astype(np.int64)
             return whole if self.missing is None else np.where(self.missing, MISSING_INTEGER, whole)
@@ -125,7 +139,28 @@ def label_of(value: Any, encoding: str = "") -> str:
         return str(int(value))
     if isinstance(value, np.datetime64):  # the same in every unit
         return str(np.datetime_as_string(value, "auto"))
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in ("Y", "M"):
+        coarser = (value.astype(f"m8[{unit}]") for unit in _DURATION_UNITS)
+        return str(next((same for same in coarser if same == value), value))
     return str(value)
+
+
+def time_label(label: str) -> str:
+    """As `label_of` spells the time or duration, if it is one. Version 1 kept the column's unit."""
+    with contextlib.suppress(ValueError):
+        if re.fullmatch(r"\d{4}-\d\d-\d\d(T[\d:.]+)?", label):
+            return label_of(np.datetime64(label))
+    return label if (duration := parse_duration(label)) is None else label_of(duration)
+
+
+def parse_duration(text: str) -> np.timedelta64 | None:
+    """A whole number and a unit, such as "90 min" or "2 days"."""
+    match = re.fullmatch(r"([-+]?\d{1,18}) ?([a-z]+)", text.strip().lower())
+    for unit, words in _DURATION_UNITS.items():
+        if match and match[2] in (*words.split(), words.split()[1] + "s"):
+            duration: np.timedelta64 = np.int64(match[1]).astype(f"m8[{unit}]")
+            return duration
+    return None
 
 
 def column_name(name: Any, encoding: str = "") -> str:
@@ -189,6 +224,11 @@ def marked_cells(values: np.ndarray, marker: int) -> Cells:
 
 def truth_cells(values: np.ndarray, missing: int | None = None) -> Cells:
     return Cells(values != 0, None if missing is None else values == missing)
+
+
+def duration_cells(nanoseconds: np.ndarray) -> Cells:
+    """Which may also be read as numbers."""
+    return Cells(nanoseconds.astype(np.int64).view("m8[ns]"), nanoseconds == MISSING_INTEGER)
 
 
 def time_cells(values: np.ndarray, dtype: str) -> Cells:

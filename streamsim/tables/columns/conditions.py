@@ -9,7 +9,7 @@ import numpy as np
 
 from streamsim.interface.errors import DataError
 from streamsim.numerics.arrays import Bools
-from streamsim.tables.columns.cells import Cells, parse_number
+from streamsim.tables.columns.cells import Cells, parse_duration, parse_number
 from streamsim.tables.columns.lookup import Lookup
 from streamsim.tables.columns.table import Column
 from streamsim.tables.columns.times import comparable, parse_time
@@ -48,12 +48,15 @@ class Condition:
     def holds(self, cells: Cells) -> Bools:
         if cells.labels is not None:
             return np.array([*map(self._holds_for, cells.labels), False])[cells.values]
+        present = ~cells.is_missing()
+        if not present.any():  # a column without values may have come as any kind
+            return present
         values, value = cells.values, self._like(cells.values.dtype)
         if values.dtype.kind == "M":
             values = comparable(values, value)
         with np.errstate(over="ignore"):
             met: Bools = _OPERATORS[self.sign](values, value)
-        return met & ~cells.is_missing()
+        return met & present
 
     def _holds_for(self, label: str) -> bool:
         pair: tuple[Any, Any] = label, self.value
@@ -71,8 +74,13 @@ class Condition:
         value: Any = _TRUTHS.get(self.value.lower(), parse_number(self.value))
         if dtype.kind == "M":
             value = parse_time(self.value, self.column.zone)
-        if value is None or value != value or dtype.kind == "m":
-            wanted = {"M": "a date such as 2024-05-31", "m": "nothing"}.get(dtype.kind, "a number")
+        elif dtype.kind == "m":  # an imported one is also a number of nanoseconds
+            is_count = value == 0 or (self.column.kind == "number" and value is not None)
+            is_count = is_count and abs(value) < 2**63
+            value = np.timedelta64(round(value), "ns") if is_count else parse_duration(self.value)
+        if value is None or value != value:
+            times = {"M": "a date such as 2024-05-31", "m": "a duration such as 90 min or 2 days"}
+            wanted = times.get(dtype.kind, "a number")
             raise DataError(
                 f'column {self.column.name} can be compared with {wanted}, not with "{self.value}"'
             )

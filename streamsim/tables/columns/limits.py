@@ -4,3 +4,5 @@ MAX_MODEL_COLUMNS = 2_000
 MAX_LEVELS = 1_000
 MAX_TABLE_COLUMNS = 100_000
 MAX_CHUNK_BYTES = 2**30
+MAX_ID_DIGITS = 20
+"""A wider type of whole decimals holds amounts, where its values do not fit in 64 bits."""

@@ -55,6 +55,10 @@ class Lookup:
 
     def unknown(self, typed: str) -> DataError:
         width = len(self.table.columns)
+        if re.fullmatch(r"-?[0-9]+", typed) and not self.table.numbered:
+            return DataError(
+                f"its columns go by name, not by number. They are {listing(self._by_name)}"
+            )
         if re.fullmatch(r"-?[0-9]+", typed):
             return DataError(f"no column {typed}: the columns are numbered from 0 to {width - 1}")
         names = list(self._by_name)
@@ -77,7 +81,7 @@ class Lookup:
         return []
 
     def _numbered(self, typed: str) -> list[Column]:
-        columns = self.table.columns
+        columns = self.table.columns if self.table.numbered else []
         if re.fullmatch(r"-?[0-9]{1,9}", typed) and -len(columns) <= int(typed) < len(columns):
             return [columns[int(typed)]]
         return []

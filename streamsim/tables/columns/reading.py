@@ -10,6 +10,7 @@ from streamsim.tables.columns.cells import Cells
 from streamsim.tables.columns.conditions import Condition
 from streamsim.tables.columns.stores import Rows, Store, Wanted, row_count
 from streamsim.tables.columns.table import Column
+from streamsim.tables.columns.times import without_sentinels
 from streamsim.tables.columns.workspace import Workspace
 
 Needs = dict[Store, Wanted]
@@ -41,7 +42,7 @@ class Reading:
 
     def cells(self, column: Column) -> Cells:
         cells = column.cells(self.stored(column.store))
-        return cells.without(self.sentinels) if self.sentinels else cells
+        return without_sentinels(cells, self.sentinels, column.zone) if self.sentinels else cells
 
     def copy(self, column: Column) -> np.ndarray:
         """The column in its own type, sentinels and all."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamsim.numerics.arrays import Ints
+from streamsim.tables.columns.cells import Cells
 from streamsim.tables.columns.workspace import Workspace
 
 Rows = slice | Ints
@@ -72,6 +73,15 @@ class ArrayStore(Store):
         return self  # never written to, and perhaps larger than memory
 
 
+class CellStore(Store):
+    def __init__(self, cells: Cells) -> None:
+        self.rows, self.row_bytes, self._cells = len(cells.values), 0, cells
+
+    def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> Cells:
+        values, missing, labels = self._cells
+        return Cells(values[rows], None if missing is None else missing[rows], labels)
+
+
 class DerivedStore(Store):
     """A store that reads through others."""
 
@@ -79,6 +89,7 @@ class DerivedStore(Store):
         self.rows, self.inner = rows, inner
         self.row_bytes = sum(store.row_bytes for store in inner)
         self.holds_objects = any(store.holds_objects for store in inner)
+        self.growing = any(store.growing for store in inner)
 
     def check(self, workspace: Workspace, rows: range, is_missing: IsMissing) -> None:
         self.check_inner(workspace, rows, is_missing)

@@ -55,6 +55,14 @@ class Column:
         values = self.values_in(stored)
         return self.decode(values) if self.decode else Cells(values)
 
+    def is_blank(self) -> bool:
+        """Whether it has no value at all, and so could be of any kind."""
+        rows = range(self.store.rows)
+        with Workspace(compiled=False) as workspace:
+            self.store.check(workspace, rows, lambda row: False)
+            pieces = (slice(at, min(at + 4096, len(rows))) for at in rows[::4096])
+            return all(self.cells(self.store.read(workspace, p)).is_missing().all() for p in pieces)
+
     def all_cells(self) -> Cells:
         """The whole of a short column, such as a category's levels."""
         with Workspace(compiled=False) as workspace:
@@ -78,6 +86,8 @@ class Table:
     """The columns of the file's vectors and matrices, by the path of their dataset."""
     problem: str = ""
     """Why the table cannot be read."""
+    numbered: bool = True
+    """False where the columns are not in the order that the user knows."""
 
 
 def typed_column(name: str, store: Store, dtype: np.dtype, **place: Any) -> Column:

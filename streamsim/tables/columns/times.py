@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from streamsim.files.cells import MISSING_INTEGER
 from streamsim.interface.errors import DataError
-from streamsim.tables.columns.cells import Cells
+from streamsim.tables.columns.cells import Cells, parse_duration, parse_number
 
 _OFFSET = r"Z|[+-]\d\d(?::?\d\d)?"
 _TIME = rf"(\d{{4}}(?:-\d\d){{0,2}})(?:[T ]([\d:.]+) ?({_OFFSET})?)?"
@@ -45,6 +46,22 @@ def parse_time(text: str, zone: str) -> np.datetime64 | None:
             f"{text} came twice in {zone}. Add its offset from UTC, as in {clock.isoformat()}"
         )
     return local - np.timedelta64(int(clock.utcoffset().total_seconds()), "s")
+
+
+def without_sentinels(cells: Cells, sentinels: Sequence[str], zone: str) -> Cells:
+    """As `Cells.without`, and for times too. A bare number is no year."""
+    values = cells.values
+    if values.dtype.kind not in "mM":
+        return cells.without(sentinels)
+    missing = np.isnat(values)
+    for text in sentinels:
+        if (number := parse_number(text)) is not None:
+            missing |= values.dtype == "m8[ns]" and values.view(np.int64) == number
+        elif values.dtype.kind == "m" and (duration := parse_duration(text)) is not None:
+            missing |= values == duration
+        elif values.dtype.kind == "M" and (instant := parse_time(text, zone)) is not None:
+            missing |= comparable(values, instant) == instant
+    return cells.masked(missing)._replace(missing=missing)
 
 
 def comparable(times: np.ndarray, instant: np.datetime64) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Columns of Arrow, and of whatever speaks its C interface, converted a block at a time."""
 
+import contextlib
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from functools import lru_cache
@@ -10,6 +11,7 @@ import numpy as np
 
 from streamsim.interface.errors import DataError, import_extra
 from streamsim.tables.columns.cells import Cells, text_cells
+from streamsim.tables.columns.limits import MAX_ID_DIGITS
 from streamsim.tables.columns.stores import Rows, Store, Wanted
 from streamsim.tables.columns.table import INDEX_NOTE, Column, ColumnKind, unreadable_column
 from streamsim.tables.columns.times import period_frequency, period_starts, zone_name
@@ -42,7 +44,7 @@ def arrow_columns(data: Any) -> list[Column]:
 
 
 def arrow_column(name: str, array: Any, metadata: dict[bytes, bytes] | None = None) -> Column:
-    stored = array.type
+    stored = (array := whole_decimals(array)).type
     if freq := period_frequency(stored, metadata):
         return Column(name, "time", _ArrowStore(array, freq))
     is_bool8 = getattr(stored, "extension_name", None) == "arrow.bool8"
@@ -54,6 +56,17 @@ def arrow_column(name: str, array: Any, metadata: dict[bytes, bytes] | None = No
         return unreadable_column(name, rows=len(array))
     zone = zone_name(getattr(stored, "tz", None)) if kind == "time" else ""
     return Column(name, "category" if is_category else kind, _ArrowStore(array), zone=zone)
+
+
+def whole_decimals(array: Any, types: tuple[str, str] = ("int64", "uint64")) -> Any:
+    """Decimals without a fraction as integers, or else as text, so that IDs keep their digits."""
+    if getattr(array.type, "scale", None) != 0:
+        return array
+    digits = array.cast("string")
+    for whole in types:
+        with contextlib.suppress(ValueError):
+            return digits.cast(whole)
+    return digits if array.type.precision <= MAX_ID_DIGITS else array
 
 
 @lru_cache(64)

@@ -1,5 +1,6 @@
 """Columns of pandas and polars, converted a block at a time and without Arrow's help."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamsim.tables.columns.cells import Cells, column_name, label_of, text_cells
+from streamsim.tables.columns.limits import MAX_ID_DIGITS
 from streamsim.tables.columns.stores import ArrayStore, Rows, Store, Wanted
 from streamsim.tables.columns.table import Column, ColumnKind, matrix_columns, unreadable_column
 from streamsim.tables.columns.times import zone_name
@@ -84,6 +86,11 @@ def _pandas_text(piece: Any) -> Cells:
 
 
 def polars_column(name: str, series: Any) -> Column:
+    if getattr(series.dtype, "scale", None) == 0:  # whole decimals, such as IDs, keep their digits
+        polars = sys.modules["polars"]
+        last = str if (series.dtype.precision or 38) <= MAX_ID_DIGITS else series.dtype
+        casts = (series.cast(whole, strict=False) for whole in (polars.Int64, polars.UInt64, last))
+        series = next(cast for cast in casts if cast.null_count() == series.null_count())
     stored = type(series.dtype).__name__
     if series.dtype.is_numeric() or stored in ("Boolean", "Null"):
         convert = partial(_polars_numbers, series.null_count() > 0)

@@ -1,7 +1,7 @@
 """NumPy arrays, masked or not, memmaps and lists as tables and columns."""
 
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from typing import Any
 
@@ -101,13 +101,21 @@ def _object_column(name: str, values: np.ndarray) -> Column:
     if isinstance(first, date | np.datetime64):
         zone = zone_name(getattr(first, "tzinfo", None))
         return replace(column, kind="time", decode=partial(_times, name), note="", zone=zone)
-    if hasattr(first, "isoformat") or hasattr(first, "total_seconds"):
+    if isinstance(first, timedelta | np.timedelta64):
+        return replace(column, kind="time", decode=partial(_durations, name), note="")
+    if hasattr(first, "isoformat"):
         return replace(column, kind="time", decode=text_cells, note="")
     if not hasattr(first, "__float__") or isinstance(first, np.ndarray | complex):
         return column
     is_exact = isinstance(first, int | np.generic)
     dtype = _common_type([first, *present]) if is_exact else np.dtype(float)
+    if _is_whole_decimal(first) and all(map(_is_whole_decimal, rest := [first, *present])):
+        dtype = _common_type(list(map(int, rest)))
     return replace(column, kind="number", decode=partial(_numbers, name, dtype), note="")
+
+
+def _is_whole_decimal(value: Any) -> bool:
+    return type(value).__name__ == "Decimal" and value.as_tuple().exponent == 0
 
 
 def _common_type(numbers: list[Any]) -> np.dtype:
@@ -126,6 +134,12 @@ def _numbers(name: str, dtype: np.dtype, values: np.ndarray) -> Cells:
         return Cells(np.where(missing, 0, values).astype(dtype), missing)
     except (TypeError, ValueError):
         raise DataError(f"column {name} mixes numbers with other values") from None
+
+
+def _durations(name: str, values: np.ndarray) -> Cells:
+    if not all(is_absent(v) or isinstance(v, timedelta | np.timedelta64) for v in values):
+        raise DataError(f"column {name} mixes durations with other values")
+    return Cells(np.array([None if is_absent(v) else v for v in values], "m8[us]"))
 
 
 def _times(name: str, values: np.ndarray) -> Cells:

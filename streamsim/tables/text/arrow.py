@@ -78,7 +78,7 @@ def to_stored(array: Array) -> np.ndarray | Coded:
     if array.type == pa.uint64():
         return raw(array, np.uint64)
     whole = _filled(array, np.int64, MISSING_INTEGER)
-    return whole if array.type == pa.int64() else whole.view(f"M8[{array.type.unit}]")
+    return whole.view(f"M8[{array.type.unit}]") if pa.types.is_timestamp(array.type) else whole
 
 
 def to_numpy(array: Array) -> np.ndarray:

@@ -28,11 +28,18 @@ class TableReader:
         self._dialect, self._text = dialect, text
         self._missing = [str(word).strip() for word in missing]
         self._first_source = ""
+        self._unstored: set[str] = set()
 
     def cells(self, paths: Sequence[PathLike]) -> Iterator[tuple[str, RawBatch]]:
         """Untyped batches, each with the name of its file."""
         found = False
         sources = ["standard input" if path == STANDARD_INPUT else str(path) for path in paths]
+        given = [
+            name for name, value in vars(self._dialect).items() if value != getattr(Dialect, name)
+        ]
+        with naming(sources[0]), _reading(self._dialect.encoding):
+            if given and all(path != STANDARD_INPUT and _is_parquet(Path(path)) for path in paths):
+                raise DataError(f"--{given[0].replace('_', '-')} is for text, not for Parquet")
         for path, source in zip(paths, sources, strict=True):
             with naming(source), _reading(self._dialect.encoding):
                 for cells in self._read(str(path)):
@@ -47,6 +54,9 @@ class TableReader:
         unnamed = {name for name, given in zip(names, cells.names, strict=True) if not given}
         by_name = dict(zip(names, cells.columns, strict=True))
         arrays = {}
+        self._unstored |= {
+            i["name"] for i in cells.index_columns if isinstance(i, dict) and i["name"]
+        }
         with naming(source):
             self._match(names, source)
             for name, column in self.columns.items():
@@ -60,7 +70,11 @@ class TableReader:
         return pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
 
     def notes(self) -> list[str]:
-        return [note for column in self.columns.values() if (note := column.note())]
+        return [note for column in self.columns.values() if (note := column.note())] + [
+            f'The index "{printable(str(name))}" is left out, since pandas stored only its range. '
+            "To keep it, write the file with index=True."
+            for name in sorted(self._unstored - self.columns.keys(), key=str)
+        ]
 
     def _match(self, names: list[str], source: str) -> None:
         name, count = Counter(names).most_common(1)[0]

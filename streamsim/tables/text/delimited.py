@@ -37,8 +37,8 @@ class RawBatch(NamedTuple):
     lines: Ints | None = None
     """None for Parquet, whose columns have their types already."""
     decimal: str | None = None
-    index_columns: Sequence[str] = ()
-    """The columns that were a pandas frame's index."""
+    index_columns: Sequence[Any] = ()
+    """The columns that were a pandas frame's index; or a dict, for a range that has no column."""
 
 
 def batch_bytes(columns: int) -> int:

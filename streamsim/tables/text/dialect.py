@@ -135,6 +135,11 @@ def _split(text: str, given: str | None, skip: int) -> tuple[str, list[_Record]]
         return mark, readings[mark]
     spaced, padded = _records(text, " ", skip), _records(text, BLANKS, skip)
     if not given and not _is_spaced(padded, mark, readings[mark]):
+        if mark == "," and padded and all(map(_is_spaced_decimals, padded)):
+            raise DataError(
+                f"line {padded[0].line} may hold decimal commas between blanks. "
+                "Give --delimiter blanks or --delimiter ,"
+            )
         return mark, readings[mark]
     # A space that stands alone may border an empty cell, as pandas writes one.
     is_single = [r.cells for r in spaced] == [r.cells for r in padded]
@@ -153,6 +158,12 @@ def _is_spaced(records: list[_Record], mark: str, marked: list[_Record]) -> bool
     if alike and any(cell.strip(mark) != cell for row in rows for cell in row.cells):
         return False
     return any(map(_has_number, rows)) and _plausibility(records, " ")[0] > alike
+
+
+def _is_spaced_decimals(record: _Record) -> bool:
+    cells = [cell for cell in record.cells if cell not in MISSING_WORDS]
+    are_numbers = all(_FRACTION[","].fullmatch(c) or c.lstrip("+-").isdecimal() for c in cells)
+    return record.is_comment or (len(record.cells) > 1 and are_numbers and "," in record.text)
 
 
 def _records(text: str, delimiter: str, skip: int) -> list[_Record]:
@@ -274,6 +285,11 @@ def _has_row_names(header: _Record, body: list[_Record], delimiter: str) -> bool
 def _names(header: _Record, body: list[_Record], delimiter: str) -> list[str]:
     if _has_row_names(header, body, delimiter):
         return [ROW_NAMES, *header.cells]
+    if delimiter == BLANKS and (name := _parted_name(header, body)):
+        raise DataError(
+            f'line {header.line}: "{printable(name)}" seems to be one name, but blanks part the '
+            "columns. Quote it, or export the table as CSV"
+        )
     width = max(_commonest([len(record.cells) for record in body or [header]]), header.reach)
     if body and min(record.reach for record in body) > header.reach:
         raise DataError(
@@ -281,6 +297,21 @@ def _names(header: _Record, body: list[_Record], delimiter: str) -> list[str]:
             "all, or give --skip-rows N (the lines above the header) or --delimiter"
         )
     return (header.cells + [""] * width)[:width]
+
+
+def _parted_name(header: _Record, body: list[_Record]) -> str:
+    """In a table that is aligned to the right, two words that end above one column's end."""
+    names, *rows = (list(_QUOTED_OR_BARE.finditer(r.text.rstrip())) for r in [header, *body])
+    if not rows or any(row[-1].end() != names[-1].end() for row in rows):
+        return ""
+    ends = set.intersection(*({cell.end() for cell in row} for row in rows))
+    for at, (first, second) in enumerate(itertools.pairwise(names)):
+        own = [row[at] for row in rows if at < len(row)]
+        is_above_own = any(c.start() < first.end() and first.start() < c.end() for c in own)
+        is_parted = second.start() == first.end() + 1 and first.end() not in ends
+        if is_parted and second.end() in ends and not is_above_own:
+            return f"{first[0]} {second[0]}"
+    return ""
 
 
 def _decimal(body: list[_Record], delimiter: str) -> str | None:

@@ -8,9 +8,10 @@ import numpy as np
 from streamsim.files.hdf5_table import CHUNK_ROWS
 from streamsim.interface.errors import DataError, import_extra, printable
 from streamsim.tables.columns.times import period_frequency, period_starts
+from streamsim.tables.frames.arrow import whole_decimals
 from streamsim.tables.text.arrow import Array, booleans, is_valid, pa, raw, try_cast
 from streamsim.tables.text.delimited import RawBatch, batch_bytes
-from streamsim.tables.text.spellings import BOOLEAN, EMPTY, FLOAT, INTEGER, TEXT, UNSIGNED
+from streamsim.tables.text.spellings import BOOLEAN, DURATION, EMPTY, FLOAT, INTEGER, TEXT, UNSIGNED
 
 
 def read_parquet(path: str) -> Iterator[RawBatch]:
@@ -30,7 +31,9 @@ def read_parquet(path: str) -> Iterator[RawBatch]:
 
 def _stored(field: Any, values: Array) -> Array:
     frequency = period_frequency(values.type, field.metadata)
-    storage = getattr(values, "storage", values)
+    storage = whole_decimals(getattr(values, "storage", values), ("uint64", "int64"))
+    if getattr(values.type, "extension_name", None) == "arrow.bool8":
+        storage = storage.cast(BOOLEAN)
     plain = _period_starts(storage, frequency) if frequency else _plain(storage)
     if plain is None:
         raise DataError(
@@ -59,11 +62,9 @@ def _plain(values: Array) -> Array | None:
     if types.is_integer(type):
         return values.cast(INTEGER)
     if types.is_decimal(type):
-        digits = values.cast(TEXT)  # the direct cast to a float is not correctly rounded
-        whole = try_cast(digits, INTEGER) if type.scale == 0 else None
-        return digits.cast(FLOAT) if whole is None else whole
+        return values.cast(TEXT).cast(FLOAT)  # the direct cast is not correctly rounded
     if types.is_duration(type):
-        return values.cast(pa.duration("ns")).cast(INTEGER)
+        return values.cast(DURATION)
     if types.is_date(type):
         return values.cast(pa.timestamp("us"))
     if types.is_timestamp(type):

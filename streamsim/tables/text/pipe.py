@@ -5,11 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamsim.interface.errors import StreamsimError, printable
-from streamsim.tables.text.arrow import Array, Batch, Type, pa, to_numpy
+from streamsim.tables.columns.stores import ArrayStore
+from streamsim.tables.columns.table import Column
+from streamsim.tables.text.arrow import Array, Type, pa, to_numpy
 from streamsim.tables.text.batches import TableReader
 from streamsim.tables.text.delimited import batch_bytes
 from streamsim.tables.text.spellings import BOOLEAN, EMPTY, TEXT
 from streamsim.tables.text.streams import STANDARD_INPUT
+from streamsim.tables.text.widening import WideningColumn
 
 
 def reader_bytes(columns: int) -> int:
@@ -17,7 +20,7 @@ def reader_bytes(columns: int) -> int:
     return 80 * 2**20 + 7 * batch_bytes(columns) + 2**14 * columns
 
 
-def read_pipe(reader: TableReader) -> Iterator[dict[str, np.ndarray]]:
+def read_pipe(reader: TableReader) -> Iterator[dict[str, np.ndarray | Column]]:
     """The values that `import` would store. No column may change kind: a batch is past recall."""
     first: dict[str, Type] = {}
     for source, cells in reader.cells([STANDARD_INPUT]):
@@ -38,7 +41,7 @@ def read_pipe(reader: TableReader) -> Iterator[dict[str, np.ndarray]]:
                     + f", or give --text '{printable(name)}'"
                     * (now == "text")
                 )
-        yield {name: to_numpy(_truths_kept(reader, batch, name)) for name in batch.schema.names}
+        yield {name: _values(reader.columns[name], batch[name]) for name in batch.schema.names}
         pa.default_memory_pool().release_unused()
 
 
@@ -46,6 +49,10 @@ def _kind(type: Type) -> str:
     return "text" if type == TEXT else "times" if pa.types.is_timestamp(type) else "numbers"
 
 
-def _truths_kept(reader: TableReader, batch: Batch, name: str) -> Array:
-    """A late gap must not turn the level True into a second one, 1."""
-    return batch[name].cast(BOOLEAN) if reader.columns[name].type == BOOLEAN else batch[name]
+def _values(column: WideningColumn, array: Array) -> np.ndarray | Column:
+    """Times keep their zone, and a late gap must not turn the level True into a second one, 1."""
+    values = to_numpy(array.cast(BOOLEAN) if column.type == BOOLEAN else array)
+    column.settled_zone = column.zone
+    if column.zone in ("", "UTC"):
+        return values
+    return Column(column.name, "time", ArrayStore(values), zone=column.zone)

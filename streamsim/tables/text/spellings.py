@@ -1,5 +1,6 @@
 """Turning cells of text into numbers, truth values and times, as people spell them."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +17,7 @@ LOOKALIKE = (
 )
 """A number with a unit, or a date that `as_times` does not take."""
 INTEGER, FLOAT, BOOLEAN, TEXT, EMPTY = pa.int64(), pa.float64(), pa.bool_(), pa.string(), pa.null()
-UNSIGNED = pa.uint64()
+UNSIGNED, DURATION = pa.uint64(), pa.duration("ns")
 _TIMES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 
@@ -80,6 +81,15 @@ def as_times(cells: Array) -> Array | None:
             cells = pc.replace_substring_regex(cells, pattern, replacement)
         times = _cast_times(cells)
     return times
+
+
+def offsets_of(cells: Array) -> set[str]:
+    """The offsets from UTC, as +HH:MM or UTC, of cells that are times with a zone."""
+    ends = pc.utf8_slice_codeunits(pc.utf8_rtrim_whitespace(cells), -6).drop_null()
+    ends = pc.replace_substring_regex(ends.unique(), r".*(Z|UTC)$", "+00").unique()
+    found = (re.search(r"([-+]\d\d):?(\d\d)?$", end) for end in ends.to_pylist())
+    offsets = {f"{match[1]}:{match[2] or '00'}" for match in found if match}
+    return {"UTC" if offset[1:] == "00:00" else offset for offset in offsets}
 
 
 def _cast_times(cells: Array) -> Array | None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from streamsim.interface.errors import DataError, printable
 from streamsim.numerics.arrays import Ints
-from streamsim.tables.columns.cells import Cells
-from streamsim.tables.columns.times import zone_name
+from streamsim.tables.columns.cells import Cells, duration_cells
+from streamsim.tables.columns.times import without_sentinels, zone_name
 from streamsim.tables.text import spellings
 from streamsim.tables.text.arrow import (
     Array,
@@ -21,6 +23,7 @@ from streamsim.tables.text.arrow import (
 from streamsim.tables.text.dialect import ROW_NAMES
 from streamsim.tables.text.spellings import (
     BOOLEAN,
+    DURATION,
     EMPTY,
     FLOAT,
     INTEGER,
@@ -39,6 +42,15 @@ class WideningColumn:
         self._own_missing = missing
         self._missing = (*MISSING_WORDS, *missing)
         self.is_index = self._has_gaps = self._is_signed = self._is_huge = False
+        self._zones: set[str] = set()
+        self.settled_zone = ""
+        """What a pipe's first times showed, since their rows are past recall."""
+
+    @property
+    def zone(self) -> str:
+        if not getattr(self.type, "tz", None):
+            return ""
+        return self.settled_zone or (min(self._zones) if len(self._zones) == 1 else "UTC")
 
     @property
     def stored_type(self) -> Type:
@@ -51,8 +63,9 @@ class WideningColumn:
     @property
     def attributes(self) -> dict[str, str]:
         """What the table records beside the values."""
-        zone = {"zone": zone_name(self.type.tz)} if getattr(self.type, "tz", None) else {}
-        return zone | ({"role": "index"} if self.is_index else {})
+        meaning = {BOOLEAN: "truth", DURATION: "nanoseconds"}.get(self.type)
+        every = {"zone": self.zone, "role": "index" * self.is_index, "meaning": meaning}
+        return {name: value for name, value in every.items() if value}
 
     def note(self) -> str | None:
         if self.name == ROW_NAMES:
@@ -62,15 +75,22 @@ class WideningColumn:
                 f'Column "{printable(self.name)}" is stored as float64, which keeps 15 of its '
                 f"digits. If it holds IDs, give --text '{printable(self.name)}'."
             )
+        if self.zone and len(self._zones) > 1:
+            return (
+                f'Column "{printable(self.name)}" has several offsets from UTC, so a date in '
+                f"--where is read at {self.zone} unless it gives its own: 2024-05-31T00:00+02:00."
+            )
         return self.words.note() if self.type == TEXT else None
 
     def from_text(self, cells: Array, decimal: str | None, source: str, lines: Ints) -> Array:
         values = self._parsed(cells, decimal) if self.type != TEXT else None
         if values is not None and (wider := _wider(self.type, values.type)) is not None:
             self.type = wider
+            if getattr(values.type, "tz", None):
+                self._zones |= spellings.offsets_of(cells)
             if wider in (INTEGER, FLOAT):
                 self.words.numbers += len(values) - values.null_count
-            return self._as_type(self._without_sentinels(values))
+            return self._as_type(self._without_sentinels(values, self.zone))
         self.type = TEXT
         cells = spellings.trimmed(cells, self._missing)
         self.words.count(cells, decimal, source, lines)
@@ -79,7 +99,9 @@ class WideningColumn:
     def from_typed(self, values: Array) -> Array:
         """Parquet's types are taken at their word."""
         self.words.counting = False
-        values = self._without_sentinels(values)
+        if zone := zone_name(getattr(values.type, "tz", None)):
+            self._zones.add(zone)
+        values = self._without_sentinels(values, zone)
         self.type = _wider(self.type, INTEGER if values.type == UNSIGNED else values.type) or TEXT
         if self.type == TEXT:
             text = values.cast(TEXT)
@@ -111,11 +133,13 @@ class WideningColumn:
         truths = try_cast(cells, BOOLEAN)
         return spellings.as_times(cells) if truths is None else truths
 
-    def _without_sentinels(self, values: Array) -> Array:
+    def _without_sentinels(self, values: Array, zone: str) -> Array:
         """In the values' own type, as a fit compares them: -999.9 is another number in float32."""
-        if not (self._own_missing and _is_number(values.type)):
+        if not self._own_missing or values.type in (EMPTY, BOOLEAN, TEXT):
             return values
-        missing = Cells(to_stored(values)).without(self._own_missing).missing  # type: ignore[arg-type]
+        stored = np.asarray(to_stored(values))
+        cells = duration_cells(stored) if values.type == DURATION else Cells(stored)
+        missing = without_sentinels(cells, self._own_missing, zone).missing
         return values if missing is None else nulled(values, booleans(missing))
 
     def _as_type(self, values: Array) -> Array:

@@ -1,0 +1,146 @@
+"""The table's own columns at a stored sample's rows, and which of them are in doubt."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamsim.design.levels import labels_like
+from streamsim.design.roles import Roles
+from streamsim.design.schema import Schema
+from streamsim.design.terms import Category
+from streamsim.interface.errors import DataError
+from streamsim.interface.options import Selection
+from streamsim.results.drawn import Drawn
+from streamsim.tables.columns.cells import Cells, parse_duration, parse_number
+from streamsim.tables.columns.stores import CellStore
+from streamsim.tables.columns.table import Column, Table, unreadable_column
+from streamsim.tables.columns.times import parse_time
+from streamsim.tables.inputs import open_table
+
+_ADVICE = "Fit the table, or draw the sample from it with streamsim sample"
+
+
+@dataclass
+class SampleTable:
+    """Samples of streams, of Dask collections and of version 1 do not record their originals."""
+
+    table: Table
+    decoded: list[Column]
+    """Those whose type and zone are unknown."""
+    summed: dict[str, Column]
+    """By role, stand-ins for an offset and an exposure of which only the sum is known."""
+
+    def check_use(self, roles: Roles, schema: Schema, drawn: Schema) -> None:
+        """Refuses whatever depends on more than the sample knows."""
+        others = [*roles.terms, *roles.tested]
+        others += [c for role, c in roles.single.items() if self.summed.get(role) is not c]
+        in_place = [roles.single.get(role) is column for role, column in self.summed.items()]
+        is_summed = any(column in others for column in self.summed.values())
+        if is_summed or (any(in_place) and not all(in_place)):
+            raise DataError(
+                f"it holds {drawn.offset} and {drawn.exposure} only as one offset, so neither can "
+                f"be used apart. {_ADVICE}"
+            )
+        new = [text for text in schema.missing if text not in drawn.missing]
+        checked = (
+            ()
+            if new
+            else (*drawn.names, drawn.response, drawn.offset, drawn.exposure, drawn.weights)
+        )
+        compared = roles.tested + [
+            c for c in roles.modelled if schema.missing and c.name not in checked
+        ]
+        pairs = zip(roles.terms, schema.terms, strict=True)
+        labelled = [c for c, term in pairs if term.levels is not None and c.kind == "number"]
+        for column in (c for c in compared + labelled if c in self.decoded):
+            if column.name == drawn.exposure or _type_matters(column, column in labelled, new):
+                raise DataError(
+                    f"it does not hold column {column.name} exactly as the table did, so where, "
+                    f"missing and categorical cannot be applied to that. {_ADVICE}"
+                )
+
+
+def sample_table(drawn: Drawn, path: str | os.PathLike[str]) -> SampleTable:
+    """The file's columns, with those of the table that it was drawn from in front of them."""
+    schema, originals = drawn.schema, drawn.originals
+    columns = {column.name: column for column in open_table(path, Selection()).columns}
+    own = drawn.roles()
+    written = {"row", "weight", own["y"], own["offset"], *own["x"], *own["linear"]}
+    kept = {name: column for name, column in columns.items() if name not in written}
+    rebuilt = {name: column for name, column in _decoded(drawn) if name}
+    for name in written.intersection([*drawn.selection.keep, *originals]) - rebuilt.keys():
+        if f"{name}_" in kept:  # its name was taken
+            kept[name] = replace(kept[f"{name}_"], name=name)
+    exact = {n: c for n, c in rebuilt.items() if n != schema.exposure and c.kind != "unreadable"}
+    columns |= rebuilt | kept | exact
+    for name, (kind, zone, dtype, values, missing) in originals.items():
+        if values is None and dtype is None:  # labels, which were written as they are
+            continue
+        values = columns[name].all_cells().values.astype(dtype) if values is None else values
+        columns[name] = Column(name, kind, CellStore(Cells(values, missing)), zone=zone)
+    for term in schema.terms:
+        if isinstance(term, Category):
+            columns[term.name].kind = "category"
+    summed = {}
+    if (
+        schema.offset
+        and schema.exposure
+        and not {schema.offset, schema.exposure} <= {*kept, *originals}
+    ):
+        offset = drawn.evidence.sample.rows.offset
+        assert offset is not None
+        summed = {
+            "offset": _column(schema.offset, Cells(offset)),
+            "exposure": _column(schema.exposure, Cells(np.ones(len(offset)))),
+        }
+        columns |= {column.name: column for column in summed.values()}
+    decoded = [columns[name] for name in rebuilt | kept if name not in originals]
+    return SampleTable(Table(list(columns.values()), numbered=False), decoded, summed)
+
+
+def _decoded(drawn: Drawn) -> Iterator[tuple[str | None, Column]]:
+    """Where a column had several roles, the most faithful comes last."""
+    schema, rows = drawn.schema, drawn.evidence.sample.rows
+    found = {}
+    if rows.offset is not None and not (schema.offset and schema.exposure):
+        found[schema.offset or schema.exposure] = Cells(
+            rows.offset if schema.offset else np.exp(rows.offset)
+        )
+    labels = schema.response_levels
+    found[schema.weights] = Cells(rows.weights())
+    found[schema.response or "y"] = Cells(rows.y.astype(int) if labels else rows.y, None, labels)
+    edges = np.cumsum([len(term.columns) for term in schema.terms])
+    for term, x in zip(schema.terms, np.split(rows.x, edges[:-1], axis=1), strict=True):
+        if isinstance(term, Category):
+            found[term.name] = term.decode(x)
+        elif term.is_plain:
+            found[term.name] = Cells(x[:, 0])
+        else:
+            why = f"is in this sample only as {', '.join(term.columns)}. {_ADVICE}"
+            yield term.name, unreadable_column(term.name, why, len(rows))
+    for name, cells in found.items():
+        yield name, _column(name or "", cells)
+
+
+def _column(name: str, cells: Cells) -> Column:
+    return Column(name, "number" if cells.labels is None else "category", CellStore(cells))
+
+
+def _type_matters(column: Column, as_labels: bool, sentinels: list[str]) -> bool:
+    """Whether its values may have been zoned times, durations, float32, long IDs or truths."""
+    cells = column.all_cells()
+    if cells.labels is not None:
+        numbers = [text for text in sentinels if parse_number(text) is not None]
+        if any(set(labels_like(text, cells.labels)) - {text} for text in numbers):
+            return True
+        words = (label for label in cells.labels if parse_number(label) is None)
+        return any(parse_time(w, "") is not None or parse_duration(w) is not None for w in words)
+    values = np.unique(cells.values[~cells.is_missing()])
+    if values.dtype.kind != "f":
+        return values.dtype.kind in "mM"
+    if np.abs(values).max(initial=0) >= 2**53 or (as_labels and np.isin(values, (0, 1)).all()):
+        return True
+    narrow = values.astype(np.float32)
+    return bool((narrow == values).all() and (narrow.astype(str).astype(float) != values).any())
