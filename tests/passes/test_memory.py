@@ -117,7 +117,7 @@ def test_a_top_that_shrinks_is_one_that_was_always_small():
     )
 
 
-@pytest.mark.parametrize("options", [{}, {"model": "ridge", "drop": "2"}])
+@pytest.mark.parametrize("options", [{}, {"model": "ridge", "drop": "x2"}])
 def test_a_stored_sample_is_refused_before_it_is_loaded(tmp_path, options):
     path = tmp_path / "sample.h5"
     streamsim.sample(*table(60_000, 40), model="linear", size=30_000, seed=1, out=path)

@@ -21,6 +21,8 @@ def column_positions(old: list[str], new: list[str]) -> Ints:
 
 
 def pick(values: np.ndarray, positions: Ints) -> np.ndarray:
+    if not values.shape[-1]:  # a lone category that has had no level yet
+        return np.zeros((*values.shape[:-1], len(positions)), values.dtype)
     picked = np.take(values, positions, axis=-1)
     picked[..., positions < 0] = 0.0
     return picked
