@@ -161,7 +161,7 @@ class Judge:
         if both.needed.max() > NEEDED_COLUMN:
             return "wrong", f"left out {both.needed.idxmax()}, |z| {both.needed.max():.3g}", close
         detail = f"{both.miss.idxmax()} is {both.miss.max():.3g} se off"
-        if checks := getattr(result, "checks", 0):
+        if checks := result.checks:
             detail += f" after {checks} checks"
         return "wrong" if both.miss.max() > limit else "right", detail, close
 

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 NOT_CONVERGED = 3
 _DEMO_ROWS, _DEMO_DESIGN = 1_000_000, "d4"
 
+_OF_THE_DRAW = ("pilot", "size", "criterion", "draw", "calibrate")
+_OF_THE_FIT = ("estimator", "exact", "quick", "errors", "folds")
+
 Labels = Annotated[
     list[Path] | None,
     typer.Option(metavar="CSV", help="A list from select, with y filled in. May be repeated."),
@@ -102,9 +105,7 @@ def sample(
     print(printable(f"Wrote {len(drawn):,} of {total:,} rows to {out} (seed {seed})."))
 
 
-@takes_options(
-    without=["pilot", "criterion", "draw", "calibrate", "estimator", "exact", "folds", "size"]
-)
+@takes_options(without=_OF_THE_DRAW + _OF_THE_FIT)
 def select(
     files: Files,
     size: Annotated[int, typer.Option(metavar="N", help="The number of labels to buy.")],

@@ -34,7 +34,12 @@ Labels = str | os.PathLike[str] | Picks | Sequence[str | os.PathLike[str] | Pick
 _LABELLED_PILOT, _LABELLED_SIZE = 500, 2_000
 # The options that have only one value on a route.
 _RESPONSE_FREE = {"criterion": "response-free", "draw": "priority", "calibrate": False}
-_SELECT = _RESPONSE_FREE | {"pilot": None, "estimator": Method.estimator, "folds": None}
+_SELECT = _RESPONSE_FREE | {
+    "pilot": None,
+    "estimator": Method.estimator,
+    "folds": None,
+    "errors": Method.errors,
+}
 
 
 def fit(
@@ -121,7 +126,7 @@ def run_sample(data: Any, options: dict[str, Any], setting: Setting) -> Drawn:
     ):
         if job.method.response_free:
             raise StreamsimError("sample draws no response-free rows; select does")
-        evidence = fit_by_rounds(job, model).evidence
+        evidence = fit_by_rounds(job, model, hands_out_rows=True).evidence
         rows, source = evidence.sample.rows, job.source
         kept, originals = source.kept(rows.row), source.originals(rows)
         source.check_unchanged()

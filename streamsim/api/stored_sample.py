@@ -15,7 +15,8 @@ from streamsim.design.levels import Census
 from streamsim.design.roles import ROW_ROLES
 from streamsim.design.schema import Schema
 from streamsim.fitting.conclusion import conclude
-from streamsim.fitting.evidence import Evidence, gather
+from streamsim.fitting.evidence import Checked, Evidence, gather
+from streamsim.fitting.influence import Sandwich
 from streamsim.interface.errors import DataError, StreamsimError, naming
 from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
 from streamsim.models.catalogue import make_model
@@ -33,7 +34,7 @@ from streamsim.sources.placement import place
 from streamsim.sources.source import LocalSource, source_of
 from streamsim.system.threads import use_threads
 
-_HOW_DRAWN = ("pilot", "size", "criterion", "draw", "calibrate", "exact", "estimator")
+_HOW_DRAWN = ("pilot", "size", "criterion", "draw", "calibrate", "exact", "quick", "estimator")
 
 
 def fit_stored_sample(
@@ -47,7 +48,7 @@ def fit_stored_sample(
     with naming(str(path)), use_threads(threads):
         if setting.client is not None:
             raise DataError("a stored sample is fitted here, not on a cluster")
-        if changes or method != drawn.method:
+        if changes or replace(method, errors=drawn.method.errors) != drawn.method:
             selection = _selection_of(drawn, changes, method)
             model, evidence = _recast(drawn, path, selection, method, plan)
             selection = _in_effect(selection, drawn.selection, model.schema)
@@ -55,9 +56,23 @@ def fit_stored_sample(
         else:
             selection, evidence = drawn.selection, drawn.evidence
             model = make_model(method, drawn.schema)
+            if evidence.checked and method.errors != drawn.method.errors:
+                evidence = replace(evidence, checked=_with_errors(evidence, method.errors))
         found = conclude(model, evidence)
         found.evidence.provenance.seconds["fit"] = time.perf_counter() - start
         return report(found, selection)
+
+
+def _with_errors(evidence: Evidence, errors: str) -> Checked:
+    assert evidence.checked
+    solution, variance, is_surveyed = evidence.checked
+    if is_surveyed:
+        raise DataError(
+            "its standard errors were measured on the table, as its rows are too few to give "
+            f"them. For another kind, draw it again with --errors {errors}"
+        )
+    full = Sandwich(solution, errors, evidence.table.rows).from_sample(evidence.sample)
+    return Checked(solution, variance._replace(full=full))
 
 
 def _threads(stored: Outline, options: dict[str, Any], setting: Setting, columns: int = 0) -> int:
@@ -83,6 +98,7 @@ def _what_is_asked(drawn: Drawn, options: dict[str, Any]) -> tuple[dict[str, Any
         chooses_penalty = given.keys() & {"lambda", "lambda_", "folds"}
         own = set(drawn.method.parts.takes) - ({"lambda_", "folds"} if chooses_penalty else set())
         given = {name: recorded[name] for name in own} | given
+    given.setdefault("errors", drawn.method.errors)
     fixed = {name: recorded[name] for name in _HOW_DRAWN} | {"rows": None}
     selection, method, _ = split_options(given, "a stored sample", **fixed)
     # The file's own columns of weights and offsets say nothing new either.
@@ -173,7 +189,7 @@ def _recast(
     sample = Sample(rows, weight[is_used], old.sample.noise[is_used], old.sample.draws)
     is_exact = not (old.sample.noise.any() or old.tally.dropped)
     _, unmatched = source.census.remarks()
-    provenance = replace(old.provenance, exact=is_exact, left_out={}, unmatched=unmatched)
+    provenance = replace(old.provenance, exact=is_exact, checks=0, left_out={}, unmatched=unmatched)
     evidence = gather(model, sample, tally, provenance)
     if is_used.all() and old.whitener is not None:
         auxiliaries = np.empty((old.whitener.shape[1], len(rows)))

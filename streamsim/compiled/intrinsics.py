@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -12,6 +13,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from streamsim.compiled import primitives
 
 _INDEX = ir.IntType(32)
+_ROOT_OF_HALF = 0x3FE6A09E667F3BCD  # as a double's bits
 
 
 class LanesType(types.Type):
@@ -121,11 +123,24 @@ def _exp(x: float) -> float:
     return value
 
 
+def _log(x: float) -> float:
+    """As 2·atanh of the mantissa's distance from 1, plus the exponent; it vectorises too."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_OF_HALF) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s = (mantissa - 1) / (mantissa + 1)
+    t = s * s
+    tail = 1 / 11 + t * (1 / 13 + t * (1 / 15 + t * (1 / 17 + t / 19)))
+    series = 1 + t * (1 / 3 + t * (1 / 5 + t * (1 / 7 + t * (1 / 9 + t * tail))))
+    return 2 * s * series + exponent * 0.6931471805599453
+
+
 _pread = types.ExternalFunction("pread", types.intp(types.intc, *[types.uintp] * 2, types.int64))
 _memcpy = types.ExternalFunction("memcpy", types.uintp(*[types.uintp] * 3))
 
 NATIVE: dict[Any, Any] = {
     primitives.exp: _exp,
+    primitives.log: _log,
     primitives.get: _get,
     primitives.put: _put,
     primitives.pairs: _pairs,

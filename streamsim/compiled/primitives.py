@@ -30,6 +30,12 @@ def exp(x: Any) -> Any:
 
 
 @step
+def log(x: Any) -> Any:
+    """Of values above 0."""
+    return np.log(x)
+
+
+@step
 def get(matrix: np.ndarray, row: int, column: int) -> Lanes:
     """The matrix's rows must be contiguous, here and in `put` and `pairs`."""
     return matrix[row, column : column + LANE_BYTES // matrix.itemsize].copy()

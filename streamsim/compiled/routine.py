@@ -58,4 +58,5 @@ class Routine:
     def _given_to(self, step: Any) -> dict[str, Any]:
         """Another module may use one of the names for something else."""
         ours, theirs = self.function.__globals__, step.__globals__
-        return {name: to for name, to in self.given.items() if theirs.get(name) is ours.get(name)}
+        differ = {name for name in ours.keys() & self.given if theirs.get(name) is not ours[name]}
+        return {name: to for name, to in self.given.items() if name not in differ}

@@ -4,8 +4,11 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from streamsim.design.terms import KINDS, Category, Number, Term
 from streamsim.interface.errors import DataError
+from streamsim.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class Schema:
             if count > 1:
                 owners = " and ".join(term.name for term in self.terms if name in term.columns)
                 raise DataError(f'columns {owners} both give a predictor "{name}". Rename one')
+
+    def split(self, x: Floats) -> list[Floats]:
+        """Each term's columns."""
+        return np.split(x, np.cumsum([len(term.columns) for term in self.terms])[:-1], axis=1)
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"terms": [{"kind": t.kind, **asdict(t)} for t in self.terms]}

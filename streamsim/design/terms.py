@@ -1,6 +1,7 @@
 """How a column's numbers or codes become columns of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -39,6 +40,10 @@ class Term(ABC):
     def unusable(self, cells: Cells) -> Bools:
         return cells.is_missing()
 
+    def members(self, x: Floats) -> Iterator[tuple[str, Bools]]:
+        """Each level, and which of these encoded rows have it."""
+        return iter(())
+
 
 class Number(Term):
     kind = "number"
@@ -74,6 +79,9 @@ class Category(Term):
 
     def unusable(self, cells: Cells) -> Bools:
         return cells.positions_in(self._order) < 0
+
+    def members(self, x: Floats) -> Iterator[tuple[str, Bools]]:
+        return zip(self._order, [*(x.T > 0), x.sum(axis=1) == 0], strict=False)
 
     def decode(self, x: Floats) -> Cells:
         return Cells(np.column_stack([x, x.sum(axis=1) == 0]).argmax(axis=1), None, self._order)

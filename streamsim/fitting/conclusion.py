@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from streamsim.fitting.evidence import Evidence
-from streamsim.fitting.influence import SampleInfluences
+from streamsim.fitting.influence import SampleInfluences, Sandwich
 from streamsim.fitting.verdict import Verdict, judge
 from streamsim.models.model import Model
 from streamsim.models.newton import Solution
@@ -21,14 +21,34 @@ class Conclusion:
     model: Model
     evidence: Evidence
     solution: Solution
-    variance: Variance
-    """In the coordinates of the solution's whitener."""
+    measured: Variance | None = None
+    """Where the variance is not the sample's to tell."""
 
     @cached_property
     def verdict(self) -> Verdict:
         return judge(
-            self.model, self.evidence, self.solution, np.add(*self.coefficient_variances())
+            self.model, self.evidence, self.solution, lambda: np.add(*self.coefficient_variances())
         )
+
+    @property
+    def sandwich(self) -> Sandwich:
+        return Sandwich(self.solution, self.model.method.errors, self.evidence.table.rows)
+
+    @cached_property
+    def variance(self) -> Variance:
+        """In the coordinates of the solution's whitener."""
+        if self.measured:
+            return self.measured
+        evidence, sample, calibration = self.evidence, self.evidence.sample, None
+        if evidence.whitener is not None:
+            calibration = Calibration(evidence.auxiliary_rows, evidence.whitener)
+        total, subsampling = in_least_precision(
+            partial(variance, sample, SampleInfluences(self.sandwich, sample), calibration),
+            lambda found: found.full + found.subsampling,
+            calibration is not None and suits_singles(self.solution.totals.hessian),
+        )
+        full = self.sandwich.variance(total)
+        return Variance.of_full_fit(full) if evidence.table.moments else Variance(full, subsampling)
 
     def covariance(self) -> Variance:
         """Of the fit's parameters."""
@@ -60,15 +80,7 @@ class Conclusion:
 
 
 def conclude(model: Model, evidence: Evidence) -> Conclusion:
-    sample, calibration = evidence.sample, None
-    solution = model.fit(sample.weighted(), evidence.table, evidence.start)
-    if evidence.whitener is not None:
-        calibration = Calibration(evidence.auxiliary_rows, evidence.whitener)
-    parts = in_least_precision(
-        partial(variance, sample, SampleInfluences(solution, sample), calibration),
-        lambda found: found.full + found.subsampling,
-        calibration is not None and suits_singles(solution.totals.hessian),
-    )
-    if evidence.table.moments:
-        parts = Variance.of_full_fit(parts.full)
-    return Conclusion(model, evidence, solution, parts)
+    if checked := evidence.checked:
+        return Conclusion(model, evidence, checked.solution, checked.variance)
+    solution = model.fit(evidence.sample.weighted(), evidence.table, evidence.start)
+    return Conclusion(model, evidence, solution)

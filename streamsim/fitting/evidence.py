@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamsim.fitting.sufficiency import check_enough, check_varies
+from streamsim.models.catalogue import fit_from_state
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model, Population
 from streamsim.models.moments import Moments, Scaling
+from streamsim.models.newton import Solution
+from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.rowmatrix import RowMatrix
 from streamsim.passes.job import Job
@@ -18,6 +21,7 @@ from streamsim.passes.loop import Tally
 from streamsim.passes.scoring import auxiliaries
 from streamsim.sampling.calibration import calibrate
 from streamsim.sampling.sample import Sample
+from streamsim.sampling.variance import Variance
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Provenance:
     seconds: dict[str, float] = field(default_factory=dict)
     exact: bool = False
     rounds: int = 0
+    checks: int = 0
     pilot_rows: int = 0
     sample_rows: int | None = None
     """If not the sample's draws."""
@@ -45,6 +50,33 @@ class Provenance:
         if plan.size < plan.wanted_size and not route.get("exact"):
             route["wanted_sample_rows"] = plan.wanted_size
         return Provenance(source.name, source.paths, *source.census.remarks(), job.seconds, **route)
+
+
+class Checked(NamedTuple):
+    """The fit that passes over the table arrived at."""
+
+    solution: Solution
+    variance: Variance
+    is_surveyed: bool = False
+    """Whether the Hessian and the variance were summed over the table too."""
+
+    def state(self) -> dict[str, Any]:
+        solution = self.solution
+        return self.variance._asdict() | {
+            "fit": solution.fit.state(),
+            "totals": solution.totals._asdict(),
+            "problem": solution.problem,
+            "is_surveyed": self.is_surveyed,
+        }
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Checked":
+        solution = Solution(
+            fit_from_state(state["fit"]), Totals(**state["totals"]), state["problem"]
+        )
+        return Checked(
+            solution, Variance(state["full"], state["subsampling"]), state["is_surveyed"]
+        )
 
 
 @dataclass(frozen=True)
@@ -62,6 +94,7 @@ class Evidence:
     """Of the calibration, if there was one."""
     auxiliaries: Floats | None = None
     """What the sample was calibrated on, unless that was its gradient at `start`."""
+    checked: Checked | None = None
 
     def auxiliary_rows(self, part: slice) -> RowMatrix:
         if self.auxiliaries is not None:
@@ -94,6 +127,7 @@ def gather(
         check_varies(model, merged.mean[-1] + np.array([0, np.sqrt(merged.cross[-1, -1])]))
     else:
         check_varies(model, sample.rows.y, "row" if len(sample) == tally.used else "sampled row")
+    moments = moments if moments and model.trusts(moments, sample.weighted()) else None
     scaling = scaling or model.moments(sample.weighted()).scaling()
     scaling = replace(scaling, varies=scaling.varies | varies)
-    return Evidence(sample, Population(tally.used, scaling, moments or None), tally, provenance)
+    return Evidence(sample, Population(tally.used, scaling, moments), tally, provenance)

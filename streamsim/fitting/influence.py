@@ -1,52 +1,109 @@
-"""How far each row moves a fit."""
+"""How far each row moves a fit, and what that makes of each kind of standard error."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
+from streamsim.models.fit import Fit, Linearised
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.precision import Precision
+from streamsim.numerics.linear_algebra import solve
+from streamsim.numerics.precision import Precision, in_least_precision, suits_singles
+from streamsim.numerics.rowmatrix import parts
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Influence
+from streamsim.system.threads import map_in_order
 
 _LEAST_SHRINKAGE = 0.05
 
 
 @dataclass(frozen=True)
-class SampleInfluences:
+class Sandwich:
+    """In the coordinates of the point's whitener, where rounding cannot grow with H's condition."""
+
     point: Solution
-    sample: Sample
+    errors: str
+    rows: int
+    """How many the point's totals stand for."""
 
     @property
     def whitener(self) -> Floats:
         return self.point.step.whitener
 
+    def influence(
+        self,
+        rows: Block,
+        stands_for: Floats | float = 1.0,
+        precision: Precision = np.float64,
+        at: Linearised | None = None,
+    ) -> Influence:
+        """`at` may be that of a fit nearby."""
+        at, weight = at or self.point.fit.linearise(rows), rows.weights()
+        white = self.whitener.astype(precision, copy=False) @ at.jacobian.full(None, precision)
+        leverage = weight * at.curvature * np.einsum("ji,ji->i", white, white)
+        # A curve bends to single rows even in the full fit, so their leverage counts (HC3).
+        is_robust = self.errors == "robust"
+        others = np.maximum(
+            stands_for - 1 + (is_robust and self.point.fit.predictor.is_flexible), 0
+        )
+        shrinkage = np.maximum(1 - others * leverage, _LEAST_SHRINKAGE) if np.any(others) else 1.0
+        pull = weight * at.score
+        if self.errors == "classical":
+            return Influence(white, pull, weight * at.information, shrinkage)
+        spread = np.square(pull / shrinkage)
+        if is_robust:  # the share of a row's noise that the fit absorbs is missing from e²
+            dispersion = self.point.totals.dispersion * self.rows / self._freedom
+            spread += np.clip(leverage, 0, 1) * (dispersion * at.information) * np.square(weight)
+        return Influence(white, pull, spread, shrinkage)
+
+    def variance(self, total: Floats) -> Floats:
+        """The full fit's, from the sum of the rows' `Influence.sandwich`."""
+        if self.errors != "classical":
+            return total
+        # Expected information takes the Hessian's place.
+        fit, totals = self.point.fit, self.point.totals
+        root = np.sqrt(totals.weight) * fit.penalty.root(fit.predictor) @ self.whitener.T
+        inverse = solve(total + root.T @ root, np.eye(len(total)))
+        return (fit.family.dispersion or totals.pearson / self._freedom) * inverse @ total @ inverse
+
+    def from_sample(self, sample: Sample) -> Floats:
+        """The variance of a point that is the table's fit, and so not bent to the sample."""
+
+        def compute(precision: Precision) -> Floats:
+            def of_part(part: slice) -> Floats:
+                return self.influence(sample.rows[part], 1.0, precision).sandwich(
+                    sample.weight[part]
+                )
+
+            pieces = parts(len(sample), 2 * len(self.whitener))
+            return reduce(np.add, map_in_order(of_part, pieces))
+
+        is_hopeful = suits_singles(self.point.totals.hessian)
+        return self.variance(in_least_precision(compute, lambda total: total, is_hopeful))
+
+    @property
+    def _freedom(self) -> int:
+        return max(self.rows - len(self.whitener), 1)
+
+
+@dataclass(frozen=True)
+class SampleInfluences:
+    sandwich: Sandwich
+    sample: Sample
+
+    @property
+    def whitener(self) -> Floats:
+        return self.sandwich.whitener
+
     def gradients(self, part: slice, precision: Precision) -> np.ndarray:
-        rows = self.sample.rows[part]
-        at = self.point.fit.linearise(rows)
-        return at.jacobian.full(at.score * rows.weights(), precision)
+        return row_gradients(self.sandwich.point.fit, self.sample.rows[part], precision)
 
     def of(self, part: slice, precision: Precision) -> Influence:
-        return influence(self.point, self.sample.rows[part], self.sample.weight[part], precision)
+        return self.sandwich.influence(self.sample.rows[part], self.sample.weight[part], precision)
 
 
-def influence(
-    point: Solution,
-    rows: Block,
-    stands_for: Floats | float = 1.0,
-    precision: Precision = np.float64,
-) -> Influence:
-    """In the coordinates of the point's whitener, where rounding cannot grow with H's condition."""
-    at = point.fit.linearise(rows)
-    own_weight = 1.0 if rows.weight is None else rows.weight
-    white = point.step.whitener.astype(precision, copy=False) @ at.jacobian.full(None, precision)
-    # A curve bends to single rows even in the full fit, so their leverage counts (HC3).
-    pull = np.maximum(stands_for - 1 + point.fit.predictor.is_flexible, 0) * own_weight
-    shrinkage: Floats | float = 1.0
-    if np.any(pull):
-        leverage = pull * at.curvature * np.einsum("ji,ji->i", white, white)
-        shrinkage = np.maximum(1 - leverage, _LEAST_SHRINKAGE)
-    white *= (own_weight * at.score).astype(precision, copy=False)
-    return Influence(white, shrinkage)
+def row_gradients(fit: Fit, rows: Block, precision: Precision = np.float64) -> np.ndarray:
+    at = fit.linearise(rows)
+    return at.jacobian.full(at.score * rows.weights(), precision)

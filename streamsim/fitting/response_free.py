@@ -7,11 +7,10 @@ import numpy as np
 from streamsim.fitting.conclusion import Conclusion, conclude
 from streamsim.fitting.draws import draw_by_priority
 from streamsim.fitting.evidence import Evidence, Provenance, gather
-from streamsim.fitting.influence import influence
+from streamsim.fitting.influence import Sandwich
 from streamsim.fitting.pilot import draw_pilot, is_whole
 from streamsim.fitting.rounds import fit_whole
 from streamsim.models.model import Model
-from streamsim.models.newton import Solution
 from streamsim.models.predictor import Predictor
 from streamsim.numerics.arrays import Bools, Floats, Ints
 from streamsim.passes.job import Job
@@ -67,8 +66,9 @@ def conclude_labelled(model: Model, evidence: Evidence) -> Conclusion:
         return weighted
 
     plain = model.fit(sample.rows, replace(evidence.table, rows=len(sample)), weighted.solution.fit)
-    own = _influences(plain, sample, 1.0)
-    full = _influences(weighted.solution, sample, sample.weight)
+    sandwich = Sandwich(plain, model.method.errors, len(sample))
+    own = _influences(sandwich, sample, 1.0)
+    full = _influences(weighted.sandwich, sample, sample.weight)
     # With equal weights the two are one fit, and a test would compare their rounding errors.
     if model.method.estimator == "auto" and np.ptp(sample.weight) > 1e-6 * sample.weight.max():
         p = _hausman(
@@ -78,7 +78,7 @@ def conclude_labelled(model: Model, evidence: Evidence) -> Conclusion:
             return replace(weighted, evidence=weighted.evidence.noting(hausman_p=p))
 
     # The sample's own sandwich is the whole variance; the full fit's share of it is about r/n.
-    total = influence(plain, sample.rows).sandwich()
+    total = sandwich.variance(sandwich.influence(sample.rows).sandwich())
     floor = min(_share_of_full(own, full, sample.weight), 1.0)
     evidence = evidence.noting(estimator="unweighted", hausman_p=p)
     return Conclusion(model, evidence, plain, Variance(floor * total, (1 - floor) * total))
@@ -89,10 +89,10 @@ def _share_of_full(own: Floats, full: Floats, weight: Floats) -> float:
     return float(np.mean((np.square(full) @ weight)[spread > 0] / spread[spread > 0]))
 
 
-def _influences(solution: Solution, sample: Sample, stands_for: Floats | float) -> Floats:
+def _influences(sandwich: Sandwich, sample: Sample, stands_for: Floats | float) -> Floats:
     """On the reported coefficients."""
-    rows = influence(solution, sample.rows, stands_for)
-    return solution.fit.predictor.coefficients().jacobian @ solution.step.whitener.T @ rows.values
+    rows = sandwich.influence(sample.rows, stands_for)
+    return sandwich.point.fit.predictor.coefficients().jacobian @ sandwich.whitener.T @ rows.values
 
 
 def _hausman(plain: Predictor, weighted: Predictor, influence_gap: Floats) -> float:

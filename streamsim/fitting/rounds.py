@@ -1,7 +1,8 @@
-"""The method on one screen: pilot, then score, draw, calibrate and conclude, again if that pays."""
+"""The method on one screen: pilot; score, draw, calibrate and fit, again if that pays; check."""
 
 from dataclasses import replace
 
+from streamsim.fitting.check import check
 from streamsim.fitting.conclusion import Conclusion, conclude
 from streamsim.fitting.draws import score_and_draw
 from streamsim.fitting.evidence import Provenance, gather
@@ -9,11 +10,12 @@ from streamsim.fitting.pilot import draw_pilot, is_whole
 from streamsim.fitting.retries import Rounds
 from streamsim.models.model import Model
 from streamsim.passes.job import Job
-from streamsim.passes.scoring import make_scorer
+from streamsim.passes.scoring import auxiliary_totals, make_scorer, searching_scorer
 from streamsim.sampling.sample import Sample
 
 
-def fit_by_rounds(job: Job, model: Model) -> Conclusion:
+def fit_by_rounds(job: Job, model: Model, hands_out_rows: bool = False) -> Conclusion:
+    """Rows that are handed out get weights with which any library finds the checked fit."""
     sample = draw_pilot(job, model)
     if is_whole(job, sample):
         return fit_whole(job, model, sample)
@@ -23,7 +25,10 @@ def fit_by_rounds(job: Job, model: Model) -> Conclusion:
         with job.timed("fit"):
             if guide is None or guide.problem:
                 guide = model.guide(sample.weighted(), guide.fit if guide else None)
-            scorer = make_scorer(guide, sample.weighted(), job.method, rounds.number > 1)
+            if rounds.searches and job.method.criterion != "uniform":
+                scorer = searching_scorer(guide, sample.weighted())
+            else:
+                scorer = make_scorer(guide, sample.weighted(), job.method, rounds.number > 1)
         del sample  # before the next is drawn
         sample, scores = score_and_draw(job, scorer, rounds.number)
         with job.timed("fit"):
@@ -34,10 +39,21 @@ def fit_by_rounds(job: Job, model: Model) -> Conclusion:
             if job.method.calibrate:
                 evidence = evidence.calibrated(scorer.totals(scores.sums))
             found = conclude(model, evidence)
-            if not rounds.go_on(found):
-                return found
+            goes_on = rounds.go_on(found)
+        if not goes_on:
+            found, is_contradicted = check(job, found) if job.method.is_checked else (found, False)
+            if not (is_contradicted and rounds.search()):
+                return _reweighted(found, sample) if hands_out_rows else found
         sample, guide = evidence.sample, found.solution
         del evidence, found
+
+
+def _reweighted(found: Conclusion, as_drawn: Sample) -> Conclusion:
+    if not found.evidence.checked:
+        return found
+    fit, totals = found.solution.fit, found.solution.totals
+    evidence = replace(found.evidence, sample=as_drawn, start=fit, start_rows=totals.rows)
+    return replace(found, evidence=evidence.calibrated(auxiliary_totals(fit, totals)))
 
 
 def fit_whole(job: Job, model: Model, every_row: Sample) -> Conclusion:

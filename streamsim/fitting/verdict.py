@@ -1,5 +1,6 @@
 """Whether a fit and its standard errors can be trusted."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,9 +28,11 @@ class Verdict(NamedTuple):
     """Whether further steps, on however many rows, would leave the problem as it is."""
 
 
-def judge(model: Model, evidence: Evidence, solution: Solution, variances: Floats) -> Verdict:
+def judge(
+    model: Model, evidence: Evidence, solution: Solution, variances: Callable[[], Floats]
+) -> Verdict:
     """`variances` are the coefficients'."""
-    if solution.problem or evidence.provenance.exact:
+    if solution.problem or evidence.provenance.exact or evidence.checked:
         return Verdict(solution.problem, solution.is_stuck)
     for j in np.flatnonzero(evidence.table.scaling.varies & ~solution.fit.predictor.kept):
         if np.ptp(evidence.sample.rows.x[:, j]) == 0:
@@ -42,7 +45,7 @@ def judge(model: Model, evidence: Evidence, solution: Solution, variances: Float
         return Verdict()
     # An index's sign is arbitrary in a guide.
     before, after = (np.abs(fit.predictor.coefficients().values) for fit in (guide, solution.fit))
-    has_moved = (np.abs(after - before) > _AGREEMENT * np.sqrt(variances)).any()
+    has_moved = (np.abs(after - before) > _AGREEMENT * np.sqrt(variances())).any()
     if has_moved or evidence.provenance.rounds == 1:
         return Verdict("each new sample still gave a different fit; raise --size")
     return Verdict()

@@ -147,6 +147,10 @@ class Method(_Checked):
         choices=("auto", "weighted", "unweighted"),
     )
     exact: bool = _option(False, bool, "Go on to the full-data optimum, in further passes.")
+    quick: bool = _option(False, bool, "Stop after the three passes, without checking the fit.")
+    errors: str = _option(
+        "robust", str, "The kind of standard errors.", choices=("robust", "hc0", "classical")
+    )
     seed: int | None = _option(
         None, int, "Seed of the draws. Default: picked and reported.", "S", least=0, most=2**63 - 1
     )
@@ -161,6 +165,7 @@ class Method(_Checked):
                 owners = ", ".join(model for model, parts in MODELS.items() if name in parts.takes)
                 raise StreamsimError(f"{name.rstrip('_')} belongs to {owners}, not to {self.model}")
         conflicts = {
+            "give quick or exact, not both": self.quick and self.exact,
             "give folds or lambda, not both": self.folds and self.lambda_ is not None,
             "estimator belongs to the response-free criterion": self.estimator != "auto"
             and not self.response_free,
@@ -174,6 +179,11 @@ class Method(_Checked):
     @property
     def parts(self) -> Parts:
         return MODELS[self.model]
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether a sample's fit is checked against its table."""
+        return self.exact or (self.calibrate and not (self.quick or self.response_free))
 
     @property
     def response_free(self) -> bool:

@@ -49,9 +49,13 @@ class Fit(Generic[AnyPredictor]):
         predictor, mean, y = self._at(rows, self.predictor(rows.x))
         return float(rows.weights() @ self.family.deviance(y, predictor, mean))
 
+    def derivatives(self, rows: Block) -> tuple[Any, Any, Any]:
+        predictor, mean, y = self._at(rows, self.predictor(rows.x))
+        return self.family.derivatives(y, predictor, mean)
+
     def totals(self, rows: Block, bent: bool = False, precision: Precision = np.float64) -> Totals:
         def of_part(part: slice) -> Totals:
-            return self._totals(rows[part], bent, precision)
+            return self.totals_at(self.linearise(rows[part]), rows[part], bent, precision)
 
         return sum_over_parts(of_part, len(rows), rows.x.shape[1] + 8)
 
@@ -63,8 +67,8 @@ class Fit(Generic[AnyPredictor]):
             predictor += rows.offset
         return predictor, self.family.mean(predictor), self.family.encode(rows.y)
 
-    def _totals(self, rows: Block, bent: bool, precision: Precision) -> Totals:
-        at, weight = self.linearise(rows), rows.weights()
+    def totals_at(self, at: Linearised, rows: Block, bent: bool, precision: Precision) -> Totals:
+        weight = rows.weights()
         weighted_score = weight * at.score
         bend = self.predictor.bend(rows.x, weighted_score) if bent else 0.0
         curvature = weight * at.curvature

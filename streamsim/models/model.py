@@ -77,6 +77,14 @@ class Model(ABC):
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
         """The weighted fit that is reported."""
 
+    def trusts(self, folds: list[Moments], rows: Block) -> bool:
+        """Whether a table's moments settle its fit. `rows` are some of the table's, or none."""
+        return False
+
+    def retuned(self, point: Solution, table: Population) -> Solution:
+        """With the penalty that these totals, which are the table's own, call for."""
+        return point
+
     def fold_moments(self, rows: Block) -> list[Moments]:
         """One for each fold of a cross-validation, into which rows are dealt in turn."""
         folds = self.method.folds

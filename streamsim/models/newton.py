@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from streamsim.models.fit import AnyPredictor, Fit
 from streamsim.models.penalty import Step
 from streamsim.models.predictor import Predictor
 from streamsim.models.totals import Totals
+from streamsim.numerics.arrays import Floats
 
 SomePredictor = TypeVar("SomePredictor", bound=Predictor)
 
@@ -41,12 +42,25 @@ class Solution(Generic[AnyPredictor]):
         return self.fit.penalty.step(self.fit.predictor, self.totals)
 
     def is_optimal(self, tolerance: float) -> bool:
+        return self.step.gain <= self.allowed_gain(tolerance)
+
+    def allowed_gain(self, tolerance: float) -> float:
         totals = self.totals
-        allowed = tolerance * max(totals.dispersion, self.fit.family.least_dispersion)
-        return self.step.gain <= allowed * totals.weight + _ROUNDING * totals.rounding
+        # Far from the optimum, one row's squared score can dwarf the whole deviance.
+        dispersion = min(totals.dispersion, totals.deviance / totals.weight)
+        allowed = tolerance * max(dispersion, self.fit.family.least_dispersion)
+        return allowed * totals.weight + _ROUNDING * totals.rounding
 
     def stepped(self, length: float) -> Fit[AnyPredictor]:
         return replace(self.fit, predictor=self.fit.predictor.moved(length * self.step.change))
+
+    def after_step(self, gradient_change: Floats) -> "Solution[AnyPredictor]":
+        """Without reading the rows again, for a step so short that the Hessian stays as it is."""
+        fit, totals = self.stepped(1.0), self.totals
+        moved = fit.predictor.parameters - self.fit.predictor.parameters
+        fall = float(moved @ (2 * totals.gradient + gradient_change))
+        deviance, gradient = max(totals.deviance - fall, 0.0), totals.gradient + gradient_change
+        return Solution(fit, totals._replace(deviance=deviance, gradient=gradient))
 
 
 def descend(
@@ -55,15 +69,16 @@ def descend(
     tolerance: float,
     bent: bool = False,
     most_steps: int = MOST_STEPS,
+    is_close: Callable[[Any], bool] = lambda point: False,
 ) -> Solution[SomePredictor]:
     """Damped Gauss-Newton, turning to full Newton (`bent`) where that is slow.
 
     `evaluate(fit, bent)` may improve on the fit it is given. The step left at the end is
-    √(n·tolerance) standard errors of a fit to n rows.
+    √(n·tolerance) standard errors of a fit to n rows, unless `is_close` accepts a point sooner.
     """
     point = evaluate(start, bent)
     for count in range(most_steps):
-        if point.is_optimal(tolerance):
+        if point.is_optimal(tolerance) or is_close(point):
             return point
         gain, allowance = point.step.gain, _UNRESOLVED * point.objective
         for length in _STEP_LENGTHS:

@@ -19,9 +19,17 @@ class Step(NamedTuple):
 
     The last rows belong to the reported coefficients, with the nuisance profiled out.
     """
-    change: Floats
-    gain: float
-    """How far the objective would fall, were it quadratic."""
+    white: Floats
+    """The step in the whitener's coordinates."""
+
+    @property
+    def change(self) -> Floats:
+        return self.whitener.T @ self.white
+
+    @property
+    def gain(self) -> float:
+        """How far the objective would fall, were it quadratic."""
+        return float(self.white @ self.white)
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Penalty(ABC):
         root = np.sqrt(totals.weight) * self.root(predictor)
         whitener = _whitener(predictor.free(), totals.hessian + root.T @ root, totals.bend)
         white = whitener @ (totals.gradient - root.T @ (root @ predictor.parameters))
-        return Step(whitener, whitener.T @ white, float(white @ white))
+        return Step(whitener, white)
 
     def state(self) -> dict[str, Any]:
         own = dict(vars(self))

@@ -60,6 +60,10 @@ class Predictor(ABC):
     def directions(self, columns: Bools) -> Floats:
         """A basis of the ways in which the reported coefficients of `columns` can move."""
 
+    def slope_jacobian(self) -> Floats:
+        """The slopes' derivatives in the parameters."""
+        return np.eye(len(self.slopes), len(self.parameters))
+
     def nuisance(self) -> Floats:
         """A basis of the ways in which the other parameters can move."""
         return np.zeros((len(self.parameters), 0))
@@ -76,8 +80,8 @@ class Predictor(ABC):
         """The fields of the scan kernel's `Link` that differ from their defaults."""
 
     @abstractmethod
-    def scan_axes(self, axes: Floats) -> tuple[Floats, Floats]:
-        """Axes in the parameters, less the slopes' part: a constant each, and piecewise cubics."""
+    def scan_axes(self, axes: Floats, unit: float) -> tuple[Floats, Floats]:
+        """Axes in the parameters as the scan kernel's `Metric.rotation` and `Metric.shifts`."""
 
     @abstractmethod
     def scan_gradient(self, dense: Floats, piece_moments: Floats) -> tuple[Floats, Floats]:

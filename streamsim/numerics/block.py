@@ -7,6 +7,8 @@ import numpy as np
 
 from streamsim.numerics.arrays import Bools, Floats, Ints
 
+_NOTHING = np.empty(0)
+
 
 @dataclass(frozen=True)
 class Block:
@@ -36,6 +38,11 @@ class Block:
     def weights(self) -> Floats:
         """1 for each row, if they have none."""
         return np.ones(len(self)) if self.weight is None else self.weight
+
+    def for_kernels(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """x, y, the offset and the weight, with an empty array for one that is absent."""
+        offset, weight = (_NOTHING if a is None else a for a in (self.offset, self.weight))
+        return self.x, self.y, offset, weight
 
     def positions_of(self, rows: Ints) -> Ints:
         """Of sorted row numbers, the places of those that lie here. Ours must be sorted too."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -46,6 +47,7 @@ class Job:
     )
     tally: Tally = field(default_factory=Tally)
     """Empty until a pass has read every row."""
+    passes: Counter[str] = field(default_factory=Counter)
 
     @property
     def rows(self) -> range:
@@ -62,15 +64,21 @@ class Job:
         assert self.method.seed is not None
         return self.method.seed
 
-    def run(self, stage: str, first: SomeReducer, *others: Reducer) -> SomeReducer:
-        """One pass over the table, after which the reducers hold what they kept of it."""
+    def run(
+        self, stage: str, first: SomeReducer, *others: Reducer, backwards: bool = False
+    ) -> SomeReducer:
+        """One pass over the table, after which the reducers hold what they kept of it.
+
+        `backwards`, it starts with the rows that the pass before has left in the system's cache.
+        """
         whole, count = Pass([first, *others], names_causes=not any(self.tally)), len(self.rows)
         spans = self.plan.spans(self.rows, self.source.chunk_rows)
+        self.passes[stage] += 1
         with self.timed(stage):
-            self.setting.progress(stage, 0, count)
-            for stop, part in self._parts(stage, whole, spans):
+            self.setting.progress(stage, done := 0, count)
+            for rows, part in self._parts(stage, whole, spans[::-1] if backwards else spans):
                 whole.merge(part)
-                self.setting.progress(stage, stop - self.rows.start, count)
+                self.setting.progress(stage, done := done + rows, count)
             self.source.check_unchanged()
         if whole.names_causes:
             self.tally = whole.tally
@@ -79,14 +87,14 @@ class Job:
         return first
 
     def _parts(self, stage: str, whole: Pass, spans: list[Span]) -> Iterator[tuple[int, Pass]]:
-        """In order, each with the row at which it ends."""
+        """In order, each with its number of rows."""
         if self.setting.client is None:
             source = self.local
-            return map_in_order(lambda s: (s.rows.stop, whole.fresh(s.rows).read(source, s)), spans)
+            return map_in_order(lambda s: (len(s.rows), whole.fresh(s.rows).read(source, s)), spans)
         from streamsim.passes.cluster import run_on_cluster
 
         merged = run_on_cluster(self.setting.client, self.source, spans, stage, whole)
-        return iter([(self.rows.stop, merged)])
+        return iter([(len(self.rows), merged)])
 
     @contextlib.contextmanager
     def timed(self, stage: str) -> Iterator[None]:

@@ -12,6 +12,7 @@ from streamsim.passes.memory import (
     Budget,
     comparison_bytes,
     converting_bytes,
+    has_curve,
     matrix_bytes,
     model_file_bytes,
     part_bytes,
@@ -74,6 +75,17 @@ def default_sizes(rows: int, columns: int) -> tuple[int, int]:
     return pilot, max(_LEAST_SIZE, int(ratio * pilot))
 
 
+def checked_sizes(rows: int, columns: int) -> tuple[int, int]:
+    """Enough that one check is likely to do, and bounded, since a second one costs no memory.
+
+    A check leaves an error in the deviance of about n·p² / (r0·r·√r).
+    """
+    size = min((75 * rows * columns**2) ** 0.4, max(100 * columns, min(100_000, 4e6 / columns)))
+    size = max(size, _LEAST_SIZE)
+    unchecked = default_sizes(rows, columns)
+    return min(int(2 * size / 3), unchecked[0]), min(int(size), unchecked[1])
+
+
 def block_rows(rows: int, columns: int) -> int:
     """A power of two, so that blocks hold whole tiles."""
     fitting = max(BLOCK_BYTES // (8 * (columns + 1)), _LEAST_BLOCK_ROWS)
@@ -90,7 +102,8 @@ def make_plan(
 ) -> Plan:
     """`labels` counts the rows of any label sheets. A job that `selects` rows concludes nothing."""
     rows, columns = source.stop - source.start, len(source.schema.columns)
-    default_pilot, default_size = default_sizes(rows, columns)
+    sizes = checked_sizes if method.is_checked and not has_curve(method) else default_sizes
+    default_pilot, default_size = sizes(rows, columns)
     pilot, size = method.pilot or default_pilot, method.size or default_size
     if method.size and not method.pilot:
         pilot = min(pilot, max(size, min(_LEAST_PILOT, rows // 4)))

@@ -1,6 +1,5 @@
 """From a pilot's fit to the scores, gradient totals and auxiliaries of a round."""
 
-import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,12 +10,14 @@ from streamsim.interface.options import Method
 from streamsim.models.fit import Fit
 from streamsim.models.moments import Scaling
 from streamsim.models.newton import Solution
+from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Floats, Ints, weighted_quantiles
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
 from streamsim.numerics.rowmatrix import RowMatrix, parts
 from streamsim.passes import scan_kernels
-from streamsim.passes.scan_kernels import Link, Metric, Scratch
+from streamsim.passes.scan_kernels import Metric
+from streamsim.passes.tile_kernels import Link, Scratch, contiguous, for_family
 
 _FLOOR_SHARE, _LEAST_FLOOR_SHARE = 0.1, 0.025
 # So far above the floor that it changes no row's fate, yet taking a capped row out of its
@@ -27,8 +28,8 @@ _MOST_AXES = 32
 # Gives the two tails of a normal index about a twentieth of all the scores.
 _REACH = 0.7
 _HIGH_LEVERAGE = 0.05
-_NOTHING = np.empty(0)
-_own = threading.local()
+# Over the mean eigenvalue. Any less, and the rounding of the kernel's singles would score.
+_LEAST_EIGENVALUE = 1e-10
 
 
 class ScanSums(NamedTuple):
@@ -53,12 +54,11 @@ class Scorer:
         link, metric = self._plan
         out = np.empty((1 + leverage, len(block)))
         sums, moments = np.zeros((3, block.x.shape[1] + 1)), np.zeros_like(link.cubics)
-        offset, weight = (_NOTHING if a is None else a for a in (block.offset, block.weight))
-        scratch = _scratch(block.x.shape[1], len(metric.rotation))
-        rows = scan_kernels.scan_for(type(self.fit.family))(
-            block.x, block.y, offset, weight, link, metric, scratch, out, sums, moments
+        scratch = Scratch.of(block.x.shape[1], len(metric.rotation))
+        rows = for_family(scan_kernels.scan, type(self.fit.family))(
+            *block.for_kernels(), link, metric, scratch, out, sums, moments
         )
-        if rows < len(block) and not metric.b:
+        if rows < len(block) and (metric.a or not metric.b):
             self.fit.family.encode(block.y)  # refuses a response that the model cannot have
         if self.certain is not None:
             out[0, block.positions_of(self.certain)] = metric.cap
@@ -66,10 +66,7 @@ class Scorer:
 
     @cached_property
     def _plan(self) -> tuple[Link, Metric]:
-        predictor, constants = self.fit.predictor, self.fit.family.constants
-        centre, factor = predictor.scaling.centre, 1 / predictor.scaling.scale
-        link = Link(centre, factor, predictor.slopes, constants, **predictor.scan_fields())
-        return _contiguous(link), _contiguous(self.metric)
+        return Link.of(self.fit), contiguous(self.metric)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_plan"}
@@ -102,6 +99,22 @@ def auxiliaries(guide: Fit, rows: Block) -> RowMatrix:
     return at.jacobian.scaled(weight * at.score, more=weight)
 
 
+def auxiliary_totals(guide: Fit, totals: Totals) -> Floats:
+    """Of `auxiliaries`, over the rows of these totals."""
+    dense = len(guide.predictor.jacobian(guide.predictor.scaling.centre[None])[0].dense)
+    return np.insert(totals.gradient, dense, totals.weight)
+
+
+def searching_scorer(guide: Solution, sample: Block) -> Scorer:
+    """For a round after the table contradicted a sample: it seeks whatever that sample lacked.
+
+    A direction that the sample hardly saw scores high in any units, whatever the residuals.
+    """
+    metric = scoring_metric(guide, "d-optimal", _LEAST_EIGENVALUE)
+    metric = metric._replace(a=1.0, b=guide.totals.dispersion)
+    return _with_floor(guide, sample, metric, _high_leverage_rows(guide, sample))
+
+
 def _high_leverage_rows(guide: Solution, rows: Block) -> Ints:
     """The rows that the fit bends to. Their small residuals would otherwise get them dropped."""
 
@@ -127,6 +140,10 @@ def make_scorer(guide: Solution, pilot: Block, method: Method, is_later: bool = 
         # A row far from the pilot can have a small residual by luck; its leverage covers that.
         metric = metric._replace(a=1.0, c=method.calibrate * guide.totals.dispersion / len(pilot))
         certain = _high_leverage_rows(guide, pilot) if is_later else None
+    return _with_floor(guide, pilot, metric, certain)
+
+
+def _with_floor(guide: Solution, pilot: Block, metric: Metric, certain: Ints | None) -> Scorer:
     score = Scorer(guide.fit, metric).scan(replace(pilot, weight=None))[0][0]
     weight = pilot.weights()
     usual = np.minimum(score, weighted_quantiles(score, weight, np.array([0.99])))
@@ -140,7 +157,7 @@ def make_scorer(guide: Solution, pilot: Block, method: Method, is_later: bool = 
     return Scorer(guide.fit, metric, float((usual + floor) @ weight), certain)
 
 
-def scoring_metric(guide: Solution, criterion: str) -> Metric:
+def scoring_metric(guide: Solution, criterion: str, least: float | None = None) -> Metric:
     """One rotation into the Hessian's eigenbasis gives both the criterion's norm and xᵀH⁻¹x."""
     predictor, columns = guide.fit.predictor, len(guide.fit.predictor.slopes)
     directions, nuisance = predictor.directions(np.ones(columns, bool)), predictor.nuisance()
@@ -155,7 +172,7 @@ def scoring_metric(guide: Solution, criterion: str) -> Metric:
     values, axes = np.linalg.eigh(directions.T @ hessian @ directions)
     typical = max(float(values.mean()), 0.0) or 1.0
     # The ridge gives a direction that the pilot never saw a large, finite score.
-    values = np.maximum(values / typical, 0) + 1 / guide.totals.rows
+    values = np.maximum(values / typical, 0) + (least or 1 / guide.totals.rows)
     power = {"l-optimal": 0, "d-optimal": 1}.get(criterion, 2)
     rotation, weights = (directions @ axes).T, np.stack([values**-power, 1 / values])
     if len(values) > _MOST_AXES:
@@ -165,20 +182,8 @@ def scoring_metric(guide: Solution, criterion: str) -> Metric:
         weights = np.repeat(np.eye(2), half, axis=1)
 
     unit = 1 / np.sqrt(typical)
-    constant, shifts = predictor.scan_axes(unit * rotation[:, columns:])
+    dense, shifts = predictor.scan_axes(rotation, unit)
     padding = 0, -len(rotation) % scan_kernels.AXES_AT_ONCE
-    dense = np.pad(np.column_stack([rotation[:, :columns], constant]), (padding, (0, 0)))
+    dense = np.pad(dense, (padding, (0, 0)))
     weights = np.pad(weights, ((0, 0), padding)).astype(np.float32)
     return Metric(dense.astype(np.float32), weights[0], weights[1], shifts, float(unit))
-
-
-def _contiguous(fields: Any) -> Any:
-    return fields._make(np.array(f, order="C") if isinstance(f, np.ndarray) else f for f in fields)
-
-
-def _scratch(columns: int, axes: int) -> Scratch:
-    """This thread's, kept from block to block."""
-    if getattr(_own, "shape", None) != (columns, axes):
-        _own.shape, _own.scratch = (columns, axes), Scratch.of(columns, axes)
-    scratch: Scratch = _own.scratch
-    return scratch

@@ -15,7 +15,7 @@ from streamsim.files.hdf5_file import NewHdf5File
 from streamsim.files.kinds import Kind
 from streamsim.files.trees import check_format, read_tree, reading_stored, write_tree
 from streamsim.files.writers import table_writer
-from streamsim.fitting.evidence import Evidence, Provenance
+from streamsim.fitting.evidence import Checked, Evidence, Provenance
 from streamsim.interface.options import Method, Selection, split_options
 from streamsim.models.catalogue import fit_from_state
 from streamsim.models.model import Population
@@ -138,6 +138,7 @@ class Drawn:
             "tally": evidence.tally._asdict(),
             "start": evidence.start and evidence.start.state(),
             "start_rows": evidence.start_rows,
+            "checked": evidence.checked and evidence.checked.state(),
             "whitener": evidence.whitener,
             "auxiliaries": evidence.auxiliaries,
             "moments": evidence.table.moments and [asdict(fold) for fold in evidence.table.moments],
@@ -202,6 +203,7 @@ def load_sample(path: str | os.PathLike[str]) -> Drawn:
             design["start_rows"],
             design["whitener"],
             design["auxiliaries"],
+            design["checked"] and Checked.from_state(design["checked"]),
         )
         selection, method, _ = split_options(design["options"])
         originals = {name: Original(*rest) for name, *rest in design.get("originals", ())}
@@ -223,7 +225,10 @@ def _migrate_version_1(design: dict[str, Any], file: h5py.File) -> None:
     is_intact = np.array_equal(file["columns/1"][()], weight if own is None else weight * own)
     start_rows = facts["pilot_rows"] if facts.get("rounds") == 1 else len(weight)
     design.update(
-        provenance=facts, start_rows=start_rows, checksum=_checksum(file) if is_intact else None
+        provenance=facts,
+        checked=None,
+        start_rows=start_rows,
+        checksum=_checksum(file) if is_intact else None,
     )
 
 

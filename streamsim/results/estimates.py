@@ -72,6 +72,7 @@ class Estimates:
     distinct_rows: int
     wanted_sample_rows: int | None = None
     rounds: int = 0
+    checks: int = 0
     exact: bool = False
     distance: float
     estimator: str | None = None

@@ -47,7 +47,7 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         fit_from_state(parameters), covariance, Schema.from_state(state.pop("schema")), points
     )
     if state["format_version"] == 1:  # its deviance is that of weights with a mean of 1
-        state |= {"total_weight": state["rows"], "unmatched": []}
+        state |= {"total_weight": state["rows"], "unmatched": [], "checks": 0}
     del state["format"], state["format_version"]
     state |= {name: np.array(state[name], float) for name in _ARRAYS}
     return dict(lambda_=state.pop("lambda"), **state, fitted=fitted, inputs=(Path(path),))

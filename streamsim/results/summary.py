@@ -67,6 +67,7 @@ def _heading(result: Estimates) -> list[str]:
             + f"sample {result.sample_rows:,}"
         )
         how += f", {result.rounds} rounds" * (result.rounds > 1)
+        how += f", {result.checks} check{'s' * (result.checks > 1)}" * bool(result.checks)
     return [
         printable(f"{title} of {result.response} in {result.source}"),
         f"{result.rows:,} rows; {how}; seed {result.seed}; {sum(result.seconds.values()):.2f} s",
@@ -107,7 +108,7 @@ def _to_precision(value: float, se: float) -> str:
 
 def _notes(result: Estimates) -> list[str]:
     notes = [] if result.converged else [f"NOT CONVERGED: {result.problem}."]
-    estimated = "" if result.exact else " (estimated from the sample)"
+    estimated = "" if result.exact or result.checks else " (estimated from the sample)"
     if result.event is not None:
         event = result.event if isinstance(result.event, str) else f"{result.event:g}"
         notes.append(f"The event is {result.response} = {event}.")
@@ -129,9 +130,17 @@ def _notes(result: Estimates) -> list[str]:
 def _subsampling(result: Estimates) -> str:
     if result.exact:
         return "Subsampling added no error: this is the fit to every row."
+    if result.checks and result.converged:
+        away = np.sqrt(result.distance)
+        how_far = "less than 0.01" if away < 0.01 else f"about {away:.2f}"
+        return (
+            f"Checked against the table: a typical coefficient is {how_far} standard errors "
+            "from that of a fit to every row."
+        )
     wider = np.sqrt(1 + result.distance)
     how_much = f"{wider - 1:.1%} wider than" if wider < 2 else f"{wider:.1f} times as wide as"
-    line = f"Subsampling made the intervals {how_much} those of a fit to every row."
+    line = "Not checked against the table. " * (not result.checks)
+    line += f"Subsampling made the intervals {how_much} those of a fit to every row."
     if result.wanted_sample_rows:
         line += f" The memory budget cut the sample from {result.wanted_sample_rows:,} rows."
     if result.distance > 1 and result.estimator is None:

@@ -20,16 +20,21 @@ class Calibration(NamedTuple):
 
 
 class Influence(NamedTuple):
-    """H⁻¹g, a column for each row."""
+    """A row's influence H⁻¹g is its column of `directions`, times its `pull`."""
 
-    values: np.ndarray
+    directions: np.ndarray
+    pull: Floats
+    spread: Floats
+    """What stands for the pull's variance in a fit to every row."""
     shrinkage: Floats | float
     """The share of each row's residual that is left once the fit has bent toward it."""
 
-    def sandwich(self, weight: Floats | None = None) -> Floats:
-        if np.ndim(self.shrinkage):
-            weight = (1.0 if weight is None else weight) / np.square(self.shrinkage)
-        return cross_products(self.values, weight)
+    @property
+    def values(self) -> np.ndarray:
+        return self.directions * self.pull.astype(self.directions.dtype, copy=False)
+
+    def sandwich(self, weight: Floats | float = 1.0) -> Floats:
+        return cross_products(self.directions, weight * self.spread)
 
 
 class Influences(Protocol):
@@ -77,10 +82,11 @@ def variance(
     def of_part(part: slice) -> Variance:
         rows, noise = influences.of(part, precision), sample.noise[part]
         full = rows.sandwich(sample.weight[part])
+        values, shrinkage = rows.values, rows.shrinkage
         if calibration is not None:
             white = whitener @ calibration.auxiliaries(part).full(None, precision)
             leverage = np.minimum(noise * np.einsum("ji,ji->i", white, white), _LARGEST_LEVERAGE)
-            rows = Influence(rows.values - slopes @ white, 1 - leverage)
-        return Variance(full, rows.sandwich(noise))
+            values, shrinkage = values - slopes @ white, 1 - leverage
+        return Variance(full, cross_products(values, noise / np.square(shrinkage)))
 
     return sum_over_parts(of_part, len(sample), width)

@@ -23,7 +23,7 @@ TABLE = pd.DataFrame(
     ("name", "job"),
     [
         ("g", {"x": "a,g"}),
-        ("g", {"x": "a", "categorical": "g"}),
+        ("g", {"x": "g", "categorical": "g"}),
         ("g", {"x": "a,g", "where": "g != w"}),
         ("y", {"x": "a,g"}),
     ],

@@ -10,6 +10,7 @@ from streamsim.fitting.stream.state import StreamState
 from streamsim.fitting.stream.stretches import stretch_auxiliaries
 from streamsim.models.model import Model
 from streamsim.passes.loop import Tally
+from streamsim.passes.scoring import auxiliary_totals
 from streamsim.sampling.sample import priority_sample
 
 # The second time starts again from the drawn weights; tilting tilted weights diverges.
@@ -25,14 +26,19 @@ def stream_evidence(
     folds = [recode_moments(fold, state.schema, schema) for fold in state.moments]
     varies = pick_columns(state.variation.varies, state.schema.columns, schema.columns)
     plain = gather(model, drawn, tally, provenance, moments=folds, varies=varies)
-    if folds or len(drawn) == tally.used:
+    if plain.table.moments or len(drawn) == tally.used:
         plain = plain.noting(exact=True, pilot_rows=0)
-    if len(drawn) == tally.used or not model.method.calibrate:
+    # Nearly collinear columns spoil the moments, and such a stream has kept no other totals.
+    if (
+        len(drawn) == tally.used
+        or not model.method.calibrate
+        or (folds and not plain.table.moments)
+    ):
         return plain
     if folds:
         # For whoever fits the sample elsewhere: its own fit then comes out close to the exact one.
         exact = model.fit(drawn.rows, plain.table)
-        totals = np.append(exact.totals.gradient, exact.totals.weight)
+        totals = auxiliary_totals(exact.fit, exact.totals)
         return replace(plain, sample=replace(plain, start=exact.fit).calibrated(totals).sample)
 
     evidence, member = plain, state.sample.rows()["stretch"]

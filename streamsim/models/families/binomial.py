@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamsim.compiled.primitives import exp
+from streamsim.compiled.primitives import exp, log
 from streamsim.compiled.routine import step
 from streamsim.models.families.family import Errors, Family
 from streamsim.numerics.arrays import Floats
@@ -22,6 +22,7 @@ class Binomial(Family):
     constant_response = "the response has one class only"
     ratio = "odds ratio"
     takes_text = True
+    dispersion = 1.0
     least_dispersion = 0.1
 
     @step
@@ -42,7 +43,7 @@ class Binomial(Family):
     @step
     def deviance(self, y: Any, predictor: Any, mean: Any) -> Any:
         wrong_way = predictor * (1 - 2 * y)
-        return 2 * (np.maximum(wrong_way, 0) - np.log(np.maximum(mean, 1 - mean)))
+        return 2 * (np.maximum(wrong_way, 0) - log(np.maximum(mean, 1 - mean)))
 
     @step
     def derivatives(self, y: Any, predictor: Any, mean: Any) -> tuple[Any, Any, Any]:

@@ -35,6 +35,8 @@ class Family(ABC):
     """Whether the response's spread is the same at every mean."""
     takes_text: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
+    dispersion: ClassVar[float | None] = None
+    """Where the distribution fixes it, as classical standard errors assume."""
     least_dispersion: ClassVar[float] = 0.0
     """Residuals smaller than this allows do not tighten the solver's tolerance."""
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamsim.compiled.primitives import exp
+from streamsim.compiled.primitives import LARGEST_EXPONENT, exp, log
 from streamsim.compiled.routine import step
 from streamsim.models.families.family import Family
 
@@ -28,7 +28,8 @@ class Gamma(Family):
 
     @step
     def deviance(self, y: Any, predictor: Any, mean: Any) -> Any:
-        return 2 * (y / mean - 1 - np.log(y / mean))
+        clipped = np.maximum(predictor - LARGEST_EXPONENT, 0)
+        return 2 * (y / mean - 1 - log(y / mean) + clipped)
 
     @step
     def derivatives(self, y: Any, predictor: Any, mean: Any) -> tuple[Any, Any, Any]:

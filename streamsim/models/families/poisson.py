@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from streamsim.compiled.primitives import exp
+from streamsim.compiled.primitives import exp, log
 from streamsim.compiled.routine import step
 from streamsim.models.families.family import Family
 
@@ -14,7 +12,7 @@ class Poisson(Family):
     title = "Poisson regression"
     ratio = "rate ratio"
     takes_exposure = True
-    least_dispersion = 0.1
+    dispersion = 1.0
 
     @step
     def is_valid(self, y: Any) -> Any:
@@ -29,7 +27,7 @@ class Poisson(Family):
 
     @step
     def deviance(self, y: Any, predictor: Any, mean: Any) -> Any:
-        return 2 * (y * (np.log(y + (y == 0)) - predictor) - y + mean)
+        return 2 * (y * (log(y + (y == 0)) - predictor) - y + mean)
 
     @step
     def derivatives(self, y: Any, predictor: Any, mean: Any) -> tuple[Any, Any, Any]:

@@ -162,9 +162,10 @@ class SingleIndex(Predictor):
             "cubics": self.spline.cubics,
         }
 
-    def scan_axes(self, axes: Floats) -> tuple[Floats, Floats]:
-        pieces = self.spline.knots.spread(self.spline.knots.pieces)[: None if axes.any() else 0]
-        return np.zeros(len(axes)), np.einsum("kb,pbd->pkd", axes, pieces)
+    def scan_axes(self, axes: Floats, unit: float) -> tuple[Floats, Floats]:
+        dense, band = np.split(axes, [len(self.slopes)], axis=1)
+        pieces = self.spline.knots.spread(self.spline.knots.pieces)[: None if band.any() else 0]
+        return np.pad(dense, ((0, 0), (0, 1))), np.einsum("kb,pbd->pkd", unit * band, pieces)
 
     def scan_gradient(self, dense: Floats, piece_moments: Floats) -> tuple[Floats, Floats]:
         knots = self.spline.knots

@@ -1,43 +1,75 @@
 """Linear and ridge regression, which need only the cross-products of their rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from streamsim.models.fit import Fit
+from streamsim.models.linear.glm import newton_fit
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.linear.ridge import Ridge, best_strength, kept_covariance
 from streamsim.models.model import Model, Population
 from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution
+from streamsim.models.rank import are_clear, independent_columns
 from streamsim.models.totals import Totals
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
+
+_REFINED = 1e-9
 
 
 @dataclass(frozen=True)
 class LeastSquares(Model):
     predictor, penalty = Linear, Ridge
     moments_suffice = True
+    exact_slack = 1e-17
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
         moments = self.moments(rows)
-        return self.fit(rows, Population(len(rows), moments.scaling(), [moments]))
+        return self._fit(rows, [moments], Population(len(rows), moments.scaling()))
 
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
-        folds = table.moments or self.fold_moments(rows)
+        return self._fit(rows, table.moments or self.fold_moments(rows), table)
+
+    def trusts(self, folds: list[Moments], rows: Block) -> bool:
         moments = reduce(Moments.merge, folds)
-        kept, scaling = moments.independent, table.scaling
+        kept = moments.independent
+        if not are_clear(moments, kept):
+            return False
+        if (kept >= moments.scaling().varies).all():
+            return True
+        # Rows have to bear out that a column depends on others.
+        return bool(len(rows) and (independent_columns(rows, self.moments(rows)) <= kept).all())
+
+    def retuned(self, point: Solution, table: Population) -> Solution:
+        if not self._chooses_penalty or self.method.folds:
+            return point
+        line = point.fit.predictor
+        strength = best_strength([_moments(line, point.totals)], table, line.kept)
+        return replace(point, fit=replace(point.fit, penalty=Ridge(strength)))
+
+    @property
+    def _chooses_penalty(self) -> bool:
+        return self.method.lambda_ is None and "lambda_" in self.method.parts.takes
+
+    def _fit(self, rows: Block, folds: list[Moments], table: Population) -> Solution:
+        moments, scaling = reduce(Moments.merge, folds), table.scaling
+        kept = moments.independent if table.moments else independent_columns(rows, moments)
         strength = self.method.lambda_ or 0.0
-        if self.method.lambda_ is None and "lambda_" in self.method.parts.takes:
+        if self._chooses_penalty:
             strength = best_strength(folds, table, kept)
         covariance, slopes = kept_covariance(moments, scaling, kept), np.zeros(len(kept))
         penalised = covariance[:-1, :-1] + strength * np.eye(kept.sum())
         slopes[kept] = solve(penalised, covariance[:-1, -1])
         intercept = moments.mean[-1] - scaling.project(moments.mean[None, :-1], slopes)[0]
         line = Linear(scaling, slopes, kept, intercept)
-        return Solution(Fit(self.family(), line, Ridge(strength)), _totals(line, moments))
+        fit = Fit(self.family(), line, Ridge(strength))
+        if table.moments or are_clear(moments, kept):
+            return Solution(fit, _totals(line, moments))
+        # Cross-products have lost digits here, which steps on the rows bring back.
+        return newton_fit(rows, fit, None, _REFINED / table.rows)
 
 
 def _totals(line: Linear, moments: Moments) -> Totals:
@@ -59,3 +91,19 @@ def _totals(line: Linear, moments: Moments) -> Totals:
         gradient=np.append(with_residual[:-1], 0.0),
         hessian=hessian,
     )
+
+
+def _moments(line: Linear, totals: Totals) -> Moments:
+    """The reverse of `_totals`, but for the means."""
+    hessian, gradient = totals.hessian, totals.gradient
+    if line.mixing is not None:
+        unmixing = np.linalg.inv(line.mixing)
+        hessian, gradient = unmixing @ hessian @ unmixing.T, unmixing @ gradient
+    sums, width = (
+        np.block([[hessian, gradient[:, None]], [gradient, totals.deviance]]),
+        len(hessian),
+    )
+    sums -= np.outer(sums[-2], sums[-2] / sums[-2, -2])
+    to_user = np.zeros((width, width + 1))  # from z, 1 and the residual, to x and y
+    to_user[:-1, :-2], to_user[-1] = np.diag(line.scaling.scale), np.append(line.slopes, [0, 1])
+    return Moments(totals.rows, totals.weight, np.zeros(width), to_user @ sums @ to_user.T)

@@ -1,6 +1,7 @@
 """A slope for each column, and an intercept."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,15 +9,25 @@ import numpy as np
 from streamsim.models.families.family import Family
 from streamsim.models.moments import Scaling
 from streamsim.models.predictor import Coefficients, Predictor, shared_fields
+from streamsim.models.rank import qr_factor, triangle
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import RowMatrix
+
+_LEAST_CURVATURE = 1e-20
+# The scan kernel's features are singles, whose rounding a larger gain would turn into scores.
+_MOST_GAIN = 1e5
 
 
 @dataclass(frozen=True)
 class Linear(Predictor):
     kind = "glm"
     intercept: float
+    mixing: Floats | None = None
+    """Where columns are nearly collinear, it turns (z, 1) into features that are not.
+
+    The parameters, and so every Hessian and variance, are then those of these features.
+    """
 
     def __call__(self, x: Floats) -> Floats:
         return self.index(x) + self.intercept
@@ -27,13 +38,31 @@ class Linear(Predictor):
     def jacobian(self, x: Floats) -> tuple[RowMatrix, Floats]:
         z = self.scaling.apply(x, spare=1)
         z[-1] = 1.0
-        return RowMatrix(z), self.parameters @ z
+        return RowMatrix(z if self.mixing is None else self.mixing @ z), self._unmixed @ z
 
     @property
-    def parameters(self) -> Floats:
+    def _unmixed(self) -> Floats:
         return np.append(self.slopes, self.intercept)
 
+    def slope_jacobian(self) -> Floats:
+        return super().slope_jacobian() if self.mixing is None else self.mixing.T[:-1]
+
+    def conditioned(self, rows: Block, curvature: Floats) -> Self:
+        """With features that are orthonormal under these weights, so its Hessian is nearly 1."""
+        used, mixing = np.append(self.kept, True), np.eye(len(self.kept) + 1)
+        weight = np.maximum(curvature, _LEAST_CURVATURE * np.abs(curvature).mean())
+        factor = triangle(qr_factor(rows, self.scaling, weight)[:, used])
+        mixing[np.ix_(used, used)] = np.linalg.inv(factor).T
+        return replace(self, mixing=mixing)
+
+    @cached_property
+    def parameters(self) -> Floats:
+        if self.mixing is None:
+            return self._unmixed
+        return np.asarray(np.linalg.solve(self.mixing.T, self._unmixed))
+
     def moved(self, step: Floats) -> Self:
+        step = step if self.mixing is None else step @ self.mixing
         return replace(self, slopes=self.slopes + step[:-1], intercept=self.intercept + step[-1])
 
     def directions(self, columns: Bools) -> Floats:
@@ -44,7 +73,7 @@ class Linear(Predictor):
         width = len(self.parameters)
         features = self.scaling.apply(rows.x, spare=width + 3)
         features[width - 1] = 1.0
-        predictor = self.parameters @ features[:width]
+        predictor = self._unmixed @ features[:width]
         predictor = predictor if rows.offset is None else predictor + rows.offset
         mean = family.mean(predictor)
         score, curvature, _ = family.derivatives(rows.y, predictor, mean)
@@ -56,16 +85,21 @@ class Linear(Predictor):
     def scan_fields(self) -> dict[str, Any]:
         return {"intercept": float(self.intercept)}
 
-    def scan_axes(self, axes: Floats) -> tuple[Floats, Floats]:
-        return axes[:, 0], np.zeros((0, 0, 4))
+    def scan_axes(self, axes: Floats, unit: float) -> tuple[Floats, Floats]:
+        if self.mixing is not None:
+            gain = np.linalg.norm(self.mixing, axis=1, keepdims=True)
+            axes = axes @ (self.mixing * np.minimum(_MOST_GAIN / gain, 1))
+        return np.column_stack([axes[:, :-1], unit * axes[:, -1]]), np.zeros((0, 0, 4))
 
     def scan_gradient(self, dense: Floats, piece_moments: Floats) -> tuple[Floats, Floats]:
-        return dense, np.empty(0)
+        return dense if self.mixing is None else self.mixing @ dense, np.empty(0)
 
     def coefficients(self) -> Coefficients:
         to_user = np.diag(np.append(1 / self.scaling.scale, 1.0))
         to_user[-1, :-1] = -self.scaling.centre / self.scaling.scale
-        return Coefficients(to_user @ self.parameters, to_user)
+        return Coefficients(
+            to_user @ self._unmixed, to_user if self.mixing is None else to_user @ self.mixing.T
+        )
 
     def rescaled(self, scaling: Scaling, kept: Bools) -> "Linear":
         """The same predictor on another standardisation, less the columns that are not kept."""
@@ -73,8 +107,10 @@ class Linear(Predictor):
         return Linear(scaling, slopes, kept, self(scaling.centre[None])[0])
 
     def state(self) -> dict[str, Any]:
-        return super().state() | {"intercept": float(self.intercept)}
+        mixing = {} if self.mixing is None else {"mixing": self.mixing}
+        return super().state() | {"intercept": float(self.intercept)} | mixing
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(*shared_fields(state), float(state["intercept"]))
+        mixing = np.array(state["mixing"], float) if "mixing" in state else None
+        return cls(*shared_fields(state), float(state["intercept"]), mixing)

@@ -16,7 +16,7 @@ _PENALTIES = np.logspace(-14, 4, 1801)
 
 class Ridge(Penalty):
     def root(self, predictor: Predictor) -> Floats:
-        return np.sqrt(self.strength) * np.eye(len(predictor.slopes), len(predictor.parameters))
+        return np.sqrt(self.strength) * predictor.slope_jacobian()
 
 
 def best_strength(folds: list[Moments], table: Population, kept: Bools) -> float:

@@ -40,7 +40,8 @@ class SlabReader:
         steps = np.diff(rows, prepend=rows[0] - self._gap - 1)
         # Where each row would land if all runs were read into one buffer.
         landing = np.cumsum(np.where(steps > self._gap, 1, steps)) - 1
-        batch = landing // max(_BATCH_BYTES // self._shape.row_bytes, 1)
+        row_bytes = self._shape.row_bytes * (32 if self._shape.dtype.hasobject else 1)
+        batch = landing // max(_BATCH_BYTES // row_bytes, 1)
         edges = [0, *(np.flatnonzero(np.diff(batch)) + 1).tolist(), len(rows)]
         out = None
         for start, stop in pairwise(edges):

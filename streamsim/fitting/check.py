@@ -1,0 +1,174 @@
+"""From a sample's fit to the table's: measure the gradient there, step, and repeat."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamsim.fitting.conclusion import Conclusion, conclude
+from streamsim.fitting.evidence import Checked, Evidence
+from streamsim.fitting.influence import Sandwich, row_gradients
+from streamsim.fitting.survey import exact_tolerance, survey
+from streamsim.models.moments import Moments
+from streamsim.models.newton import Solution
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.linear_algebra import solve
+from streamsim.numerics.precision import suits_singles
+from streamsim.numerics.rowmatrix import cross_products, sum_over_parts
+from streamsim.passes.check import Check, Measures, sample_measures
+from streamsim.passes.job import Job
+from streamsim.passes.sums import FoldMoments
+from streamsim.sampling.sample import Sample
+from streamsim.sampling.variance import Variance
+
+# What may be left, over the full fit's variance: on average, and of any one coefficient.
+_DISTANCE, _WORST = 0.01, 0.04
+# The deviance's standard error, so that the difference of two is good to 0.5.
+_DEVIANCE_ERROR = 0.1
+# How far the sample may misjudge standard errors: nineteen columns' in twenty, and any column's.
+_USUAL_MISJUDGEMENT, _WORST_MISJUDGEMENT = 0.04, 0.15
+# Unless each check leaves less than this share of the one before, the table's Hessian is faster.
+_SLOW = 0.25
+_MOST_CHECKS = 12
+# Up to this many columns, exact cross-products cost no more than a second check would.
+_FEW_COLUMNS = 100
+_BEYOND_CHANCE = 10
+# Of a column's gradient, against its own size: well above the rounding of singles.
+_UNEXPLAINED = 1e-6
+
+
+class _Change(NamedTuple):
+    """Of the sample's gradient."""
+
+    total: Floats
+    noise: Floats
+
+
+def check(job: Job, found: Conclusion) -> tuple[Conclusion, bool]:
+    """And whether the table has rows of a kind that the sample lacks, and cannot do without."""
+    model, evidence, start = found.model, found.evidence, found.solution
+    is_lost = found.verdict.is_stuck or (found.verdict.problem and not job.method.exact)
+    if is_lost and model.predictor.is_flexible:
+        return found, False  # steps would only polish what may be the wrong minimum
+    takes_moments = model.moments_suffice and (
+        job.method.folds or len(model.columns) <= _FEW_COLUMNS
+    )
+    moments = FoldMoments(model)
+    table = job.run("check", Check(start.fit), *[moments] * bool(takes_moments), backwards=True)
+    point = Solution(start.fit, table.measures.totals(start.fit, start.totals))
+    if moments.folds and model.trusts(moments.folds, evidence.sample.weighted()):
+        evidence = _by_moments(job, found, table.measures, moments.folds)
+    elif found.verdict.is_stuck:
+        expected = np.trace(np.add(*found.variance))
+        is_refuted = not start.problem or point.step.gain > _BEYOND_CHANCE * expected
+        return replace(found, evidence=_counted(job, evidence)), is_refuted
+    elif problem := _false_dependence(found, point, table.measures):
+        solution = replace(start, problem=problem, is_stuck=True)
+        return Conclusion(model, _counted(job, evidence), solution), True
+    else:
+        evidence = _by_steps(job, found, point, table.measures)
+    return conclude(model, _counted(job, evidence)), False
+
+
+def _counted(job: Job, evidence: Evidence) -> Evidence:
+    return evidence.noting(checks=job.passes["check"] + job.passes["exact"])
+
+
+def _by_moments(job: Job, found: Conclusion, table: Measures, folds: list[Moments]) -> Evidence:
+    model, evidence, start = found.model, found.evidence, found.solution.fit
+    exact = model.fit(evidence.sample.weighted(), replace(evidence.table, moments=folds))
+    expected = sample_measures(start, evidence.sample)
+    is_complete = np.array_equal(exact.fit.predictor.kept, start.predictor.kept)
+    if job.method.exact or not (is_complete and _agree(expected, table, False)):
+        return survey(job, model, evidence, exact)
+    full = Sandwich(exact, job.method.errors, table.rows).from_sample(evidence.sample)
+    return replace(evidence, checked=Checked(exact, Variance.of_full_fit(full)))
+
+
+def _by_steps(job: Job, found: Conclusion, point: Solution, table: Measures) -> Evidence:
+    """With the sample's Hessian for as long as that serves, and then with the table's."""
+    model, evidence, sample = found.model, found.evidence, found.evidence.sample
+    precision = np.float32 if suits_singles(point.totals.hessian) else np.float64
+    earlier, full = None, None
+    for _ in range(_MOST_CHECKS):
+        with job.timed("fit"):
+            if earlier or model.predictor.is_flexible:
+                own = point.fit.totals(sample.weighted(), True, precision)
+                point = Solution(point.fit, table.totals(point.fit, own))
+            if earlier and not point.step.gain < _SLOW * earlier.step.gain:
+                return survey(job, model, evidence, min(earlier, point, key=lambda p: p.objective))
+            point = model.retuned(point, evidence.table)
+            after, left = _step(point, sample)
+            if job.method.exact:
+                is_settled = np.trace(left) < after.allowed_gain(exact_tolerance(model, table.rows))
+            else:
+                full = Sandwich(after, job.method.errors, table.rows).from_sample(sample)
+                settled = Conclusion(model, evidence, after, Variance(full, left))
+                is_settled = _is_settled(settled, point.step.white)
+                if is_settled and _agree(sample_measures(point.fit, sample), table, True):
+                    return replace(evidence, checked=Checked(after, settled.variance))
+        if is_settled:
+            return survey(job, model, evidence, after)
+        earlier, table = point, job.run("check", Check(after.fit), backwards=True).measures
+        point = after
+    return survey(job, model, evidence, point)
+
+
+def _step(point: Solution, sample: Sample) -> tuple[Solution, Floats]:
+    """Where Newton's step ends, and the variance of what is left for the sample's noise."""
+    stepped = point.stepped(1.0)
+
+    def of_part(part: slice) -> _Change:
+        rows = sample.rows[part]
+        change = row_gradients(stepped, rows) - row_gradients(point.fit, rows)
+        return _Change(change @ sample.weight[part], cross_products(change, sample.noise[part]))
+
+    change = sum_over_parts(of_part, len(sample), 2 * len(point.totals.gradient) + 8)
+    after = point.after_step(change.total)
+    whitener, foreseen = after.step
+    return after, whitener @ change.noise @ whitener.T + np.outer(foreseen, foreseen)
+
+
+def _is_settled(found: Conclusion, step: Floats) -> bool:
+    solution, (full, left) = found.solution, found.coefficient_variances()
+    rounding = solution.allowed_gain(0.0)
+    if step @ step <= rounding:
+        return True
+    unit = min(
+        float(np.diagonal(found.variance.full).mean()), solution.fit.family.dispersion or np.inf
+    )
+    allowed = max(_DEVIANCE_ERROR * unit, 1e-10 * solution.totals.deviance, rounding)
+    is_sharp = step @ found.variance.subsampling @ step <= allowed**2
+    return bool(is_sharp and found.distance <= _DISTANCE and (left <= _WORST * full).all())
+
+
+def _agree(sample: Measures, table: Measures, lends_hessian: bool) -> bool:
+    """Whether the sample has the standard errors right, as far as each column alone can tell."""
+    seen = table.squares > 0
+    with np.errstate(all="ignore"):
+        curvature = np.log(sample.curvatures / table.curvatures)[seen] * lends_hessian
+        error = np.abs(np.log(sample.squares / table.squares)[seen] / 2 - curvature)
+    worst = np.append(error, np.abs(curvature)).max(initial=0)
+    usual = np.quantile(error, 0.95) if np.isfinite(worst) and len(error) else 0.0
+    return bool(worst <= _WORST_MISJUDGEMENT and usual <= _USUAL_MISJUDGEMENT)
+
+
+def _false_dependence(found: Conclusion, point: Solution, table: Measures) -> str | None:
+    """A column that depends on others in the sample must owe its gradient to theirs."""
+    predictor, (gradient, hessian) = (
+        point.fit.predictor,
+        (point.totals.gradient, point.totals.hessian),
+    )
+    dropped = np.flatnonzero(found.evidence.table.scaling.varies & ~predictor.kept)
+    if not len(dropped) or predictor.is_flexible:
+        return None
+    free, scaling = predictor.free(), predictor.scaling
+    explained = hessian[dropped] @ free @ solve(free.T @ hessian @ free, free.T @ gradient)
+    rounding = (
+        _UNEXPLAINED * np.hypot(1, scaling.centre / scaling.scale) * np.sqrt(table.squares[:-1])
+    )
+    rounding += np.sqrt(point.allowed_gain(0.0) * table.curvatures[:-1])
+    for j in dropped[np.abs(gradient[dropped] - explained) > rounding[dropped]]:
+        name = found.model.columns[j]
+        return f'"{name}" depends on other columns in the sample but not in the table; raise --size'
+    return None

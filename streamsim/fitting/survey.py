@@ -1,0 +1,117 @@
+"""Newton's method on passes that sum the table's own Hessian and sandwich."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from streamsim.fitting.evidence import Checked, Evidence
+from streamsim.fitting.influence import Sandwich
+from streamsim.models.fit import Fit
+from streamsim.models.model import Model
+from streamsim.models.newton import Solution, descend
+from streamsim.models.totals import Totals
+from streamsim.numerics.block import Block
+from streamsim.numerics.precision import Precision, suits_singles
+from streamsim.numerics.rowmatrix import add, parts
+from streamsim.passes.job import Job
+from streamsim.passes.loop import Reducer
+from streamsim.sampling.sample import Sample
+from streamsim.sampling.variance import Variance
+
+# Leverages come from the pass before. They serve while no standard error has changed by more.
+_STALE = 1.25
+# The largest step, over a coefficient's standard error, after which nothing is left to speak of.
+_SHORT_STEP = 0.03
+# A Newton step from within this tolerance ends in rounding error.
+_QUADRATIC = 1e-14
+_PLOTTED_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class _Point(Solution):
+    variance: Any = None
+    is_stale: bool = False
+
+
+def exact_tolerance(model: Model, rows: int) -> float:
+    return max(model.exact_slack / rows, _QUADRATIC)
+
+
+@dataclass
+class Survey(Reducer):
+    fit: Fit
+    earlier: Sandwich
+    """Of a fit nearby."""
+    precision: Precision
+    stride: int
+
+    def __post_init__(self) -> None:
+        self.totals: list[Totals] = []
+        self.sandwich: Any = 0.0
+        self.plotted: list[Block] = []
+
+    def absorb(self, block: Block) -> int:
+        block = block.complete()
+        for part in parts(len(block), 4 * block.x.shape[1] + 16) if len(block) else ():
+            rows = block[part]
+            at = self.fit.linearise(rows)
+            self._add([self.fit.totals_at(at, rows, True, self.precision)])
+            self.sandwich += self.earlier.influence(rows, 1.0, self.precision, at).sandwich()
+        self.plotted.append(block[np.arange(0, len(block), self.stride)])
+        return len(block)
+
+    def merge(self, later: Self) -> None:
+        self._add(later.totals)
+        self.sandwich += later.sandwich
+        self.plotted += later.plotted
+
+    def _add(self, more: list[Totals]) -> None:
+        self.totals = [add(*self.totals, *more)] if self.totals and more else self.totals or more
+
+
+def survey(job: Job, model: Model, evidence: Evidence, near: Solution) -> Evidence:
+    """With the table's own fit and variance, found from `near`."""
+    table, method = evidence.table, job.method
+    latest, plotted = near, evidence.sample
+
+    def evaluate(fit: Fit, bent: bool = True) -> _Point:
+        nonlocal latest, plotted
+        is_rough = suits_singles(latest.totals.hessian) and 1e-9 < latest.totals.dispersion < 1e9
+        earlier = Sandwich(latest, method.errors, table.rows)
+        stride = -(-table.rows // _PLOTTED_ROWS) if not evidence.sample else table.rows
+        sums = Survey(fit, earlier, np.float32 if is_rough else np.float64, stride)
+        job.run("exact" if method.exact else "check", sums, backwards=True)
+        point = Solution(fit, sums.totals[0])
+        point = model.retuned(point, table) if latest is near else point
+        turn = np.linalg.lstsq(earlier.whitener.T, point.step.whitener.T, rcond=1e-15)[0].T
+        changes = np.append(
+            np.linalg.svd(turn, compute_uv=False),
+            np.sqrt((point.totals.dispersion + 1e-300) / (latest.totals.dispersion + 1e-300)),
+        )
+        variance = Sandwich(point, method.errors, table.rows).variance(
+            turn @ sums.sandwich @ turn.T
+        )
+        is_stale = np.abs(np.log(changes)).max() > np.log(_STALE)
+        plotted = plotted or Sample.certain(Block.concatenate(sums.plotted))
+        latest = _Point(point.fit, point.totals, variance=variance, is_stale=is_stale)
+        return latest
+
+    def is_close(point: _Point) -> bool:
+        """Exact fits go on."""
+        to_user = point.fit.predictor.coefficients().jacobian @ point.step.whitener.T
+        variances = ((to_user @ point.variance) * to_user).sum(axis=1)
+        is_short = np.square(to_user @ point.step.white) <= _SHORT_STEP**2 * variances
+        return not method.exact and is_short.all() and point.is_optimal(1 / table.rows)
+
+    tolerance = exact_tolerance(model, table.rows)
+    last: Any = descend(near.fit, evaluate, tolerance, True, is_close=is_close)
+    if last.is_stale:
+        latest = last
+        last = replace(evaluate(last.fit), problem=last.problem)
+    solution, step = Solution(last.fit, last.totals, last.problem), last.step
+    if not last.problem:
+        solution = last.after_step(-(last.totals.hessian + last.totals.bend) @ step.change)
+    left = np.outer(step.white, step.white) * (not method.exact)  # at most
+    checked = Checked(solution, Variance(last.variance, left), is_surveyed=True)
+    return replace(evidence, sample=plotted, checked=checked)

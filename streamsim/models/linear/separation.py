@@ -1,0 +1,70 @@
+"""Telling perfect separation from rows that are merely far out, and naming its cause."""
+
+import re
+import shlex
+from dataclasses import replace
+
+import numpy as np
+
+from streamsim.design.schema import Schema
+from streamsim.models.linear.predictor import Linear
+from streamsim.models.moments import Moments
+from streamsim.models.newton import Solution
+from streamsim.models.rank import independent_columns
+from streamsim.numerics.arrays import Bools, Floats
+from streamsim.numerics.block import Block
+
+_MOST_NAMED = 10
+
+
+def runaway_rows(solution: Solution[Linear], rows: Block) -> tuple[Bools, Floats]:
+    """Those that further steps would predict perfectly, and how far the next step moves all."""
+    family, line, stepped = solution.fit.family, solution.fit.predictor, solution.stepped(1.0)
+    y, here = family.encode(rows.y), line(rows.x)
+    move = stepped.predictor(rows.x) - here
+    here = here if rows.offset is None else here + rows.offset
+
+    def at(predictor: Floats) -> tuple[Floats, Floats]:
+        mean = family.mean(predictor)
+        return family.deviance(y, predictor, mean), family.derivatives(y, predictor, mean)[2]
+
+    with np.errstate(all="ignore"):
+        (loss, information), limit = at(here), at(here + 60 * np.sign(move))[0]
+        is_fading = (at(here + 20 * move)[1] <= 1e-3 * information) & (limit <= 1e-9 * loss)
+    has_faded = np.maximum(information, loss) <= 1e-30 * np.mean(information)
+    return is_fading | has_faded, move
+
+
+def separation(
+    line: Linear, rows: Block, runaway: Bools, step: Floats, schema: Schema
+) -> str | None:
+    """There is no finite fit if the other rows leave a coefficient free."""
+    others = replace(rows[~runaway], weight=None)
+    if len(others) and (independent_columns(others, Moments.of(others)) >= line.kept).all():
+        return None
+    cause = "some responses are predicted exactly, so no finite coefficients fit best"
+    levels, is_explained = [], np.zeros(len(rows), bool)
+    for term, x in zip(schema.terms, schema.split(rows.x), strict=True):
+        for level, is_member in term.members(x):
+            if is_member.any() and runaway[is_member].all():
+                levels.append((term.name, level))
+                is_explained |= is_member
+    if 0 < len(levels) <= _MOST_NAMED and runaway[~is_explained].sum() < (~runaway).sum():
+        names = ", ".join(f'"{name}[{level}]"' for name, level in levels)
+        where = " ".join(
+            f"--where {shlex.quote(f'{name} != {_quoted(level)}')}" for name, level in levels
+        )
+        return f"perfect separation by {names}: {cause}. Give {where}, or a penalty with --lambda"
+    size = np.abs(line.slope_jacobian() @ step)
+    largest = [j for j in np.argsort(-size)[:_MOST_NAMED] if size[j] >= 0.3 * size.max()]
+    names = ", ".join(f'"{schema.columns[j]}"' for j in largest)
+    names += f" in these {len(rows)} rows" * (len(rows) < 20 * len(size))
+    owners = [term.name for term in schema.terms for _ in term.columns]
+    drop = shlex.quote(",".join(dict.fromkeys(owners[j] for j in largest)))
+    return f"perfect separation by {names}: {cause}. Give --drop {drop}, or a penalty with --lambda"
+
+
+def _quoted(level: str) -> str:
+    return (
+        level if re.fullmatch(r"[\w.-]+", level) else f"'{level}'" if '"' in level else f'"{level}"'
+    )

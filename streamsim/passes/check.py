@@ -1,0 +1,70 @@
+"""The check pass: what a fit's rows add up to, short of any matrix."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from streamsim.models.fit import Fit
+from streamsim.models.totals import Totals
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
+from streamsim.numerics.rowmatrix import add
+from streamsim.passes import check_kernels
+from streamsim.passes.loop import Reducer
+from streamsim.passes.tile_kernels import Link, Scratch, for_family
+from streamsim.sampling.sample import Sample
+
+
+class Measures(NamedTuple):
+    """They add up across blocks."""
+
+    rows: int = 0
+    scalars: Any = 0.0
+    columns: Any = 0.0
+    piece_moments: Any = 0.0
+
+    @property
+    def curvatures(self) -> Floats:
+        """The Hessian's diagonal, for each standardised column and then the constant."""
+        return self.columns[1]
+
+    @property
+    def squares(self) -> Floats:
+        """That of the sandwich's middle."""
+        return self.columns[2]
+
+    def totals(self, fit: Fit, matrices: Totals) -> Totals:
+        """With the Hessian of other totals."""
+        gradient = np.concatenate(fit.predictor.scan_gradient(self.columns[0], self.piece_moments))
+        return Totals(self.rows, *self.scalars.tolist(), gradient, matrices.hessian, matrices.bend)  # type: ignore[call-arg]
+
+
+@dataclass
+class Check(Reducer):
+    fit: Fit
+
+    def __post_init__(self) -> None:
+        self.measures, self._link = Measures(), Link.of(self.fit)
+
+    def absorb(self, block: Block) -> int:
+        width, link = block.x.shape[1], self._link
+        sums = np.zeros(6), np.zeros((3, width + 1)), np.zeros_like(link.cubics)
+        measure = for_family(check_kernels.measure, type(self.fit.family))
+        rows = measure(*block.for_kernels(), link, Scratch.of(width), *sums)
+        self.measures = add(self.measures, Measures(rows, *sums))
+        return rows
+
+    def merge(self, later: Self) -> None:
+        self.measures = add(self.measures, later.measures)
+
+
+def sample_measures(fit: Fit, sample: Sample) -> Measures:
+    """What the sample expects of the table's."""
+    weighted, own = sample.weighted(), sample.rows.weights()
+    first, second = Check(fit), Check(fit)
+    first.absorb(weighted)
+    # A row's squared pull counts once for each row that it stands for, not that number squared.
+    second.absorb(replace(weighted, weight=own * np.sqrt(sample.weight)))
+    first.measures.squares[:] = second.measures.squares
+    return first.measures
