@@ -68,13 +68,14 @@ def save_checkpoint(saved: Checkpoint, path: str | os.PathLike[str], force: bool
         write_tree(file, "/", FORMAT, FORMAT_VERSION, tree)
 
 
-def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
+def load_checkpoint(path: str | os.PathLike[str], errors: str | None = None) -> Checkpoint:
     """Its stream has yet to be given threads and a budget."""
     with reading_stored(path, "sampler"), h5py.File(path) as file:
         check_format(path, file.attrs, FORMAT, FORMAT_VERSION)
         tree = read_tree(file)
         if file.attrs["format_version"] == 1:
             _migrate_version_1(tree)
+        tree["options"] |= {"errors": errors} if errors else {}
         prior, stream = tree["prior"], None
         prior = prior and (fit_from_state(prior["fit"]), Schema.from_state(prior["schema"]))
         if tree["state"]:

@@ -111,8 +111,7 @@ def _decoded(drawn: Drawn) -> Iterator[tuple[str | None, Column]]:
     labels = schema.response_levels
     found[schema.weights] = Cells(rows.weights())
     found[schema.response or "y"] = Cells(rows.y.astype(int) if labels else rows.y, None, labels)
-    edges = np.cumsum([len(term.columns) for term in schema.terms])
-    for term, x in zip(schema.terms, np.split(rows.x, edges[:-1], axis=1), strict=True):
+    for term, x in zip(schema.terms, schema.split(rows.x), strict=True):
         if isinstance(term, Category):
             found[term.name] = term.decode(x)
         elif term.is_plain:

@@ -152,12 +152,17 @@ class StreamSampler:
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], *, memory: str | None = None, threads: int | None = None
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        errors: str | None = None,
+        memory: str | None = None,
+        threads: int | None = None,
     ) -> Self:
-        """It keeps the `memory` and `threads` that it was given, unless they are given here."""
+        """It keeps the options that it was given, but for those that are given here."""
         from streamsim.api.checkpoint import load_checkpoint
 
-        saved = load_checkpoint(path)
+        saved = load_checkpoint(path, errors)
         given: dict[str, Any] = {"memory": memory, "threads": threads}
         sampler = cls(
             **saved.options | {n: value for n, value in given.items() if value is not None}

@@ -8,12 +8,11 @@ import numpy as np
 from streamsim.fitting.conclusion import Conclusion, conclude
 from streamsim.fitting.evidence import Checked, Evidence
 from streamsim.fitting.influence import Sandwich, row_gradients
-from streamsim.fitting.survey import exact_tolerance, survey
+from streamsim.fitting.survey import exact_tolerance, least_precision, survey
 from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.linear_algebra import solve
-from streamsim.numerics.precision import suits_singles
 from streamsim.numerics.rowmatrix import cross_products, sum_over_parts
 from streamsim.passes.check import Check, Measures, sample_measures
 from streamsim.passes.job import Job
@@ -33,6 +32,7 @@ _MOST_CHECKS = 12
 # Up to this many columns, exact cross-products cost no more than a second check would.
 _FEW_COLUMNS = 100
 _BEYOND_CHANCE = 10
+_UNFORESEEN = 2
 # Of a column's gradient, against its own size: well above the rounding of singles.
 _UNEXPLAINED = 1e-6
 
@@ -44,7 +44,7 @@ class _Change(NamedTuple):
     noise: Floats
 
 
-def check(job: Job, found: Conclusion) -> tuple[Conclusion, bool]:
+def check(job: Job, found: Conclusion, may_search: bool) -> tuple[Conclusion, bool]:
     """And whether the table has rows of a kind that the sample lacks, and cannot do without."""
     model, evidence, start = found.model, found.evidence, found.solution
     is_lost = found.verdict.is_stuck or (found.verdict.problem and not job.method.exact)
@@ -55,7 +55,7 @@ def check(job: Job, found: Conclusion) -> tuple[Conclusion, bool]:
     )
     moments = FoldMoments(model)
     table = job.run("check", Check(start.fit), *[moments] * bool(takes_moments), backwards=True)
-    point = Solution(start.fit, table.measures.totals(start.fit, start.totals))
+    point = Solution(start.fit, table.measures.totals(start.fit, start.totals.hessian))
     if moments.folds and model.trusts(moments.folds, evidence.sample.weighted()):
         evidence = _by_moments(job, found, table.measures, moments.folds)
     elif found.verdict.is_stuck:
@@ -65,6 +65,11 @@ def check(job: Job, found: Conclusion) -> tuple[Conclusion, bool]:
     elif problem := _false_dependence(found, point, table.measures):
         solution = replace(start, problem=problem, is_stuck=True)
         return Conclusion(model, _counted(job, evidence), solution), True
+    elif (
+        may_search
+        and point.totals.deviance > _UNFORESEEN * start.totals.deviance + start.allowed_gain(0.0)
+    ):
+        return found, True
     else:
         evidence = _by_steps(job, found, point, table.measures)
     return conclude(model, _counted(job, evidence)), False
@@ -88,23 +93,27 @@ def _by_moments(job: Job, found: Conclusion, table: Measures, folds: list[Moment
 def _by_steps(job: Job, found: Conclusion, point: Solution, table: Measures) -> Evidence:
     """With the sample's Hessian for as long as that serves, and then with the table's."""
     model, evidence, sample = found.model, found.evidence, found.evidence.sample
-    precision = np.float32 if suits_singles(point.totals.hessian) else np.float64
-    earlier, full = None, None
+    precision = least_precision(point)
+    earlier = None
     for _ in range(_MOST_CHECKS):
         with job.timed("fit"):
             if earlier or model.predictor.is_flexible:
                 own = point.fit.totals(sample.weighted(), True, precision)
-                point = Solution(point.fit, table.totals(point.fit, own))
+                point = Solution(point.fit, table.totals(point.fit, own.hessian, own.bend))
             if earlier and not point.step.gain < _SLOW * earlier.step.gain:
                 return survey(job, model, evidence, min(earlier, point, key=lambda p: p.objective))
             point = model.retuned(point, evidence.table)
+            if not point.step.gain <= point.objective + point.allowed_gain(0.0):
+                return survey(job, model, evidence, point)
             after, left = _step(point, sample)
             if job.method.exact:
-                is_settled = np.trace(left) < after.allowed_gain(exact_tolerance(model, table.rows))
+                is_settled = np.trace(left) < after.allowed_gain(exact_tolerance(model, after))
             else:
+                is_settled = _has_deviance(point, left)
+            if is_settled and not job.method.exact:
                 full = Sandwich(after, job.method.errors, table.rows).from_sample(sample)
                 settled = Conclusion(model, evidence, after, Variance(full, left))
-                is_settled = _is_settled(settled, point.step.white)
+                is_settled = point.is_optimal(0.0) or _has_coefficients(settled)
                 if is_settled and _agree(sample_measures(point.fit, sample), table, True):
                     return replace(evidence, checked=Checked(after, settled.variance))
         if is_settled:
@@ -129,17 +138,15 @@ def _step(point: Solution, sample: Sample) -> tuple[Solution, Floats]:
     return after, whitener @ change.noise @ whitener.T + np.outer(foreseen, foreseen)
 
 
-def _is_settled(found: Conclusion, step: Floats) -> bool:
-    solution, (full, left) = found.solution, found.coefficient_variances()
-    rounding = solution.allowed_gain(0.0)
-    if step @ step <= rounding:
-        return True
-    unit = min(
-        float(np.diagonal(found.variance.full).mean()), solution.fit.family.dispersion or np.inf
-    )
-    allowed = max(_DEVIANCE_ERROR * unit, 1e-10 * solution.totals.deviance, rounding)
-    is_sharp = step @ found.variance.subsampling @ step <= allowed**2
-    return bool(is_sharp and found.distance <= _DISTANCE and (left <= _WORST * full).all())
+def _has_deviance(before: Solution, left: Floats) -> bool:
+    unit = min(before.allowed_gain(1 / before.totals.rows), before.fit.family.dispersion or np.inf)
+    allowed = max(_DEVIANCE_ERROR * unit, 1e-10 * before.totals.deviance, before.allowed_gain(0.0))
+    return bool(before.step.white @ left @ before.step.white <= allowed**2)
+
+
+def _has_coefficients(found: Conclusion) -> bool:
+    full, left = found.coefficient_variances()
+    return bool(found.distance <= _DISTANCE and (left <= _WORST * full).all())
 
 
 def _agree(sample: Measures, table: Measures, lends_hessian: bool) -> bool:

@@ -12,6 +12,7 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
 from streamsim.numerics.precision import Precision, in_least_precision, suits_singles
 from streamsim.numerics.rowmatrix import parts
+from streamsim.passes.check_kernels import Noise, row_noise
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Influence
 from streamsim.system.threads import map_in_order
@@ -50,13 +51,16 @@ class Sandwich:
         )
         shrinkage = np.maximum(1 - others * leverage, _LEAST_SHRINKAGE) if np.any(others) else 1.0
         pull = weight * at.score
-        if self.errors == "classical":
-            return Influence(white, pull, weight * at.information, shrinkage)
-        spread = np.square(pull / shrinkage)
-        if is_robust:  # the share of a row's noise that the fit absorbs is missing from e²
-            dispersion = self.point.totals.dispersion * self.rows / self._freedom
-            spread += np.clip(leverage, 0, 1) * (dispersion * at.information) * np.square(weight)
+        spread = row_noise(self.noise, pull / shrinkage, weight, at.information, leverage)
         return Influence(white, pull, spread, shrinkage)
+
+    @property
+    def noise(self) -> Noise:
+        if self.errors == "classical":
+            return Noise(expected=1.0)
+        # The share of a row's noise that the fit absorbs, its leverage, is missing from e².
+        dispersion = self.point.totals.dispersion * self.rows / self._freedom
+        return Noise(seen=1.0, absorbed=float(dispersion) * (self.errors == "robust"))
 
     def variance(self, total: Floats) -> Floats:
         """The full fit's, from the sum of the rows' `Influence.sandwich`."""

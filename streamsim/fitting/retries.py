@@ -34,10 +34,13 @@ class Rounds:
         self.least_distance = min(self.least_distance, found.distance)
         return bool(found.verdict.problem) or (could_improve and self._is_noisy(found))
 
-    def search(self) -> bool:
-        """Whether to look for rows that a check found to be lacking."""
+    @property
+    def may_search(self) -> bool:
+        return self.searches < _MOST_SEARCHES
+
+    def search(self) -> None:
+        """For rows that a check found to be lacking."""
         self.number, self.searches = self.number + 1, self.searches + 1
-        return self.searches <= _MOST_SEARCHES
 
     def _is_noisy(self, found: Conclusion) -> bool:
         """Over twice the distance that these sizes give with a good pilot, and enough to matter."""

@@ -41,9 +41,12 @@ def fit_by_rounds(job: Job, model: Model, hands_out_rows: bool = False) -> Concl
             found = conclude(model, evidence)
             goes_on = rounds.go_on(found)
         if not goes_on:
-            found, is_contradicted = check(job, found) if job.method.is_checked else (found, False)
-            if not (is_contradicted and rounds.search()):
+            if not job.method.is_checked:
+                return found
+            found, is_contradicted = check(job, found, rounds.may_search)
+            if not (is_contradicted and rounds.may_search):
                 return _reweighted(found, sample) if hands_out_rows else found
+            rounds.search()
         sample, guide = evidence.sample, found.solution
         del evidence, found
 

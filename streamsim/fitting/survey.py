@@ -11,9 +11,12 @@ from streamsim.models.fit import Fit
 from streamsim.models.model import Model
 from streamsim.models.newton import Solution, descend
 from streamsim.models.totals import Totals
+from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
+from streamsim.numerics.kernels import NARROW
 from streamsim.numerics.precision import Precision, suits_singles
 from streamsim.numerics.rowmatrix import add, parts
+from streamsim.passes.check import narrow_sums
 from streamsim.passes.job import Job
 from streamsim.passes.loop import Reducer
 from streamsim.sampling.sample import Sample
@@ -24,7 +27,7 @@ _STALE = 1.25
 # The largest step, over a coefficient's standard error, after which nothing is left to speak of.
 _SHORT_STEP = 0.03
 # A Newton step from within this tolerance ends in rounding error.
-_QUADRATIC = 1e-14
+_QUADRATIC: dict[Precision, float] = {np.float64: 1e-14, np.float32: 1e-10}
 _PLOTTED_ROWS = 2_000
 
 
@@ -34,8 +37,13 @@ class _Point(Solution):
     is_stale: bool = False
 
 
-def exact_tolerance(model: Model, rows: int) -> float:
-    return max(model.exact_slack / rows, _QUADRATIC)
+def least_precision(point: Solution) -> Precision:
+    is_in_range = 1e-9 < point.totals.dispersion < 1e9
+    return np.float32 if is_in_range and suits_singles(point.totals.hessian) else np.float64
+
+
+def exact_tolerance(model: Model, near: Solution) -> float:
+    return max(model.exact_slack / near.totals.rows, _QUADRATIC[least_precision(near)])
 
 
 @dataclass
@@ -45,6 +53,7 @@ class Survey(Reducer):
     """Of a fit nearby."""
     precision: Precision
     stride: int
+    """Between rows that are kept for plots, if any are."""
 
     def __post_init__(self) -> None:
         self.totals: list[Totals] = []
@@ -52,21 +61,30 @@ class Survey(Reducer):
         self.plotted: list[Block] = []
 
     def absorb(self, block: Block) -> int:
+        if self.stride:
+            picked = block[np.arange(0, len(block), self.stride)].complete()
+            self.plotted.append(picked or block[np.flatnonzero(block.is_complete())[:1]])
+        if self.fit.predictor.is_plain and block.x.shape[1] < NARROW:
+            totals, sandwich = narrow_sums(
+                self.fit, block, self.earlier.whitener, self.earlier.noise
+            )
+            if np.isfinite(totals.hessian).all():
+                self._add([totals], sandwich)
+                return totals.rows
         block = block.complete()
         for part in parts(len(block), 4 * block.x.shape[1] + 16) if len(block) else ():
             rows = block[part]
             at = self.fit.linearise(rows)
-            self._add([self.fit.totals_at(at, rows, True, self.precision)])
-            self.sandwich += self.earlier.influence(rows, 1.0, self.precision, at).sandwich()
-        self.plotted.append(block[np.arange(0, len(block), self.stride)])
+            sandwich = self.earlier.influence(rows, 1.0, self.precision, at).sandwich()
+            self._add([self.fit.totals_at(at, rows, True, self.precision)], sandwich)
         return len(block)
 
     def merge(self, later: Self) -> None:
-        self._add(later.totals)
-        self.sandwich += later.sandwich
+        self._add(later.totals, later.sandwich)
         self.plotted += later.plotted
 
-    def _add(self, more: list[Totals]) -> None:
+    def _add(self, more: list[Totals], sandwich: Floats) -> None:
+        self.sandwich += sandwich
         self.totals = [add(*self.totals, *more)] if self.totals and more else self.totals or more
 
 
@@ -77,10 +95,9 @@ def survey(job: Job, model: Model, evidence: Evidence, near: Solution) -> Eviden
 
     def evaluate(fit: Fit, bent: bool = True) -> _Point:
         nonlocal latest, plotted
-        is_rough = suits_singles(latest.totals.hessian) and 1e-9 < latest.totals.dispersion < 1e9
         earlier = Sandwich(latest, method.errors, table.rows)
-        stride = -(-table.rows // _PLOTTED_ROWS) if not evidence.sample else table.rows
-        sums = Survey(fit, earlier, np.float32 if is_rough else np.float64, stride)
+        stride = -(-table.rows // _PLOTTED_ROWS) if not plotted else 0
+        sums = Survey(fit, earlier, least_precision(latest), stride)
         job.run("exact" if method.exact else "check", sums, backwards=True)
         point = Solution(fit, sums.totals[0])
         point = model.retuned(point, table) if latest is near else point
@@ -104,7 +121,7 @@ def survey(job: Job, model: Model, evidence: Evidence, near: Solution) -> Eviden
         is_short = np.square(to_user @ point.step.white) <= _SHORT_STEP**2 * variances
         return not method.exact and is_short.all() and point.is_optimal(1 / table.rows)
 
-    tolerance = exact_tolerance(model, table.rows)
+    tolerance = exact_tolerance(model, near)
     last: Any = descend(near.fit, evaluate, tolerance, True, is_close=is_close)
     if last.is_stale:
         latest = last

@@ -80,7 +80,7 @@ class Fit(Generic[AnyPredictor]):
             weight=weight.sum(),
             deviance=float(weight @ self.family.deviance(at.y, at.predictor, at.mean)),
             squares=float(weighted_score @ at.score),
-            rounding=float(weight @ np.square(at.information * at.predictor)),
+            rounding=float(weight @ (at.information * np.square(at.predictor))),
             information=float(weight @ at.information),
             pearson=float(weighted_score @ (at.score / np.maximum(at.information, 1e-100))),
             gradient=at.jacobian.total(weighted_score),

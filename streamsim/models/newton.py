@@ -20,6 +20,10 @@ _STEP_LENGTHS = (1.0, 0.4, 0.1, 0.02, 2e-3, 1e-4, 1e-6)
 # A gain below this share of the objective is lost in its rounding, so the step is just taken.
 _UNRESOLVED = 1e-9
 _SLOW = 0.05
+# A step can lower the objective and yet throw a few rows far out, where they have no curvature.
+_OVERSHOT = 10
+# Steps that are lost in rounding, and no shorter than the one before, are rounding themselves.
+_IDLE_STEPS, _IDLE_SLACK = 5, 1e-6
 
 
 @dataclass(frozen=True)
@@ -76,20 +80,27 @@ def descend(
     `evaluate(fit, bent)` may improve on the fit it is given. The step left at the end is
     √(n·tolerance) standard errors of a fit to n rows, unless `is_close` accepts a point sooner.
     """
-    point = evaluate(start, bent)
+    point, idle = evaluate(start, bent), 0
     for count in range(most_steps):
-        if point.is_optimal(tolerance) or is_close(point):
+        if point.is_optimal(tolerance) or is_close(point) or idle == _IDLE_STEPS:
             return point
         gain, allowance = point.step.gain, _UNRESOLVED * point.objective
+        # Where the loss is nearly straight, the quadratic promises more than there is to gain.
+        longest = min(2 * point.objective / gain, 1.0) if point.objective > 0 else 1.0
         for length in _STEP_LENGTHS:
-            trial = evaluate(point.stepped(length), bent)
-            if trial.objective < point.objective + (allowance if gain < allowance else 0.0):
+            trial = evaluate(point.stepped(longest * length), bent)
+            is_lower = trial.objective < point.objective + (allowance if gain < allowance else 0.0)
+            if is_lower and trial.step.gain < _OVERSHOT * max(point.objective, gain):
                 break
         else:
+            if bent and point.is_optimal(_IDLE_SLACK / point.totals.rows):
+                return point
             if bent:
                 return replace(point, problem="no step lowers the objective")
             bent, point = True, evaluate(point.fit, True)
             continue
         bent = bent or (count >= 2 and trial.step.gain > _SLOW * gain)
+        if point.is_optimal(_IDLE_SLACK / point.totals.rows) and trial.objective >= point.objective:
+            idle += trial.step.gain > gain / 2
         point = trial
     return replace(point, problem=f"the optimum was not reached in {most_steps} steps")

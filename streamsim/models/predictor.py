@@ -60,6 +60,11 @@ class Predictor(ABC):
     def directions(self, columns: Bools) -> Floats:
         """A basis of the ways in which the reported coefficients of `columns` can move."""
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its jacobian is the standardised columns and a constant."""
+        return False
+
     def slope_jacobian(self) -> Floats:
         """The slopes' derivatives in the parameters."""
         return np.eye(len(self.slopes), len(self.parameters))

@@ -14,7 +14,7 @@ class Totals(NamedTuple):
     squares: float
     """Σ w·e²."""
     rounding: float
-    """Σ w·(v·predictor)², against which rounding error in the scores is judged."""
+    """Σ w·v·predictor², against which rounding error in a step's gain is judged."""
     information: float
     pearson: float
     gradient: Floats

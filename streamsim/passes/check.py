@@ -1,4 +1,4 @@
-"""The check pass: what a fit's rows add up to, short of any matrix."""
+"""The check pass: what a fit's rows add up to."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -9,8 +9,9 @@ from streamsim.models.fit import Fit
 from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.rowmatrix import add
+from streamsim.numerics.rowmatrix import CrossProducts, add
 from streamsim.passes import check_kernels
+from streamsim.passes.check_kernels import Noise
 from streamsim.passes.loop import Reducer
 from streamsim.passes.tile_kernels import Link, Scratch, for_family
 from streamsim.sampling.sample import Sample
@@ -34,10 +35,9 @@ class Measures(NamedTuple):
         """That of the sandwich's middle."""
         return self.columns[2]
 
-    def totals(self, fit: Fit, matrices: Totals) -> Totals:
-        """With the Hessian of other totals."""
+    def totals(self, fit: Fit, hessian: Floats, bend: Floats | float = 0.0) -> Totals:
         gradient = np.concatenate(fit.predictor.scan_gradient(self.columns[0], self.piece_moments))
-        return Totals(self.rows, *self.scalars.tolist(), gradient, matrices.hessian, matrices.bend)  # type: ignore[call-arg]
+        return Totals(self.rows, *self.scalars.tolist(), gradient, hessian, bend)  # type: ignore[call-arg]
 
 
 @dataclass
@@ -57,6 +57,18 @@ class Check(Reducer):
 
     def merge(self, later: Self) -> None:
         self.measures = add(self.measures, later.measures)
+
+
+def narrow_sums(fit: Fit, rows: Block, whitener: Floats, noise: Noise) -> tuple[Totals, Floats]:
+    """A plain line's totals and its whitened sandwich, without leaving the cache."""
+    width = rows.x.shape[1] + 1
+    sums, matrices = (np.zeros(6), np.zeros((3, width))), (width, len(whitener))
+    hessian, sandwich = map(CrossProducts.of, matrices)
+    given = *rows.for_kernels(), Link.of(fit), Scratch.of(width - 1)
+    count = for_family(check_kernels.measure_matrices, type(fit.family))(
+        *given, *sums, np.ascontiguousarray(whitener), noise, *hessian[1:], *sandwich[1:]
+    )
+    return Measures(count, *sums).totals(fit, hessian.matrix()), sandwich.matrix()
 
 
 def sample_measures(fit: Fit, sample: Sample) -> Measures:

@@ -50,7 +50,8 @@ class Metric(NamedTuple):
     """score = min(√((a·e² + b·v + c·v²·leverage)·norm) + floor + reach·excess, cap).
 
     With s = rotation·(the row's features, 1) + shifts at its index, norm and leverage are
-    weighted sums of s². The excess is how far the index lies below `low` or above `high`.
+    weighted sums of s². The excess is how far the index, or a linear predictor, lies outside
+    `low` and `high`.
     """
 
     rotation: SingleMatrix
@@ -155,7 +156,8 @@ def scan(
         count = min(TILE, len(x) - start)
         complete += load_tile(x, y, offset, weight, link, scratch, start, is_blind)
         for i in range(TILE):
-            spare[i] = metric.floor + metric.reach * max(metric.low - u[i], u[i] - metric.high, 0.0)
+            at = u[i] if inside else value[i]
+            spare[i] = metric.floor + metric.reach * max(metric.low - at, at - metric.high, 0.0)
         if inside:
             add_cubics(link, u, piece, value, slope)
         for i in range(TILE):

@@ -154,6 +154,14 @@ def _with_floor(guide: Solution, pilot: Block, metric: Metric, certain: Ints | N
         tails = np.array([1, len(pilot) - 1]) / len(pilot)
         low, high = weighted_quantiles(guide.fit.predictor.index(pilot.x), weight, tails).tolist()
         metric = metric._replace(low=low, high=high, reach=_REACH * floor * len(pilot))
+    elif metric.a and not guide.fit.family.has_even_noise:
+        # A far row that the pilot predicts perfectly has no residual and no curvature. Yet it
+        # forbids its slope to change sign, which the sample's fit has to know.
+        value = guide.fit.predictor(pilot.x) + (0.0 if pilot.offset is None else pilot.offset)
+        low, high = weighted_quantiles(value, weight, np.array([0.01, 0.99])).tolist()
+        span = max(high - low, 1.0)
+        reach = floor / _FLOOR_SHARE / span
+        metric = metric._replace(low=low - 2 * span, high=high + 2 * span, reach=reach)
     return Scorer(guide.fit, metric, float((usual + floor) @ weight), certain)
 
 

@@ -130,19 +130,19 @@ def _notes(result: Estimates) -> list[str]:
 def _subsampling(result: Estimates) -> str:
     if result.exact:
         return "Subsampling added no error: this is the fit to every row."
+    wanted = result.wanted_sample_rows
+    cut = f" The memory budget cut the sample from {wanted:,} rows." if wanted else ""
     if result.checks and result.converged:
         away = np.sqrt(result.distance)
         how_far = "less than 0.01" if away < 0.01 else f"about {away:.2f}"
         return (
             f"Checked against the table: a typical coefficient is {how_far} standard errors "
-            "from that of a fit to every row."
+            f"from that of a fit to every row.{cut}"
         )
     wider = np.sqrt(1 + result.distance)
     how_much = f"{wider - 1:.1%} wider than" if wider < 2 else f"{wider:.1f} times as wide as"
     line = "Not checked against the table. " * (not result.checks)
-    line += f"Subsampling made the intervals {how_much} those of a fit to every row."
-    if result.wanted_sample_rows:
-        line += f" The memory budget cut the sample from {result.wanted_sample_rows:,} rows."
+    line += f"Subsampling made the intervals {how_much} those of a fit to every row.{cut}"
     if result.distance > 1 and result.estimator is None:
         line += " A larger --size, or --exact, would narrow them."
     return line

@@ -37,7 +37,7 @@ def test_json_is_the_python_result(run):
     assert found | {"seconds": None} == {
         name: np.asarray(getattr(result, name)).tolist() for name in found
     } | {"seconds": None}
-    assert found["seconds"].keys() == {"pilot", "score", "draw", "fit"}
+    assert found["seconds"].keys() == {"pilot", "score", "draw", "fit", "check"}
     with h5py.File("data.h5") as file:
         assert_allclose(found["coef"], file.attrs["coef"], atol=1e-3)
 

@@ -20,7 +20,7 @@ def test_exact_linear_equals_statsmodels_with_a_timestamp_and_missing_rows(simul
     y += x[:, 0] * np.random.default_rng(9).normal(size=len(y))
     x[:, 3] = 1.7e9 + 600 * x[:, 3]
     x[::97, 5] = np.nan
-    result = streamsim.fit(x, y, model="linear", exact=True)
+    result = streamsim.fit(x, y, model="linear", exact=True, errors="hc0")
     x[:, 3] -= 1.7e9
     twin = sm.OLS(y, sm.add_constant(x), missing="drop").fit(cov_type="HC0")
     assert_allclose(result.coef, twin.params[1:], rtol=1e-8)
@@ -62,7 +62,7 @@ def test_ridge_penalty_minimises_gcv_or_the_folds_error(simulate):
 def test_exact_glms_equal_statsmodels(simulate, model, options):
     x, y, _ = simulate(model, 30_000, columns=5)
     offset = 0.2 * np.random.default_rng(9).normal(size=len(y))
-    result = streamsim.fit(x, y, model=model, offset=offset, **options)
+    result = streamsim.fit(x, y, model=model, offset=offset, errors="hc0", **options)
     family = sm.families.Binomial() if model == "logistic" else sm.families.Poisson()
     twin = sm.GLM(y, sm.add_constant(x), family, offset=offset).fit(cov_type="HC0", tol=1e-13)
     assert_allclose(everything(result), (twin.params, twin.bse), rtol=1e-7, atol=1e-10)
@@ -83,7 +83,7 @@ def test_penalised_logistic_equals_scikit_learn(simulate):
 def test_sampling_weights_equal_statsmodels(simulate, distance, exact):
     x, y, _ = simulate("ridge", 30_000, columns=4)
     y, weight = y + x[:, 0] ** 2, np.exp(x[:, 0] / 2)
-    result = streamsim.fit(x, y, model="linear", weights=weight, exact=exact, **SIZES)
+    result = streamsim.fit(x, y, model="linear", weights=weight, exact=exact, errors="hc0", **SIZES)
     twin = sm.WLS(y, sm.add_constant(x), weight).fit(cov_type="HC0")
     assert (np.abs(result.coef - twin.params[1:]) <= 4 * result.se_subsampling + 1e-9).all()
     assert_allclose(

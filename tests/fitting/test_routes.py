@@ -63,7 +63,7 @@ def test_rows_and_columns_are_accounted_for_alike(frame, tmp_path, model):
 
 def test_a_verdict_is_stored_with_its_sample(frame, tmp_path):
     rare = frame.assign(rare=1.0 * (np.arange(ROWS) == frame.dropna().index[5]))
-    options = {"y": "y", "model": "linear", "criterion": "uniform"} | SIZES
+    options = {"y": "y", "model": "linear", "criterion": "uniform", "quick": True} | SIZES
     direct = streamsim.fit(rare, **options)
     streamsim.sample(rare, out=tmp_path / "sample.h5", **options)
     assert '"rare" varies in the table but not in the sample' in direct.problem

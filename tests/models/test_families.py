@@ -66,5 +66,5 @@ def test_a_loss_that_is_not_convex_gets_its_whole_hessian(monkeypatch):
     y = random.wald(np.exp(x @ [0.3, -0.2]), 2)
     family = sm.families.InverseGaussian(sm.families.links.Log())
     twin = sm.GLM(y, sm.add_constant(x), family).fit(cov_type="HC0", tol=1e-14)
-    result = streamsim.fit(x, y, model="gamma")
+    result = streamsim.fit(x, y, model="gamma", errors="hc0")
     assert_allclose([result.coef, result.se], [twin.params[1:], twin.bse[1:]], rtol=1e-6)

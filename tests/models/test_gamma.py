@@ -21,7 +21,7 @@ def test_exact_equals_statsmodels(unit):
     x, y = claims(30_000)
     twin = sm.GLM(y, sm.add_constant(x), sm.families.Gamma(sm.families.links.Log()))
     twin = twin.fit(cov_type="HC0", tol=1e-14)
-    result = streamsim.fit(x, y * unit, model="gamma", exact=True, **SIZES)
+    result = streamsim.fit(x, y * unit, model="gamma", errors="hc0", exact=True, **SIZES)
     assert_allclose([result.coef, result.se], [twin.params[1:], twin.bse[1:]], rtol=1e-6)
     assert result.intercept == pytest.approx(twin.params[0] + np.log(unit))
     assert (result.deviance, result.dispersion) == pytest.approx((twin.deviance, twin.scale))

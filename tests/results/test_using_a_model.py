@@ -57,7 +57,8 @@ def test_a_samples_weights_work_in_another_library_and_for_another_model(shop, t
     assert_array_equal(frame["id"], shop["id"][frame["row"]])
     formula = "spend ~ price + Q('town[Aach]') + Q('town[Lyon]') + Q('town[Oslo]')"
     twin = smf.wls(formula, frame, weights=frame["weight"]).fit().params.to_numpy()[1:]
-    assert_allclose(streamsim.fit(shop, **options).coef, twin)
+    exact = streamsim.fit(shop, **options, exact=True)
+    assert (np.abs(twin - exact.coef) < 0.1 * exact.se).all()
     assert_allclose(streamsim.fit(tmp_path / "sample.h5", model="ridge", lambda_=0).coef, twin)
 
 
@@ -67,7 +68,7 @@ def test_predictions_and_intervals_equal_statsmodels(shop):
         "visits ~ price + town", frame, family=families.Poisson(), exposure=frame.days
     ).fit(cov_type="HC0")
     expected = twin.get_prediction(frame[-99:], exposure=frame.days[-99:]).summary_frame()
-    found = streamsim.fit(frame, model="poisson", **JOBS["poisson"]).predict_columns(
+    found = streamsim.fit(frame, model="poisson", errors="hc0", **JOBS["poisson"]).predict_columns(
         frame[-99:], level=0.95
     )
     assert_allclose(

@@ -61,7 +61,9 @@ def test_subsampling_variance_is_that_of_repeated_draws():
         influences = SimpleNamespace(
             whitener=np.eye(1),
             gradients=lambda part, _, y=y: y[None, part],
-            of=lambda part, _, y=y: Influence(y[None, part], 1.0),
+            of=lambda part, _, y=y: Influence(
+                np.ones_like(y[None, part]), y[part], y[part] ** 2, 1.0
+            ),
         )
         found = variance(tilted, influences, calibration, np.float64)
         estimated.append(found.subsampling[0, 0])

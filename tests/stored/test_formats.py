@@ -31,7 +31,7 @@ def test_samples_give_the_fit_that_they_did(model):
 
 @pytest.mark.parametrize("model", ["ridge", "poisson"])
 def test_sampler_states_hold_their_fit_and_go_on(model):
-    sampler = streamsim.StreamSampler.load(FOLDER / f"{model}-state.h5")
+    sampler = streamsim.StreamSampler.load(FOLDER / f"{model}-state.h5", errors="hc0")
     result = sampler.result()
     assert_allclose([result.coef, result.se], EXPECTED[f"{model}-state"], rtol=1e-6)
     batch = {name: np.array(values) for name, values in EXPECTED["rows"].items()}

@@ -36,4 +36,4 @@ class Gamma(Family):
         return y / mean - 1, y / mean, 1.0
 
     def refusal(self, y: float) -> str:
-        return f"a Gamma response must be above 0, but this has {y:g}"
+        return f"a Gamma response must be above 0, but this has {y:g}. Leave it out with --where"

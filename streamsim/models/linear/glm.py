@@ -98,8 +98,10 @@ def newton_fit(
         return Solution(fit, fit.totals(rows))
 
     if earlier and earlier.family == start.family:
-        warm = earlier.predictor.rescaled(start.predictor.scaling, start.predictor.kept)
-        solution = descend(replace(start, predictor=warm), evaluate, tolerance, False, _WARM_STEPS)
-        if not solution.problem:
-            return solution
+        line = earlier.predictor.rescaled(start.predictor.scaling, start.predictor.kept)
+        warm = replace(start, predictor=line)
+        if warm.deviance(rows) < start.deviance(rows):  # one far row can make it far worse
+            solution = descend(warm, evaluate, tolerance, False, _WARM_STEPS)
+            if not solution.problem:
+                return solution
     return descend(start, evaluate, tolerance)

@@ -44,13 +44,17 @@ class Linear(Predictor):
     def _unmixed(self) -> Floats:
         return np.append(self.slopes, self.intercept)
 
+    @property
+    def is_plain(self) -> bool:
+        return self.mixing is None
+
     def slope_jacobian(self) -> Floats:
         return super().slope_jacobian() if self.mixing is None else self.mixing.T[:-1]
 
     def conditioned(self, rows: Block, curvature: Floats) -> Self:
         """With features that are orthonormal under these weights, so its Hessian is nearly 1."""
         used, mixing = np.append(self.kept, True), np.eye(len(self.kept) + 1)
-        weight = np.maximum(curvature, _LEAST_CURVATURE * np.abs(curvature).mean())
+        weight = np.maximum(curvature, _LEAST_CURVATURE * np.abs(curvature).mean() or 1.0)
         factor = triangle(qr_factor(rows, self.scaling, weight)[:, used])
         mixing[np.ix_(used, used)] = np.linalg.inv(factor).T
         return replace(self, mixing=mixing)
