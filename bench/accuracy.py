@@ -25,21 +25,24 @@ Z = 1.959964
 
 
 def _sampled(data: Table, model: str) -> list[str]:
-    exact = data.fit(model=model, exact=True, seed=0)
-    yardstick, fits = Yardstick(exact, data), [data.fit(model=model, seed=seed) for seed in SEEDS]
-    if fits[0].exact:  # fitted whole by default, so the cell also shows what sampling would give
-        if len(data.y) < 25_000:
-            return [f"{len(data.y):,}", model, "0 (whole)", "", ""]
-        fits = [data.fit(model=model, seed=seed, pilot=5_000, size=20_000) for seed in SEEDS]
-    distance = figure(float(np.mean([yardstick(fit) for fit in fits])))
-    covered = np.mean([np.abs(fit.coef - exact.coef) <= Z * fit.se_subsampling for fit in fits])
-    shown = f"0 (whole); {distance} if sampled" if len(data.y) <= 65_000 else distance
+    exact, sizes = data.fit(model=model, exact=True, seed=0), {}
+    if is_whole := len(data.y) <= 65_000:  # by default, so the row shows what sampling would give
+        size = min(20_000, len(data.y) // 2)
+        sizes = {"pilot": size // 4, "size": size}
+    yardstick = Yardstick(exact, data)
+    fits, quick = (
+        [data.fit(model=model, seed=seed, quick=quick, **sizes) for seed in SEEDS[:10]]
+        for quick in (False, True)
+    )
+    distances = [yardstick(fit) for fit in fits]
+    is_close = [np.abs(fit.se / exact.se - 1)[np.isfinite(exact.se)] <= 0.05 for fit in fits]
     return [
-        f"{len(data.y):,}",
+        f"{len(data.y):,}" + "*" * is_whole,
         model,
-        shown,
-        f"{covered:.0%}",
-        f"{np.mean([f.rounds for f in fits]):.1f}",
+        *(figure(float(d)) if d > 1e-9 else "0" for d in (np.mean(distances), max(distances))),
+        f"{np.mean(is_close):.0%}",
+        f"{np.mean([fit.checks for fit in fits]):.1f}",
+        figure(float(np.mean([yardstick(fit) for fit in quick]))),
     ]
 
 
@@ -69,7 +72,8 @@ def linear_and_glm(folder: Path) -> None:
     ]
     cases += [(design, n * MILLION, in_order) for n in (1, 10) for design, in_order in kinds]
     rows += [row for found in on_all_cores(_simulated_rows, cases) for row in found]
-    header = ["table", "rows", "model", "distance", "`se_subsampling` covers", "rounds"]
+    header = ["table", "rows", "model", "mean distance", "worst", "se within 5%", "checks"]
+    header += ["`--quick` distance"]
     publish("distance", table(header, rows))
 
 

@@ -22,6 +22,9 @@ _ARRAYS = ("coef", "se", "se_subsampling")
 def save_model(result: Estimates, path: str | os.PathLike[str], force: bool) -> None:
     fitted = result.fitted
     parameters = fitted.fit.state() | {"covariance": fitted.covariance}
+    if (mixing := parameters.get("mixing")) is not None:
+        parameters["mixed_covariance"] = fitted.covariance
+        parameters["covariance"] = mixing.T @ fitted.covariance @ mixing
     state = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -42,7 +45,7 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
     if state.pop("checksum") != _checksum(state):
         raise ValueError("its contents do not match its checksum")
     parameters, points = state.pop("parameters"), np.array(state.pop("points"), float).T
-    covariance = np.array(parameters["covariance"], float)
+    covariance = np.array(parameters.get("mixed_covariance", parameters["covariance"]), float)
     fitted = Fitted(
         fit_from_state(parameters), covariance, Schema.from_state(state.pop("schema")), points
     )
