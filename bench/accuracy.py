@@ -50,27 +50,30 @@ def _real_row(folder: Path, case: tuple[str, str]) -> list[str]:
     return [case[0], *_sampled(real(folder, case[0]), case[1])]
 
 
-def _simulated_rows(case: tuple[str, int, bool]) -> list[list[str]]:
-    design, rows, in_order = case
-    data, model = simulated(design, rows), ALL_DESIGNS[design].model
+def _simulated_rows(case: tuple[str, int, bool, int]) -> list[list[str]]:
+    design, rows, in_order, columns = case
+    data, model = simulated(design, rows, 0, columns), ALL_DESIGNS[design].model
     data = data.sorted() if in_order else data
     models = ("linear", "ridge") if model == "ridge" else (model,)
-    return [[design + ", sorted" * in_order, *_sampled(data, one)] for one in models]
+    name = design + ", sorted" * in_order + f", {columns} columns" * (columns != 12)
+    return [[name, *_sampled(data, one)] for one in models]
 
 
 def linear_and_glm(folder: Path) -> None:
     real_cases = [(name, model) for name in REGRESSIONS for model in ("linear", "ridge")]
     rows = on_all_cores(partial(_real_row, folder), [*real_cases, *GLMS.items()])
     kinds = [("ridge", False), ("t3", False), ("ridge", True)]
-    cases = [(design, n * MILLION, in_order) for n in (1, 10, 50) for design, in_order in kinds]
+    cases = [(design, n * MILLION, in_order, 12) for n in (1, 10, 50) for design, in_order in kinds]
     kinds = [
         ("logistic", False),
         ("logistic", True),
         ("0.1% events", False),
         ("0.01% events", False),
         ("poisson", False),
+        ("gamma", False),
     ]
-    cases += [(design, n * MILLION, in_order) for n in (1, 10) for design, in_order in kinds]
+    cases += [(design, n * MILLION, in_order, 12) for n in (1, 10) for design, in_order in kinds]
+    cases += [(design, 600_000, False, 300) for design in ("ridge", "logistic", "poisson")]
     rows += [row for found in on_all_cores(_simulated_rows, cases) for row in found]
     header = ["table", "rows", "model", "mean distance", "worst", "se within 5%", "checks"]
     header += ["`--quick` distance"]

@@ -20,9 +20,13 @@ class Yardstick:
         # H's size cancels, so a large table's evenly spaced rows give it well enough.
         some = table.take(np.arange(0, len(table.y), len(table.y) // _METRIC_ROWS + 1))
         root = Solution(fit, fit.totals(Block(np.arange(len(some.y)), *some))).step.whitener
-        to_reported = (
-            fit.predictor.coefficients().jacobian if exact.model == "sim" else np.eye(len(root.T))
-        )
+        to_reported = fit.predictor.coefficients().jacobian
+        if exact.intercept is not None:  # on standardised columns, as `of` has it
+            scaling = fit.predictor.scaling
+            slopes, intercept = to_reported[:-1], to_reported[-1]
+            to_reported = np.vstack(
+                [slopes * scaling.scale[:, None], intercept + scaling.centre @ slopes]
+            )
         inverse = to_reported @ root.T @ root @ to_reported.T
         scale = np.sqrt(np.where(inverse.diagonal() > 0, inverse.diagonal(), 1.0))
         units = np.outer(scale, scale)

@@ -42,6 +42,9 @@ ALL_DESIGNS = DESIGNS | {
     "square": DESIGNS["d1"]._replace(
         response=lambda random, u: u * u + random.standard_normal(len(u))
     ),
+    "gamma": DESIGNS["poisson"]._replace(
+        model="gamma", response=lambda random, u: np.exp(u) * random.gamma(2, 0.5, len(u))
+    ),
     "0.1% events": DESIGNS["logistic"]._replace(intercept=-8.2),
     "0.01% events": DESIGNS["logistic"]._replace(intercept=-10.5),
     "ridge, unequal variances": _unequal(DESIGNS["ridge"]),
@@ -68,9 +71,9 @@ class Table(NamedTuple):
         return self.take(np.argsort(self.y, kind="stable"))
 
 
-def simulated(design: str, rows: int, seed: int = 0) -> Table:
-    x, y, done = np.empty((rows, DEFAULT_COLUMNS)), np.empty(rows), 0
-    for more_x, more_y in blocks(ALL_DESIGNS[design], rows, seed):
+def simulated(design: str, rows: int, seed: int = 0, columns: int = DEFAULT_COLUMNS) -> Table:
+    x, y, done = np.empty((rows, columns)), np.empty(rows), 0
+    for more_x, more_y in blocks(ALL_DESIGNS[design], rows, seed, columns):
         x[done : done + len(more_y)], y[done : done + len(more_y)] = more_x, more_y
         done += len(more_y)
     return Table(x, y)
