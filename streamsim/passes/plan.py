@@ -80,7 +80,7 @@ def checked_sizes(rows: int, columns: int) -> tuple[int, int]:
 
     A check leaves an error in the deviance of about n·p² / (r0·r·√r).
     """
-    size = min((75 * rows * columns**2) ** 0.4, max(100 * columns, min(100_000, 4e6 / columns)))
+    size = min((200 * rows * columns**2) ** 0.4, max(100 * columns, min(100_000, 4e6 / columns)))
     size = max(size, _LEAST_SIZE)
     unchecked = default_sizes(rows, columns)
     return min(int(2 * size / 3), unchecked[0]), min(int(size), unchecked[1])
