@@ -20,6 +20,7 @@ Auxiliaries = Callable[[slice], RowMatrix]
 _LARGEST_TILT = 0.9
 _LEAST_SUPPORT = 10
 _RELAXATION = 3.0
+_ROUNDING = 1e-10
 _TOLERANCE, _SLOW = 1e-9, 0.01
 _MOST_SWEEPS = 60
 
@@ -47,7 +48,9 @@ def calibrate(sample: Sample, auxiliaries: Auxiliaries, totals: Floats) -> tuple
     )
     variance = np.diagonal(spread.gram)
     support = variance**2 / np.maximum(spread.fourth_powers, np.finfo(float).tiny)
-    used = np.flatnonzero(support >= _LEAST_SUPPORT)
+    # One certain row, far from the pilot, can leave nothing of the others in a total's digits.
+    is_resolved = np.square(_ROUNDING * totals) < variance
+    used = np.flatnonzero((support >= _LEAST_SUPPORT) & is_resolved)
     square = np.ix_(used, used)
     slack = _RELAXATION / support[used] * variance[used]
     shortfall = (totals - spread.estimate)[used]

@@ -146,3 +146,12 @@ def test_intervals_of_levels_with_one_row_cover(model, route):
     result = streamsim.fit(frame, y, x="x,g", model=model, **route)
     assert result.converged
     assert 0.9 <= np.mean(np.abs(result.coef[1:]) < 1.96 * result.se[1:]) < 1
+
+
+def test_a_row_that_swamps_the_totals_does_not_mislead_a_quick_fit():
+    x, y = table("gamma")
+    x[[5, 6], 3] = -1e9, 1e9
+    full = streamsim.fit(x, y, model="gamma", size=len(y))
+    for seed in range(8):
+        result = streamsim.fit(x, y, model="gamma", quick=True, **SIZES | {"seed": seed})
+        assert result.converged and (np.abs(result.coef - full.coef) < 4 * result.se).all()
