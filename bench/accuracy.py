@@ -82,7 +82,9 @@ def linear_and_glm(folder: Path) -> None:
 
 def _index_row(case: tuple[str, int]) -> list[str]:
     data, distances, rounds = simulated(*case), [], []
-    for seed in SEEDS[:5]:  # --exact keeps its sample's knots, so each seed has a full fit of its own
+    for seed in SEEDS[
+        :5
+    ]:  # --exact keeps its sample's knots, so each seed has a full fit of its own
         fit = data.fit(seed=seed)
         distances.append(Yardstick(data.fit(seed=seed, exact=True), data.take(slice(MILLION)))(fit))
         rounds.append(fit.rounds)

@@ -31,8 +31,8 @@ _SLOW = 0.25
 _MOST_CHECKS = 12
 # Up to this many columns, exact cross-products cost no more than a second check would.
 _FEW_COLUMNS = 100
-_BEYOND_CHANCE = 10
-_UNFORESEEN = 2
+# The table contradicts a sample with so many times the gain, or the deviance, that it expects.
+_BEYOND_CHANCE, _UNFORESEEN = 10, 2
 # Of a column's gradient, against its own size: well above the rounding of singles.
 _UNEXPLAINED = 1e-6
 
@@ -65,14 +65,15 @@ def check(job: Job, found: Conclusion, may_search: bool) -> tuple[Conclusion, bo
     elif problem := _false_dependence(found, point, table.measures):
         solution = replace(start, problem=problem, is_stuck=True)
         return Conclusion(model, _counted(job, evidence), solution), True
-    elif (
-        may_search
-        and point.totals.deviance > _UNFORESEEN * start.totals.deviance + start.allowed_gain(0.0)
-    ):
+    elif may_search and _is_unforeseen(point, start):
         return found, True
     else:
         evidence = _by_steps(job, found, point, table.measures)
     return conclude(model, _counted(job, evidence)), False
+
+
+def _is_unforeseen(table: Solution, sample: Solution) -> bool:
+    return table.totals.deviance > _UNFORESEEN * sample.totals.deviance + sample.allowed_gain(0.0)
 
 
 def _counted(job: Job, evidence: Evidence) -> Evidence:
@@ -162,10 +163,7 @@ def _agree(sample: Measures, table: Measures, lends_hessian: bool) -> bool:
 
 def _false_dependence(found: Conclusion, point: Solution, table: Measures) -> str | None:
     """A column that depends on others in the sample must owe its gradient to theirs."""
-    predictor, (gradient, hessian) = (
-        point.fit.predictor,
-        (point.totals.gradient, point.totals.hessian),
-    )
+    predictor, gradient, hessian = point.fit.predictor, point.totals.gradient, point.totals.hessian
     dropped = np.flatnonzero(found.evidence.table.scaling.varies & ~predictor.kept)
     if not len(dropped) or predictor.is_flexible:
         return None

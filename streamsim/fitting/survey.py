@@ -101,27 +101,12 @@ def survey(job: Job, model: Model, evidence: Evidence, near: Solution) -> Eviden
         job.run("exact" if method.exact else "check", sums, backwards=True)
         point = Solution(fit, sums.totals[0])
         point = model.retuned(point, table) if latest is near else point
-        turn = np.linalg.lstsq(earlier.whitener.T, point.step.whitener.T, rcond=1e-15)[0].T
-        changes = np.append(
-            np.linalg.svd(turn, compute_uv=False),
-            np.sqrt((point.totals.dispersion + 1e-300) / (latest.totals.dispersion + 1e-300)),
-        )
-        variance = Sandwich(point, method.errors, table.rows).variance(
-            turn @ sums.sandwich @ turn.T
-        )
-        is_stale = np.abs(np.log(changes)).max() > np.log(_STALE)
         plotted = plotted or Sample.certain(Block.concatenate(sums.plotted))
-        latest = _Point(point.fit, point.totals, variance=variance, is_stale=is_stale)
+        latest = _with_variance(point, sums)
         return latest
 
-    def is_close(point: _Point) -> bool:
-        """Exact fits go on."""
-        to_user = point.fit.predictor.coefficients().jacobian @ point.step.whitener.T
-        variances = ((to_user @ point.variance) * to_user).sum(axis=1)
-        is_short = np.square(to_user @ point.step.white) <= _SHORT_STEP**2 * variances
-        return not method.exact and is_short.all() and point.is_optimal(1 / table.rows)
-
     tolerance = exact_tolerance(model, near)
+    is_close = (lambda point: False) if method.exact else _is_close
     last: Any = descend(near.fit, evaluate, tolerance, True, is_close=is_close)
     if last.is_stale:
         latest = last
@@ -132,3 +117,20 @@ def survey(job: Job, model: Model, evidence: Evidence, near: Solution) -> Eviden
     left = np.outer(step.white, step.white) * (not method.exact)  # at most
     checked = Checked(solution, Variance(last.variance, left), is_surveyed=True)
     return replace(evidence, sample=plotted, checked=checked)
+
+
+def _with_variance(point: Solution, sums: Survey) -> _Point:
+    earlier = sums.earlier
+    turn = np.linalg.lstsq(earlier.whitener.T, point.step.whitener.T, rcond=1e-15)[0].T
+    variance = replace(earlier, point=point).variance(turn @ sums.sandwich @ turn.T)
+    now, before = (np.sqrt(at.totals.dispersion + 1e-300) for at in (point, earlier.point))
+    changes = np.append(np.linalg.svd(turn, compute_uv=False), now / before)
+    is_stale = changes.max() > _STALE or changes.min() < 1 / _STALE
+    return _Point(point.fit, point.totals, variance=variance, is_stale=is_stale)
+
+
+def _is_close(point: _Point) -> bool:
+    to_user = point.fit.predictor.coefficients().jacobian @ point.step.whitener.T
+    variances = ((to_user @ point.variance) * to_user).sum(axis=1)
+    is_short = np.square(to_user @ point.step.white) <= _SHORT_STEP**2 * variances
+    return is_short.all() and point.is_optimal(1 / point.totals.rows)

@@ -108,7 +108,8 @@ def _to_precision(value: float, se: float) -> str:
 
 def _notes(result: Estimates) -> list[str]:
     notes = [] if result.converged else [f"NOT CONVERGED: {result.problem}."]
-    estimated = "" if result.exact or result.checks else " (estimated from the sample)"
+    is_measured = result.exact or (result.checks and result.converged)
+    estimated = "" if is_measured else " (estimated from the sample)"
     if result.event is not None:
         event = result.event if isinstance(result.event, str) else f"{result.event:g}"
         notes.append(f"The event is {result.response} = {event}.")
