@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamsim.fitting.adequacy import agrees, is_precise, is_steady
 from streamsim.fitting.conclusion import Conclusion, conclude
 from streamsim.fitting.evidence import Checked, Evidence
 from streamsim.fitting.influence import Sandwich, row_gradients
 from streamsim.fitting.survey import exact_tolerance, least_precision, survey
+from streamsim.models.fit import Fit
 from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
@@ -24,8 +26,6 @@ from streamsim.sampling.variance import Variance
 _DISTANCE, _WORST = 0.01, 0.04
 # The deviance's standard error, so that the difference of two is good to 0.5.
 _DEVIANCE_ERROR = 0.1
-# How far the sample may misjudge standard errors: nineteen columns' in twenty, and any column's.
-_USUAL_MISJUDGEMENT, _WORST_MISJUDGEMENT = 0.04, 0.15
 # Unless each check leaves less than this share of the one before, the table's Hessian is faster.
 _SLOW = 0.25
 _MOST_CHECKS = 12
@@ -61,7 +61,10 @@ def check(job: Job, found: Conclusion, may_search: bool) -> tuple[Conclusion, bo
     elif found.verdict.is_stuck:
         expected = np.trace(np.add(*found.variance))
         is_refuted = not start.problem or point.step.gain > _BEYOND_CHANCE * expected
-        return replace(found, evidence=_counted(job, evidence)), is_refuted
+        if start.problem and is_refuted:
+            doubt = "Other rows contradict the sample's fit, so first try a larger --size"
+            start = replace(start, problem=f"in the sample, {start.problem}. {doubt}")
+        return Conclusion(model, _counted(job, evidence), start), is_refuted
     elif problem := _false_dependence(found, point, table.measures):
         solution = replace(start, problem=problem, is_stuck=True)
         return Conclusion(model, _counted(job, evidence), solution), True
@@ -83,10 +86,13 @@ def _counted(job: Job, evidence: Evidence) -> Evidence:
 def _by_moments(job: Job, found: Conclusion, table: Measures, folds: list[Moments]) -> Evidence:
     model, evidence, start = found.model, found.evidence, found.solution.fit
     exact = model.fit(evidence.sample.weighted(), replace(evidence.table, moments=folds))
-    expected = sample_measures(start, evidence.sample)
-    is_complete = np.array_equal(exact.fit.predictor.kept, start.predictor.kept)
-    if job.method.exact or not (is_complete and _agree(expected, table, False)):
+    line, sample = exact.fit.predictor, evidence.sample
+    is_alike = start.predictor.is_plain and np.array_equal(line.kept, start.predictor.kept)
+    if job.method.exact or not (is_alike and _is_adequate(exact, start, sample, table, False)):
         return survey(job, model, evidence, exact)
+    # The same fit, with a deviance that keeps its digits however little is left unexplained.
+    totals = table.totals(start, exact.totals.hessian)
+    exact = Solution(replace(start, penalty=exact.fit.penalty), totals).after_step()
     full = Sandwich(exact, job.method.errors, table.rows).from_sample(evidence.sample)
     return replace(evidence, checked=Checked(exact, Variance.of_full_fit(full)))
 
@@ -94,34 +100,54 @@ def _by_moments(job: Job, found: Conclusion, table: Measures, folds: list[Moment
 def _by_steps(job: Job, found: Conclusion, point: Solution, table: Measures) -> Evidence:
     """With the sample's Hessian for as long as that serves, and then with the table's."""
     model, evidence, sample = found.model, found.evidence, found.evidence.sample
-    precision = least_precision(point)
-    earlier = None
+    precision, earlier, variance, is_exact = least_precision(point), None, None, False
     for _ in range(_MOST_CHECKS):
         with job.timed("fit"):
             if earlier or model.predictor.is_flexible:
                 own = point.fit.totals(sample.weighted(), True, precision)
                 point = Solution(point.fit, table.totals(point.fit, own.hessian, own.bend))
             if earlier and not point.step.gain < _SLOW * earlier.step.gain:
-                return survey(job, model, evidence, min(earlier, point, key=lambda p: p.objective))
+                point = min(earlier, point, key=lambda at: at.objective)
+                break
             point = model.retuned(point, evidence.table)
             if not point.step.gain <= point.objective + point.allowed_gain(0.0):
-                return survey(job, model, evidence, point)
-            after, left = _step(point, sample)
-            if job.method.exact:
-                is_settled = np.trace(left) < after.allowed_gain(exact_tolerance(model, after))
+                break  # rows that the sample lacks are far off
+            if is_steady(point, sample):
+                after, left = _step(point, sample)
+                if job.method.exact:
+                    is_exact = np.trace(left) < after.allowed_gain(exact_tolerance(model, after))
+                else:
+                    variance = _settled_variance(found, point, after, left)
             else:
-                is_settled = _has_deviance(point, left)
-            if is_settled and not job.method.exact:
-                full = Sandwich(after, job.method.errors, table.rows).from_sample(sample)
-                settled = Conclusion(model, evidence, after, Variance(full, left))
-                is_settled = point.is_optimal(0.0) or _has_coefficients(settled)
-                if is_settled and _agree(sample_measures(point.fit, sample), table, True):
-                    return replace(evidence, checked=Checked(after, settled.variance))
-        if is_settled:
-            return survey(job, model, evidence, after)
-        earlier, table = point, job.run("check", Check(after.fit), backwards=True).measures
-        point = after
+                after = model.tilted_fit(sample.weighted(), point)
+            if after.problem:
+                break
+            if variance and _is_adequate(after, point.fit, sample, table, True):
+                return replace(evidence, checked=Checked(after, variance))
+        earlier, point = point, after
+        if variance or is_exact:
+            break
+        table = job.run("check", Check(after.fit), backwards=True).measures
     return survey(job, model, evidence, point)
+
+
+def _settled_variance(
+    found: Conclusion, before: Solution, after: Solution, left: Floats
+) -> Variance | None:
+    """Unless another check is called for."""
+    model, evidence = found.model, found.evidence
+    if not _has_deviance(before, left):
+        return None
+    full = Sandwich(after, model.method.errors, evidence.table.rows).from_sample(evidence.sample)
+    settled = Conclusion(model, evidence, after, Variance(full, left))
+    return settled.variance if before.is_optimal(0.0) or _has_coefficients(settled) else None
+
+
+def _is_adequate(
+    point: Solution, measured_at: Fit, sample: Sample, table: Measures, lends_hessian: bool
+) -> bool:
+    expected = sample_measures(measured_at, sample)
+    return agrees(expected, table, lends_hessian) and is_precise(point, sample, lends_hessian)
 
 
 def _step(point: Solution, sample: Sample) -> tuple[Solution, Floats]:
@@ -148,17 +174,6 @@ def _has_deviance(before: Solution, left: Floats) -> bool:
 def _has_coefficients(found: Conclusion) -> bool:
     full, left = found.coefficient_variances()
     return bool(found.distance <= _DISTANCE and (left <= _WORST * full).all())
-
-
-def _agree(sample: Measures, table: Measures, lends_hessian: bool) -> bool:
-    """Whether the sample has the standard errors right, as far as each column alone can tell."""
-    seen = table.squares > 0
-    with np.errstate(all="ignore"):
-        curvature = np.log(sample.curvatures / table.curvatures)[seen] * lends_hessian
-        error = np.abs(np.log(sample.squares / table.squares)[seen] / 2 - curvature)
-    worst = np.append(error, np.abs(curvature)).max(initial=0)
-    usual = np.quantile(error, 0.95) if np.isfinite(worst) and len(error) else 0.0
-    return bool(worst <= _WORST_MISJUDGEMENT and usual <= _USUAL_MISJUDGEMENT)
 
 
 def _false_dependence(found: Conclusion, point: Solution, table: Measures) -> str | None:

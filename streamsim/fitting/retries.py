@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamsim.fitting.conclusion import Conclusion
+from streamsim.interface.options import Method
 
 _MOST_ROUNDS = 5
 _MOST_SEARCHES = 4
@@ -34,9 +35,8 @@ class Rounds:
         self.least_distance = min(self.least_distance, found.distance)
         return bool(found.verdict.problem) or (could_improve and self._is_noisy(found))
 
-    @property
-    def may_search(self) -> bool:
-        return self.searches < _MOST_SEARCHES
+    def may_search(self, method: Method) -> bool:
+        return self.searches < _MOST_SEARCHES and method.criterion != "uniform"
 
     def search(self) -> None:
         """For rows that a check found to be lacking."""

@@ -25,7 +25,7 @@ def fit_by_rounds(job: Job, model: Model, hands_out_rows: bool = False) -> Concl
         with job.timed("fit"):
             if guide is None or guide.problem:
                 guide = model.guide(sample.weighted(), guide.fit if guide else None)
-            if rounds.searches and job.method.criterion != "uniform":
+            if rounds.searches:
                 scorer = searching_scorer(guide, sample.weighted())
             else:
                 scorer = make_scorer(guide, sample.weighted(), job.method, rounds.number > 1)
@@ -43,8 +43,8 @@ def fit_by_rounds(job: Job, model: Model, hands_out_rows: bool = False) -> Concl
         if not goes_on:
             if not job.method.is_checked:
                 return found
-            found, is_contradicted = check(job, found, rounds.may_search)
-            if not (is_contradicted and rounds.may_search):
+            found, is_contradicted = check(job, found, rounds.may_search(job.method))
+            if not (is_contradicted and rounds.may_search(job.method)):
                 return _reweighted(found, sample) if hands_out_rows else found
             rounds.search()
         sample, guide = evidence.sample, found.solution

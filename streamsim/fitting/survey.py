@@ -1,12 +1,14 @@
 """Newton's method on passes that sum the table's own Hessian and sandwich."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from streamsim.fitting.adequacy import is_steady
 from streamsim.fitting.evidence import Checked, Evidence
-from streamsim.fitting.influence import Sandwich
+from streamsim.fitting.influence import Sandwich, row_gradients
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model
 from streamsim.models.newton import Solution, descend
@@ -22,8 +24,9 @@ from streamsim.passes.loop import Reducer
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Variance
 
-# Leverages come from the pass before. They serve while no standard error has changed by more.
-_STALE = 1.25
+# Leverages come from the point before. They serve while no standard error has changed by more: the
+# first is for the sample's, which is noisy, but exact for the rows that have much leverage.
+_STALE_SAMPLE, _STALE_TABLE = 1.25, 1.01
 # The largest step, over a coefficient's standard error, after which nothing is left to speak of.
 _SHORT_STEP = 0.03
 # A Newton step from within this tolerance ends in rounding error.
@@ -33,8 +36,12 @@ _PLOTTED_ROWS = 2_000
 
 @dataclass(frozen=True)
 class _Point(Solution):
-    variance: Any = None
+    middle: Any = None
+    """The sandwich's, in this point's whitened coordinates."""
     is_stale: bool = False
+
+    def variance(self, errors: str) -> Floats:
+        return Sandwich(self, errors, self.totals.rows).variance(self.middle)
 
 
 def least_precision(point: Solution) -> Precision:
@@ -102,35 +109,54 @@ def survey(job: Job, model: Model, evidence: Evidence, near: Solution) -> Eviden
         point = Solution(fit, sums.totals[0])
         point = model.retuned(point, table) if latest is near else point
         plotted = plotted or Sample.certain(Block.concatenate(sums.plotted))
-        latest = _with_variance(point, sums)
+        latest = _with_sandwich(point, sums)
         return latest
 
     tolerance = exact_tolerance(model, near)
-    is_close = (lambda point: False) if method.exact else _is_close
+    is_close = (
+        (lambda point: False)
+        if method.exact
+        else partial(_is_close, evidence.sample, method.errors)
+    )
     last: Any = descend(near.fit, evaluate, tolerance, True, is_close=is_close)
     if last.is_stale:
         latest = last
         last = replace(evaluate(last.fit), problem=last.problem)
-    solution, step = Solution(last.fit, last.totals, last.problem), last.step
-    if not last.problem:
-        solution = last.after_step(-(last.totals.hessian + last.totals.bend) @ step.change)
-    left = np.outer(step.white, step.white) * (not method.exact)  # at most
-    checked = Checked(solution, Variance(last.variance, left), is_surveyed=True)
+    solution = Solution(last.fit, last.totals, last.problem) if last.problem else last.after_step()
+    beyond = last.step.white * 0 if method.exact else _beyond_step(last, evidence.sample)
+    left = np.outer(beyond, beyond)
+    checked = Checked(solution, Variance(last.variance(method.errors), left), is_surveyed=True)
     return replace(evidence, sample=plotted, checked=checked)
 
 
-def _with_variance(point: Solution, sums: Survey) -> _Point:
+def _with_sandwich(point: Solution, sums: Survey) -> _Point:
     earlier = sums.earlier
     turn = np.linalg.lstsq(earlier.whitener.T, point.step.whitener.T, rcond=1e-15)[0].T
-    variance = replace(earlier, point=point).variance(turn @ sums.sandwich @ turn.T)
     now, before = (np.sqrt(at.totals.dispersion + 1e-300) for at in (point, earlier.point))
     changes = np.append(np.linalg.svd(turn, compute_uv=False), now / before)
-    is_stale = changes.max() > _STALE or changes.min() < 1 / _STALE
-    return _Point(point.fit, point.totals, variance=variance, is_stale=is_stale)
+    most = _STALE_TABLE if isinstance(earlier.point, _Point) else _STALE_SAMPLE
+    is_stale = changes.max() > most or changes.min() < 1 / most
+    return _Point(point.fit, point.totals, middle=turn @ sums.sandwich @ turn.T, is_stale=is_stale)
 
 
-def _is_close(point: _Point) -> bool:
+def _is_close(sample: Sample, errors: str, point: _Point) -> bool:
+    if point.is_stale or not point.is_optimal(1 / point.totals.rows):
+        return False
     to_user = point.fit.predictor.coefficients().jacobian @ point.step.whitener.T
-    variances = ((to_user @ point.variance) * to_user).sum(axis=1)
+    variances = ((to_user @ point.variance(errors)) * to_user).sum(axis=1)
     is_short = np.square(to_user @ point.step.white) <= _SHORT_STEP**2 * variances
-    return is_short.all() and point.is_optimal(1 / point.totals.rows)
+    return is_short.all() and is_steady(point, sample)
+
+
+def _beyond_step(point: Solution, sample: Sample) -> Floats:
+    """What Newton's step leaves, by how the sample's gradient curves along it."""
+
+    def of_part(part: slice) -> Floats:
+        start, half, end = (
+            row_gradients(point.stepped(length), sample.rows[part]) @ sample.weight[part]
+            for length in (0.0, 0.5, 1.0)
+        )
+        return 2 * (start - 2 * half + end)
+
+    pieces = parts(len(sample), 2 * len(point.totals.gradient) + 8)
+    return point.step.whitener @ sum(map(of_part, pieces))

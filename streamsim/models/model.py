@@ -85,6 +85,10 @@ class Model(ABC):
         """With the penalty that these totals, which are the table's own, call for."""
         return point
 
+    def tilted_fit(self, rows: Block, point: Solution) -> Solution:
+        """The optimum of these rows' objective, tilted to have the gradient of a table's point."""
+        return point.after_step()  # as long as the curvature is the same everywhere
+
     def fold_moments(self, rows: Block) -> list[Moments]:
         """One for each fold of a cross-validation, into which rows are dealt in turn."""
         folds = self.method.folds

@@ -58,12 +58,16 @@ class Solution(Generic[AnyPredictor]):
     def stepped(self, length: float) -> Fit[AnyPredictor]:
         return replace(self.fit, predictor=self.fit.predictor.moved(length * self.step.change))
 
-    def after_step(self, gradient_change: Floats) -> "Solution[AnyPredictor]":
+    def after_step(self, gradient_change: Floats | None = None) -> "Solution[AnyPredictor]":
         """Without reading the rows again, for a step so short that the Hessian stays as it is."""
         fit, totals = self.stepped(1.0), self.totals
+        if gradient_change is None:
+            gradient_change = -(totals.hessian + totals.bend) @ self.step.change
         moved = fit.predictor.parameters - self.fit.predictor.parameters
         fall = float(moved @ (2 * totals.gradient + gradient_change))
         deviance, gradient = max(totals.deviance - fall, 0.0), totals.gradient + gradient_change
+        if fit.family.has_even_noise:
+            totals = totals._replace(squares=deviance, pearson=deviance)
         return Solution(fit, totals._replace(deviance=deviance, gradient=gradient))
 
 

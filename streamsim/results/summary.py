@@ -129,8 +129,11 @@ def _notes(result: Estimates) -> list[str]:
 
 
 def _subsampling(result: Estimates) -> str:
+    given = ", given the sample's knots and lambda" * bool(
+        result.knots is not None and result.rounds
+    )
     if result.exact:
-        return "Subsampling added no error: this is the fit to every row."
+        return f"Subsampling added no error: this is the fit to every row{given}."
     wanted = result.wanted_sample_rows
     cut = f" The memory budget cut the sample from {wanted:,} rows." if wanted else ""
     if result.checks and result.converged:
@@ -138,7 +141,7 @@ def _subsampling(result: Estimates) -> str:
         how_far = "less than 0.01" if away < 0.01 else f"about {away:.2f}"
         return (
             f"Checked against the table: a typical coefficient is {how_far} standard errors "
-            f"from that of a fit to every row.{cut}"
+            f"from that of a fit to every row{given}.{cut}"
         )
     wider = np.sqrt(1 + result.distance)
     how_much = f"{wider - 1:.1%} wider than" if wider < 2 else f"{wider:.1f} times as wide as"

@@ -155,3 +155,30 @@ def test_a_row_that_swamps_the_totals_does_not_mislead_a_quick_fit():
     for seed in range(8):
         result = streamsim.fit(x, y, model="gamma", quick=True, **SIZES | {"seed": seed})
         assert result.converged and (np.abs(result.coef - full.coef) < 4 * result.se).all()
+
+
+def test_errors_of_a_rare_contrast_are_the_tables():
+    x, y = table("linear")
+    x[:, 3] = x[:, 2] + 1e-3 * x[:, 3] + (np.arange(len(y)) % 2000 == 0)
+    full = twin("linear", x, y, cov_type="HC0")
+    for seed in range(5):
+        options = {"criterion": "uniform", "errors": "hc0", "size": 20_000, "seed": seed}
+        assert_allclose(streamsim.fit(x, y, model="linear", **options).se, full.bse[1:], rtol=0.05)
+
+
+def test_the_deviance_of_a_nearly_perfect_fit_keeps_its_digits():
+    x, noise = table("linear")
+    y = x @ [1, 2, 3, 4] + 1e-7 * noise
+    expected = 1e-14 * twin("linear", x, noise).deviance
+    for sizes in (SIZES, {"size": len(y)}):
+        assert streamsim.fit(x, y, model="linear", **sizes).deviance / expected == pytest.approx(1)
+
+
+@pytest.mark.parametrize("errors", ["robust", "classical"])
+def test_the_error_of_a_slope_that_a_far_row_bounds_is_the_tables(errors):
+    x, y = table("poisson")
+    x[np.argmin(y), 2] = 1e8 * np.sign(twin("poisson", x, y).params[3])
+    full = streamsim.fit(x, y, model="poisson", errors=errors, size=len(y))
+    for seed in range(3):
+        result = streamsim.fit(x, y, model="poisson", errors=errors, seed=seed)
+        assert_allclose(result.se, full.se, rtol=0.06)

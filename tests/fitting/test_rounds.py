@@ -91,6 +91,7 @@ def test_subsampling_errors_are_the_spread_around_the_full_fit(simulate, criteri
         "size": 2000,
         "criterion": criterion,
         "calibrate": calibrate,
+        "quick": True,
     }
     fits = [streamsim.fit(x, y, seed=seed, **options) for seed in range(40)]
     assert np.std([(fit.coef - full.coef) / fit.se_subsampling for fit in fits]) == pytest.approx(

@@ -76,7 +76,7 @@ def test_a_rare_level_with_many_events_is_not_overshot():
     assert result.coef[0] == pytest.approx(-np.log(rest / (1 - rest)), abs=0.1)
 
 
-@pytest.mark.parametrize("level", ["LEX", "St. John's", 'a "b"'])
+@pytest.mark.parametrize("level", ["LEX", "St. John's", 'a "b"', "5'10\""])
 @pytest.mark.parametrize("model", ["logistic", "poisson"])
 def test_separation_names_its_level_and_its_advice_works(model, level):
     random = np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """A linear predictor for any family, by Newton's method."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,6 +16,7 @@ from streamsim.models.model import PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution, descend
 from streamsim.models.rank import independent_columns, is_well_conditioned
+from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Bools
 from streamsim.numerics.block import Block
 from streamsim.numerics.kernels import NARROW
@@ -56,6 +58,20 @@ class Glm(Model):
             return solution
         return newton_fit(rows, solution.fit, None, self.exact_slack / table.rows, is_rough)
 
+    def tilted_fit(self, rows: Block, point: Solution) -> Solution:
+        line, table, own = point.fit.predictor, point.totals, point.fit.totals(rows)
+        gap = line.unmixed_gradient(table.gradient - own.gradient)
+
+        def tilt(fit: Fit[Linear], totals: Totals) -> Totals:
+            fall = 2 * float(gap @ (fit.predictor.unmixed - line.unmixed))
+            return totals._replace(
+                deviance=totals.deviance + table.deviance - own.deviance - fall,
+                gradient=totals.gradient + fit.predictor.mixed(gap),
+            )
+
+        flat = self._flat(rows, line.scaling, line.kept)[0]
+        return newton_fit(rows, flat, point.fit, self.exact_slack / table.rows, tilt=tilt)
+
     def _rough_moments(self, rows: Block) -> Moments:
         """Good enough to standardise by, and to tell which columns are independent."""
 
@@ -83,7 +99,12 @@ class Glm(Model):
 
 
 def newton_fit(
-    rows: Block, start: Fit[Linear], earlier: Fit | None, tolerance: float, is_rough: bool = False
+    rows: Block,
+    start: Fit[Linear],
+    earlier: Fit | None,
+    tolerance: float,
+    is_rough: bool = False,
+    tilt: Callable[[Fit[Linear], Totals], Totals] = lambda fit, totals: totals,
 ) -> Solution[Linear]:
     """From an earlier fit if that gets there quickly, else from `start`."""
 
@@ -92,10 +113,10 @@ def newton_fit(
         used = np.ix_(*2 * [np.append(fit.predictor.kept, True)])
         root = np.sqrt(totals.weight) * fit.penalty.root(fit.predictor)
         if is_well_conditioned((totals.hessian + root.T @ root)[used]):
-            return Solution(fit, totals)
+            return Solution(fit, tilt(fit, totals))
         curvature = rows.weights() * fit.derivatives(rows)[1]
         fit = replace(fit, predictor=fit.predictor.conditioned(rows, curvature))
-        return Solution(fit, fit.totals(rows))
+        return Solution(fit, tilt(fit, fit.totals(rows)))
 
     if earlier and earlier.family == start.family:
         line = earlier.predictor.rescaled(start.predictor.scaling, start.predictor.kept)

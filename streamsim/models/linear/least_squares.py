@@ -18,6 +18,7 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
 
 _REFINED = 1e-9
+_LEAST_UNEXPLAINED = 1e-8
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,10 @@ class LeastSquares(Model):
         intercept = moments.mean[-1] - scaling.project(moments.mean[None, :-1], slopes)[0]
         line = Linear(scaling, slopes, kept, intercept)
         fit = Fit(self.family(), line, Ridge(strength))
-        if table.moments or are_clear(moments, kept):
-            return Solution(fit, _totals(line, moments))
+        totals = _totals(line, moments)
+        has_digits = totals.deviance > _LEAST_UNEXPLAINED * moments.cross[-1, -1]
+        if table.moments or (has_digits and are_clear(moments, kept)):
+            return Solution(fit, totals)
         # Cross-products have lost digits here, which steps on the rows bring back.
         return newton_fit(rows, fit, None, _REFINED / table.rows)
 

@@ -38,11 +38,20 @@ class Linear(Predictor):
     def jacobian(self, x: Floats) -> tuple[RowMatrix, Floats]:
         z = self.scaling.apply(x, spare=1)
         z[-1] = 1.0
-        return RowMatrix(z if self.mixing is None else self.mixing @ z), self._unmixed @ z
+        return RowMatrix(self.mixed(z)), self.unmixed @ z
 
     @property
-    def _unmixed(self) -> Floats:
+    def unmixed(self) -> Floats:
         return np.append(self.slopes, self.intercept)
+
+    def mixed(self, features: Floats) -> Floats:
+        """Of (z, 1), or of a gradient in them."""
+        return features if self.mixing is None else self.mixing @ features
+
+    def unmixed_gradient(self, gradient: Floats) -> Floats:
+        if self.mixing is None:
+            return gradient
+        return np.asarray(np.linalg.solve(self.mixing, gradient))
 
     @property
     def is_plain(self) -> bool:
@@ -62,8 +71,8 @@ class Linear(Predictor):
     @cached_property
     def parameters(self) -> Floats:
         if self.mixing is None:
-            return self._unmixed
-        return np.asarray(np.linalg.solve(self.mixing.T, self._unmixed))
+            return self.unmixed
+        return np.asarray(np.linalg.solve(self.mixing.T, self.unmixed))
 
     def moved(self, step: Floats) -> Self:
         step = step if self.mixing is None else step @ self.mixing
@@ -77,7 +86,7 @@ class Linear(Predictor):
         width = len(self.parameters)
         features = self.scaling.apply(rows.x, spare=width + 3)
         features[width - 1] = 1.0
-        predictor = self._unmixed @ features[:width]
+        predictor = self.unmixed @ features[:width]
         predictor = predictor if rows.offset is None else predictor + rows.offset
         mean = family.mean(predictor)
         score, curvature, _ = family.derivatives(rows.y, predictor, mean)
@@ -96,13 +105,13 @@ class Linear(Predictor):
         return np.column_stack([axes[:, :-1], unit * axes[:, -1]]), np.zeros((0, 0, 4))
 
     def scan_gradient(self, dense: Floats, piece_moments: Floats) -> tuple[Floats, Floats]:
-        return dense if self.mixing is None else self.mixing @ dense, np.empty(0)
+        return self.mixed(dense), np.empty(0)
 
     def coefficients(self) -> Coefficients:
         to_user = np.diag(np.append(1 / self.scaling.scale, 1.0))
         to_user[-1, :-1] = -self.scaling.centre / self.scaling.scale
         return Coefficients(
-            to_user @ self._unmixed, to_user if self.mixing is None else to_user @ self.mixing.T
+            to_user @ self.unmixed, to_user if self.mixing is None else to_user @ self.mixing.T
         )
 
     def rescaled(self, scaling: Scaling, kept: Bools) -> "Linear":

@@ -52,7 +52,8 @@ def separation(
     if 0 < len(levels) <= _MOST_NAMED and runaway[~is_explained].sum() < (~runaway).sum():
         names = ", ".join(f'"{name}[{level}]"' for name, level in levels)
         where = " ".join(
-            f"--where {shlex.quote(f'{name} != {_quoted(level)}')}" for name, level in levels
+            f"--where {shlex.quote(f'{_quoted(name)} != {_quoted(level)}')}"
+            for name, level in levels
         )
         return f"perfect separation by {names}: {cause}. Give {where}, or a penalty with --lambda"
     size = np.abs(line.slope_jacobian() @ step)
@@ -60,11 +61,14 @@ def separation(
     names = ", ".join(f'"{schema.columns[j]}"' for j in largest)
     names += f" in these {len(rows)} rows" * (len(rows) < 20 * len(size))
     owners = [term.name for term in schema.terms for _ in term.columns]
-    drop = shlex.quote(",".join(dict.fromkeys(owners[j] for j in largest)))
-    return f"perfect separation by {names}: {cause}. Give --drop {drop}, or a penalty with --lambda"
+    dropped = list(dict.fromkeys(owners[j] for j in largest))
+    advice = f"Give --drop {shlex.quote(','.join(dropped))}, or"
+    if any("," in name for name in dropped):  # which --drop would split
+        advice = "Leave that out, or give"
+    return f"perfect separation by {names}: {cause}. {advice} a penalty with --lambda"
 
 
-def _quoted(level: str) -> str:
-    return (
-        level if re.fullmatch(r"[\w.-]+", level) else f"'{level}'" if '"' in level else f'"{level}"'
-    )
+def _quoted(text: str) -> str:
+    """As a condition needs it."""
+    quotes = [quote for quote in "\"'" if quote not in text]
+    return quotes[0] + text + quotes[0] if quotes and not re.fullmatch(r"[\w.-]+", text) else text
