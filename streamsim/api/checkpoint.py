@@ -110,6 +110,12 @@ def _migrate_version_1(tree: dict[str, Any]) -> None:
     for top in (state["sample"], state["reservoir"]):
         variation.watch(top["rows"].get("x", variation.bounds[:0]))
     state.update(variation=variation.bounds, moments=state["moments"] or [])
+    # Its scores were times the rows' weights, not times the weights over their mean.
+    mean_weight = float(np.mean(state["reservoir"]["rows"].get("weight", 1.0)))
+    state["weight"], sample = mean_weight * state["used"], state["sample"]
+    sample["cutoff"] /= mean_weight
+    for name in sample["rows"].keys() & {"key", "score"}:
+        sample["rows"][name] = sample["rows"][name] / mean_weight
     if tree["pending"]:
         waiting = block_from(tree["pending"])
         tally["dropped"] += len(waiting) - len(waiting.complete())

@@ -27,7 +27,11 @@ class Conclusion:
     @cached_property
     def verdict(self) -> Verdict:
         return judge(
-            self.model, self.evidence, self.solution, lambda: np.add(*self.coefficient_variances())
+            self.model,
+            self.evidence,
+            self.solution,
+            lambda: np.add(*self.coefficient_variances()),
+            lambda: self.variance.subsampling,
         )
 
     @property

@@ -11,6 +11,7 @@ from streamsim.models.fit import Fit
 from streamsim.models.model import Model
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
+from streamsim.sampling.sample import Sample
 
 # A guide is far off if its deviance on the sample exceeds the fit's by this share, beyond chance.
 _FAR = 0.25
@@ -21,6 +22,9 @@ _ROUNDING = (
     1e-12  # of `Totals.rounding`: two fits that are both this close to perfect do not differ
 )
 
+# A row's pull is gone when its predictor moves by 1, which is twice this subsampling error.
+_LOOSE = 0.5
+
 
 class Verdict(NamedTuple):
     problem: str | None = None
@@ -29,9 +33,13 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    model: Model, evidence: Evidence, solution: Solution, variances: Callable[[], Floats]
+    model: Model,
+    evidence: Evidence,
+    solution: Solution,
+    variances: Callable[[], Floats],
+    subsampling: Callable[[], Floats],
 ) -> Verdict:
-    """`variances` are the coefficients'."""
+    """`variances` are the coefficients'; `subsampling` is in the solution's white coordinates."""
     if solution.problem or evidence.provenance.exact or evidence.checked:
         return Verdict(solution.problem, solution.is_stuck)
     for j in np.flatnonzero(evidence.table.scaling.varies & ~solution.fit.predictor.kept):
@@ -40,6 +48,19 @@ def judge(
             return Verdict(
                 f'"{name}" varies in the table but not in the sample; raise --size', True
             )
+    # A check would measure what is in doubt here, and labels are too few for any fit to be firm.
+    is_last = not (evidence.provenance.rounds and model.method.is_checked)
+    is_bent = not (model.predictor.is_flexible or model.family.has_even_noise)
+    if (
+        is_last
+        and is_bent
+        and not evidence.provenance.estimator
+        and _rests_on_loose_rows(evidence.sample, solution, subsampling())
+    ):
+        return Verdict(
+            "a few far rows hold the fit in this sample, but may not in the whole table; "
+            "raise --size, or give --missing if they are codes"
+        )
     guide = evidence.start
     if guide is None or evidence.whitener is None or not _is_far(guide, evidence, solution):
         return Verdict()
@@ -47,8 +68,22 @@ def judge(
     before, after = (np.abs(fit.predictor.coefficients().values) for fit in (guide, solution.fit))
     has_moved = (np.abs(after - before) > _AGREEMENT * np.sqrt(variances())).any()
     if has_moved or evidence.provenance.rounds == 1:
-        return Verdict("each new sample still gave a different fit; raise --size")
+        return Verdict("the fit had not settled, but was still far from the last; raise --size")
     return Verdict()
+
+
+def _rests_on_loose_rows(sample: Sample, solution: Solution, subsampling: Floats) -> bool:
+    """Whether some coefficient owes most of its precision to rows that chance could set free.
+
+    A far row that is predicted well is a wall: it stops the fit on one side only. The standard
+    errors take it for a spring, which is right only if the other rows surely press against it.
+    """
+    rows = sample.rows[sample.noise == 0]
+    at = solution.fit.linearise(rows)
+    white = solution.step.whitener @ at.jacobian.full()
+    is_loose = np.einsum("ji,ji->i", subsampling @ white, white) > _LOOSE**2
+    leverage = rows.weights() * at.curvature * np.einsum("ji,ji->i", white, white)
+    return bool(leverage[is_loose].sum() > 0.5)
 
 
 def _is_far(guide: Fit, evidence: Evidence, solution: Solution) -> bool:

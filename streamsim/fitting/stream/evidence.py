@@ -8,6 +8,7 @@ from streamsim.fitting.evidence import Evidence, Provenance, gather
 from streamsim.fitting.stream.recoding import pick_columns, recode, recode_moments
 from streamsim.fitting.stream.state import StreamState
 from streamsim.fitting.stream.stretches import stretch_auxiliaries
+from streamsim.models.fit import Fit
 from streamsim.models.model import Model
 from streamsim.passes.loop import Tally
 from streamsim.passes.scoring import auxiliary_totals
@@ -44,7 +45,7 @@ def stream_evidence(
     evidence, member = plain, state.sample.rows()["stretch"]
     counted, count = (member >= 0) * drawn.rows.weights(), sum(s.weight for s in state.stretches)
     for _ in range(_CALIBRATIONS):
-        fit = model.guide(evidence.sample.weighted(), evidence.start).fit
+        fit = _fit_to_calibrate_at(model, evidence)
         evidence = replace(plain, start=fit, start_rows=len(drawn))  # frees the earlier auxiliaries
         values, totals = stretch_auxiliaries(
             drawn, member, state.stretches, as_seen.rows, state.schema, fit
@@ -52,3 +53,13 @@ def stream_evidence(
         evidence = replace(evidence, auxiliaries=np.vstack([values, counted]))
         evidence = evidence.calibrated(np.append(totals, count))
     return evidence
+
+
+def _fit_to_calibrate_at(model: Model, evidence: Evidence) -> Fit:
+    """A guide's ridge holds back steep slopes and nearly collinear ones, so it comes second."""
+    rows = evidence.sample.weighted()
+    if not model.predictor.is_flexible:
+        solution = model.fit(rows, evidence.table, evidence.start)
+        if not solution.problem:
+            return solution.fit
+    return model.guide(rows, evidence.start).fit

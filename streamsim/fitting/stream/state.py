@@ -40,6 +40,8 @@ from streamsim.system.threads import map_in_order
 KEPT = "kept/"
 _DRIFT = 1.4
 _FLOOR = 0.1
+# Rows are also scored as if they had no weights: light ones may be all that a level has.
+_UNWEIGHTED = 0.25
 _MOST_DRIFT_REFITS = 40
 # The most that a block far from a curve's pilot is favoured. Without a curve, rare levels make such
 # blocks, and favouring them starves the rest.
@@ -71,6 +73,8 @@ class StreamState:
     """What a copy would share: a random tag and the salt after the first block, of this sampler
     and of each that was merged in."""
     used: int = 0
+    weight: float = 0.0
+    """Of the rows used."""
     stretches: list[Stretch] = field(default_factory=list)
     scoring: Scoring | None = None
     drift_refits: int = 0
@@ -95,13 +99,15 @@ class StreamState:
         )
         self.salt = int(stream_key(self.salt, digest, len(block)))
         self.origins = self.origins if self.used else [*self.origins, self.salt]
+        self.weight += len(block) if block.weight is None else float(block.weight.sum())
         if self.used + len(block) < len(model.columns) + model.least_rows:  # too few for a pilot
             score, member = np.ones(len(block)), -1
             sums: list[Any] = [model.fold_moments(block)] if model.moments_suffice else []
         else:
             scanned, *sums = self._measure_or_refit(model, block, prior)
             assert self.scoring
-            score, member = _blend(scanned, block, model), self.scoring.stretch
+            mean_weight = self.weight / (self.used + len(block))
+            score, member = _scores(scanned, block, model, mean_weight), self.scoring.stretch
         if model.moments_suffice:
             self.moments = merged_folds(self.moments, sums[0])
         elif sums:
@@ -164,7 +170,9 @@ class StreamState:
             schema = self.schema
             guide = model.guide(pilot, last.guide if last and last.schema == schema else None)
         self.stretches.append(Stretch(guide.fit, schema))
-        metric: Metric = scoring_metric(guide, "d-optimal")._replace(a=1.0)
+        # The pilot bends to a row with high leverage, whose small residual then says nothing.
+        bent = guide.totals.dispersion / len(pilot)
+        metric: Metric = scoring_metric(guide, "d-optimal")._replace(a=1.0, c=bent)
         rows = self.used + len(block)
         scorer, number = Scorer(guide.fit, metric), len(self.stretches) - 1
         return Scoring(number, scorer, self.schema, len(model.classes), rows, 0.0)
@@ -221,20 +229,25 @@ class StreamState:
         self.salt = int(stream_key(self.salt, other.salt))
         self.origins = self.origins + other.origins
         self.used += other.used
+        self.weight += other.weight
         self.variation.merge(other.variation)
         self.stretches += other.stretches
         self.moments = merged_folds(self.moments, other.moments)
 
 
-def _blend(scanned: Floats, block: Block, model: Model) -> Floats:
+def _scores(scanned: Floats, block: Block, model: Model, mean_weight: float) -> Floats:
     """Influence plus distance from the centre, each over the block's mean."""
-    influence, distance = scanned[0], np.sqrt(scanned[1], out=scanned[1])
+    np.sqrt(scanned[1], out=scanned[1])
+    if not np.isfinite(means := scanned.mean(axis=1)).all():  # the kernel's singles overflowed
+        means = np.fmin(scanned, np.finfo(np.float32).max, out=scanned).mean(axis=1)
     # Under the pilot, a row's distance is about √p. A block far beyond that is novel.
-    mean_distance = distance.mean()
     most = _MOST_NOVELTY if model.predictor.is_flexible else 1.0
-    novelty = min(max(mean_distance / np.sqrt(block.x.shape[1] + 1), 1), most)
-    score = (
-        np.array([novelty / (influence.mean() or 1.0), novelty / (mean_distance or 1.0)]) @ scanned
-    )
-    score += _FLOOR * novelty
-    return score if block.weight is None else score * block.weight
+    novelty = min(max(means[1] / np.sqrt(block.x.shape[1] + 1), 1), most)
+
+    def over(means: Floats) -> Floats:
+        return novelty / np.where(means > 0, means, 1.0) @ scanned + _FLOOR * novelty
+
+    if block.weight is None:
+        return over(means)
+    weighted = over(scanned @ block.weight / block.weight.sum())
+    return weighted * (block.weight / mean_weight) + _UNWEIGHTED * over(means)

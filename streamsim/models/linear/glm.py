@@ -39,6 +39,8 @@ class Glm(Model):
         flat, information = self._flat(rows, moments.scaling(), independent_columns(rows, moments))
         # About one row's worth of ridge keeps a separated pilot finite.
         flat = replace(flat, penalty=Ridge(max(flat.penalty.strength, information / len(rows))))
+        if rows.y.min() == rows.y.max():  # no ridge holds the intercept, which would run away
+            return Solution(flat, flat.totals(rows))
         # The pilot's own error is one squared standard error for each column.
         slack = PILOT_SLACK * max(len(self.columns) / 10, 1)
         return newton_fit(rows, flat, previous, slack / len(rows), suits_singles(moments.cross))
