@@ -9,6 +9,7 @@ from streamsim.fitting.stream.recoding import pick_columns, recode, recode_momen
 from streamsim.fitting.stream.state import StreamState
 from streamsim.fitting.stream.stretches import stretch_auxiliaries
 from streamsim.models.fit import Fit
+from streamsim.models.linear.ridge import Ridge
 from streamsim.models.model import Model
 from streamsim.passes.loop import Tally
 from streamsim.passes.scoring import auxiliary_totals
@@ -56,10 +57,13 @@ def stream_evidence(
 
 
 def _fit_to_calibrate_at(model: Model, evidence: Evidence) -> Fit:
-    """A guide's ridge holds back steep slopes and nearly collinear ones, so it comes second."""
+    """A guide, unless its ridge holds it back, as it does steep or nearly collinear slopes."""
     rows = evidence.sample.weighted()
-    if not model.predictor.is_flexible:
-        solution = model.fit(rows, evidence.table, evidence.start)
-        if not solution.problem:
-            return solution.fit
-    return model.guide(rows, evidence.start).fit
+    guide = model.guide(rows, evidence.start)
+    if model.predictor.is_flexible:
+        return guide.fit
+    freed = replace(guide, fit=replace(guide.fit, penalty=Ridge(model.method.lambda_ or 0.0)))
+    if freed.is_optimal(1 / len(rows)):  # within one of the sample's standard errors
+        return guide.fit
+    solution = model.fit(rows, evidence.table, guide.fit)
+    return guide.fit if solution.problem else solution.fit
