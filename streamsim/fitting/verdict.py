@@ -58,7 +58,7 @@ def judge(
         and _rests_on_loose_rows(evidence.sample, solution, subsampling())
     ):
         return Verdict(
-            "a few far rows hold the fit in this sample, but may not in the whole table; "
+            "a few rows hold the fit in this sample, but may not in the whole table; "
             "raise --size, or give --missing if they are codes"
         )
     guide = evidence.start

@@ -90,4 +90,4 @@ def test_errors_are_honest_where_the_moments_cannot_be_used():
 
 def test_a_fit_that_leans_on_a_far_row_by_chance_is_not_converged():
     """The table's fit is 300 of this sample's standard errors away."""
-    assert "far rows hold the fit" in ROUTES["merged"](messy_table(1317)).problem
+    assert "a few rows hold the fit" in ROUTES["merged"](messy_table(1317)).problem
