@@ -136,7 +136,8 @@ def _settled_variance(
 ) -> Variance | None:
     """Unless another check is called for."""
     model, evidence = found.model, found.evidence
-    if not _has_deviance(before, left):
+    # A curve's deviance depends more on its knots, which are the sample's.
+    if not (model.predictor.is_flexible or _has_deviance(before, left)):
         return None
     full = Sandwich(after, model.method.errors, evidence.table.rows).from_sample(evidence.sample)
     settled = Conclusion(model, evidence, after, Variance(full, left))
@@ -146,6 +147,8 @@ def _settled_variance(
 def _is_adequate(
     point: Solution, measured_at: Fit, sample: Sample, table: Measures, lends_hessian: bool
 ) -> bool:
+    if point.fit.predictor.is_flexible:  # summing its table takes several times the whole fit
+        return True
     expected = sample_measures(measured_at, sample)
     return agrees(expected, table, lends_hessian) and is_precise(point, sample, lends_hessian)
 

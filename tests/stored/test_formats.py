@@ -9,31 +9,38 @@ from numpy.testing import assert_allclose
 
 import streamsim
 
-FOLDER = Path(__file__).parent / "version1"
-EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+
+@pytest.fixture(params=["version1", "version2"])
+def folder(request):
+    return Path(__file__).parent / request.param
+
+
+@pytest.fixture
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("model", ["sim", "poisson"])
-def test_models_predict_what_they_did(model):
-    result = streamsim.load(FOLDER / f"{model}.json")
-    found = result.predict_columns(EXPECTED["rows"], level=0.95)
+def test_models_predict_what_they_did(folder, expected, model):
+    result = streamsim.load(folder / f"{model}.json")
+    found = result.predict_columns(expected["rows"], level=0.95)
     assert_allclose(
-        [found["prediction"], found["upper"]], EXPECTED[model]["predictions"], rtol=1e-10
+        [found["prediction"], found["upper"]], expected[model]["predictions"], rtol=1e-10
     )
     assert "town[Oslo]" in result.summary()
 
 
 @pytest.mark.parametrize("model", ["sim", "poisson"])
-def test_samples_give_the_fit_that_they_did(model):
-    result = streamsim.fit(FOLDER / f"{model}-sample.h5")
-    assert_allclose([result.coef, result.se], EXPECTED[model]["fit"], rtol=1e-3)
+def test_samples_give_the_fit_that_they_did(folder, expected, model):
+    result = streamsim.fit(folder / f"{model}-sample.h5")
+    assert_allclose([result.coef, result.se], expected[model]["fit"], rtol=1e-3)
 
 
 @pytest.mark.parametrize("model", ["ridge", "poisson"])
-def test_sampler_states_hold_their_fit_and_go_on(model):
-    sampler = streamsim.StreamSampler.load(FOLDER / f"{model}-state.h5", errors="hc0")
+def test_sampler_states_hold_their_fit_and_go_on(folder, expected, model):
+    sampler = streamsim.StreamSampler.load(folder / f"{model}-state.h5", errors="hc0")
     result = sampler.result()
-    assert_allclose([result.coef, result.se], EXPECTED[f"{model}-state"], rtol=1e-6)
-    batch = {name: np.array(values) for name, values in EXPECTED["rows"].items()}
+    assert_allclose([result.coef, result.se], expected[f"{model}-state"], rtol=1e-6)
+    batch = {name: np.array(values) for name, values in expected["rows"].items()}
     assert sampler.update(batch, batch_id=0).result().rows == result.rows
     assert sampler.update(batch, batch_id=1).result().rows == result.rows + 3
