@@ -49,7 +49,7 @@ def passes(folder: Path) -> None:
                     "exact": _fit(path, model, "--exact"),
                     "numpy": peer("numpy_cross_products", model, path),
                 }
-            runs = race(commands, warm=path, repeats=9)
+            runs = race(commands, warm=path, repeats=5)
             read, rounds = runs["read"].seconds(), runs["one"].output["rounds"]
             one, two = (runs[name].seconds("score") / rounds for name in ("one", "two"))
             rows += [
@@ -57,7 +57,7 @@ def passes(folder: Path) -> None:
                 _row(f"{model}: pass two, one thread", one, "two threads", two),
                 _row(
                     f"{model}: all passes ({rounds} round{'s' * (rounds > 1)})",
-                    runs["two"].seconds("pilot", "score", "draw"),
+                    runs["two"].seconds("pilot", "score", "draw", "check"),
                     "h5py read",
                     read,
                 ),
@@ -65,7 +65,7 @@ def passes(folder: Path) -> None:
             if model == "ridge":
                 rows.append(
                     _row(
-                        "ridge: first pass of `--exact`",
+                        "ridge: both passes of `--exact`",
                         runs["exact"].seconds("exact"),
                         "NumPy cross-products",
                         runs["numpy"].seconds(),

@@ -79,13 +79,13 @@ def race(
     commands: Mapping[str, Sequence[str]],
     cold: Path | None = None,
     warm: Path | None = None,
-    repeats: int = 5,
+    repeats: int = 3,
 ) -> dict[str, Run]:
-    """Each command's median run. One that is slow twice stops there, with its faster run."""
+    """Each command's median run. One that is slow runs only once."""
     runs: dict[str, list[Run]] = {name: [] for name in commands}
     for _ in range(repeats):
         for name, command in commands.items():
-            if len(runs[name]) < 2 or min(one.wall for one in runs[name]) < _SLOW_SECONDS:
+            if not runs[name] or min(one.wall for one in runs[name]) < _SLOW_SECONDS:
                 if cold:
                     _evict(cold)
                 if warm:

@@ -76,6 +76,7 @@ def _jobs(folder: Path, data: Path | None) -> Iterator[tuple[str, Path, str, lis
 def _cell(path: Path, model: str, peers: list[str], out: Path) -> list[tuple[str, Run, float]]:
     fit = ours("fit", path, "--model", model, "--seed", 1, "--json")
     commands = {"streamsim": fit, **{LIBRARIES[name]: peer(name, model, path) for name in peers}}
+    commands["streamsim --quick"] = [*fit, "--quick"]
     runs = race(commands | {"streamsim --exact": [*fit, "--exact", "--out", str(out)]}, warm=path)
     with h5py.File(path) as file:
         some = slice(_METRIC_VALUES // file["X"].shape[1])
@@ -108,7 +109,7 @@ def against_peers(folder: Path, data: Path | None = None) -> None:
                 [job * (number == 0), name, *cost, "" if run.failed else figure(round(distance, 4))]
             )
         ratios[job] = {
-            name: run.wall / found[0][1].wall for name, run, _ in found[1:-1] if not run.failed
+            name: run.wall / found[0][1].wall for name, run, _ in found[1:-2] if not run.failed
         }
     publish(
         "peers",

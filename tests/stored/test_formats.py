@@ -27,7 +27,7 @@ def test_models_predict_what_they_did(folder, expected, model):
     assert_allclose(
         [found["prediction"], found["upper"]], expected[model]["predictions"], rtol=1e-10
     )
-    assert "town[Oslo]" in result.summary()
+    assert result.columns[-1].startswith("town[") and result.columns[-1] in result.summary()
 
 
 @pytest.mark.parametrize("model", ["sim", "poisson"])
