@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import io
 import os
+import select
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from streamsim.interface.errors import DataError
+from streamsim.system.interrupts import raise_if_interrupted
 
 STANDARD_INPUT = "-"
 PARQUET = b"PAR1\x15"
@@ -23,17 +25,30 @@ _NOT_TEXT = {
 }
 
 
+class _Pipe(io.RawIOBase):
+    """Waits in short spells. A plain read misses a signal that came just before it began."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self._descriptor = descriptor
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not select.select([self._descriptor], [], [], 0.1)[0]:
+            raise_if_interrupted()
+        return os.readv(self._descriptor, [buffer])
+
+
 @contextlib.contextmanager
 def open_text(path: str, encoding: str) -> Iterator[TextIO]:
     with _open_bytes(path) as stream:
         for signature, cause in _NOT_TEXT.items():
             if stream.peek(len(signature)).startswith(signature):
                 raise DataError(cause)
-        text = io.TextIOWrapper(stream, encoding, newline="")
-        try:
+        with io.TextIOWrapper(stream, encoding, newline="") as text:
             yield text
-        finally:
-            text.detach()  # or it would close standard input
 
 
 @contextlib.contextmanager
@@ -42,9 +57,7 @@ def _open_bytes(path: str) -> Iterator[Any]:
     if path == STANDARD_INPUT:
         if sys.stdin is None:
             raise DataError("it is closed. Pipe a table in, or name a file")
-        with contextlib.suppress(OSError):
-            os.set_blocking(sys.stdin.fileno(), True)  # or a pause would pass for the end
-        yield sys.stdin.buffer
+        yield io.BufferedReader(_Pipe(sys.stdin.fileno()))
     elif extension == ".zip":
         with zipfile.ZipFile(path) as archive, archive.open(_only_member(archive)) as member:
             yield member

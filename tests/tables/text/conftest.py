@@ -1,4 +1,4 @@
-import io
+import tempfile
 
 import pytest
 
@@ -22,6 +22,9 @@ def small_batches(monkeypatch):
 def pipe(monkeypatch):
     def feed(content):
         data = content.encode() if isinstance(content, str) else content
-        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(data))))
+        held = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        held.write(data)
+        held.seek(0)
+        monkeypatch.setattr("sys.stdin", held)
 
     return feed
