@@ -1,16 +1,14 @@
 """Whether a sample is good enough for the standard errors of its table."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
-from streamsim.numerics.rowmatrix import parts, sum_over_parts
+from streamsim.numerics.rowmatrix import sum_over_parts
 from streamsim.passes.check import Measures
 from streamsim.sampling.sample import Sample
-from streamsim.system.threads import map_in_order
 
 # How far a standard error may be misjudged: that of nineteen columns in twenty, and any column's.
 _USUAL, _WORST = 0.04, 0.15
@@ -68,18 +66,15 @@ def is_steady(point: Solution, sample: Sample) -> bool:
         weighted = np.stack(both) * rows.weights() * sample.weight[part]
         return weighted @ np.square(along @ at.jacobian.full()).T
 
-    before, after = reduce(
-        np.add, map_in_order(of_part, parts(len(sample), 2 * along.shape[1] + 8))
-    )
+    before, after = sum_over_parts(of_part, len(sample), 2 * along.shape[1] + 8)
     return bool((np.abs(after - before) <= _STEADY * np.abs(before)).all())
 
 
 def _coefficient_directions(point: Solution) -> Floats:
     """H⁻¹ times each coefficient's derivatives, at unit length."""
-    whitener = point.step.whitener
-    white = point.fit.predictor.coefficients().jacobian @ whitener.T
+    white = point.to_coefficients
     length = np.linalg.norm(white, axis=1)
-    return (white[length > 0] / length[length > 0, None]) @ whitener
+    return (white[length > 0] / length[length > 0, None]) @ point.step.whitener
 
 
 def _is_within(errors: Floats, usual: float, worst: float) -> bool:

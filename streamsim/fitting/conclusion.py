@@ -61,9 +61,7 @@ class Conclusion:
 
     def coefficient_variances(self) -> Variance:
         """In the user's units."""
-        to_user = (
-            self.solution.fit.predictor.coefficients().jacobian @ self.solution.step.whitener.T
-        )
+        to_user = self.solution.to_coefficients
         return Variance(
             *(np.maximum(((to_user @ v) * to_user).sum(axis=1), 0) for v in self.variance)
         )

@@ -1,7 +1,6 @@
 """How far each row moves a fit, and what that makes of each kind of standard error."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -11,11 +10,10 @@ from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
 from streamsim.numerics.precision import Precision, in_least_precision, suits_singles
-from streamsim.numerics.rowmatrix import parts
+from streamsim.numerics.rowmatrix import sum_over_parts
 from streamsim.passes.check_kernels import Noise, row_noise
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Influence
-from streamsim.system.threads import map_in_order
 
 _LEAST_SHRINKAGE = 0.05
 
@@ -81,8 +79,7 @@ class Sandwich:
                     sample.weight[part]
                 )
 
-            pieces = parts(len(sample), 2 * len(self.whitener))
-            return reduce(np.add, map_in_order(of_part, pieces))
+            return sum_over_parts(of_part, len(sample), 2 * len(self.whitener))
 
         is_hopeful = suits_singles(self.point.totals.hessian)
         return self.variance(in_least_precision(compute, lambda total: total, is_hopeful))

@@ -92,7 +92,7 @@ def _share_of_full(own: Floats, full: Floats, weight: Floats) -> float:
 def _influences(sandwich: Sandwich, sample: Sample, stands_for: Floats | float) -> Floats:
     """On the reported coefficients."""
     rows = sandwich.influence(sample.rows, stands_for)
-    return sandwich.point.fit.predictor.coefficients().jacobian @ sandwich.whitener.T @ rows.values
+    return sandwich.point.to_coefficients @ rows.values
 
 
 def _hausman(plain: Predictor, weighted: Predictor, influence_gap: Floats) -> float:

@@ -17,7 +17,7 @@ from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.kernels import NARROW
 from streamsim.numerics.precision import Precision, suits_singles
-from streamsim.numerics.rowmatrix import add, parts
+from streamsim.numerics.rowmatrix import add, parts, sum_over_parts
 from streamsim.passes.check import narrow_sums
 from streamsim.passes.job import Job
 from streamsim.passes.loop import Reducer
@@ -142,7 +142,7 @@ def _with_sandwich(point: Solution, sums: Survey) -> _Point:
 def _is_close(sample: Sample, errors: str, point: _Point) -> bool:
     if point.is_stale or not point.is_optimal(1 / point.totals.rows):
         return False
-    to_user = point.fit.predictor.coefficients().jacobian @ point.step.whitener.T
+    to_user = point.to_coefficients
     variances = ((to_user @ point.variance(errors)) * to_user).sum(axis=1)
     is_short = np.square(to_user @ point.step.white) <= _SHORT_STEP**2 * variances
     return is_short.all() and is_steady(point, sample)
@@ -158,5 +158,5 @@ def _beyond_step(point: Solution, sample: Sample) -> Floats:
         )
         return 2 * (start - 2 * half + end)
 
-    pieces = parts(len(sample), 2 * len(point.totals.gradient) + 8)
-    return point.step.whitener @ sum(map(of_part, pieces))
+    width = 2 * len(point.totals.gradient) + 8
+    return point.step.whitener @ sum_over_parts(of_part, len(sample), width)

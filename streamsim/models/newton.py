@@ -45,6 +45,11 @@ class Solution(Generic[AnyPredictor]):
     def step(self) -> Step:
         return self.fit.penalty.step(self.fit.predictor, self.totals)
 
+    @property
+    def to_coefficients(self) -> Floats:
+        """From the whitener's coordinates to the coefficients in the user's units."""
+        return self.fit.predictor.coefficients().jacobian @ self.step.whitener.T
+
     def is_optimal(self, tolerance: float) -> bool:
         return self.step.gain <= self.allowed_gain(tolerance)
 

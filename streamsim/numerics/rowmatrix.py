@@ -1,8 +1,8 @@
 """A vector for each row of a block, and the weighted sums that fits and calibration take of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from streamsim.numerics.precision import Precision
 from streamsim.system.threads import map_in_order
 
 Sums = TypeVar("Sums", bound=tuple)
+Summand = TypeVar("Summand", bound=tuple | np.ndarray)
 
 # Small enough that a part's temporaries stay in cache, large enough to amortise Python.
 _PART_VALUES = 400_000
@@ -31,11 +32,12 @@ def add(a: Sums, b: Sums) -> Sums:
     return type(a)(*(left + right for left, right in zip(a, b, strict=True)))
 
 
-def sum_over_parts(work: Callable[[slice], Sums], rows: int, width: int) -> Sums:
-    outcomes = map_in_order(work, parts(rows, width))
+def sum_over_parts(work: Callable[[slice], Summand], rows: int, width: int) -> Summand:
+    """Of arrays, or of named tuples."""
+    outcomes: Iterator[Any] = map_in_order(work, parts(rows, width))
     total = next(outcomes)
     for outcome in outcomes:
-        total = add(total, outcome)
+        total = total + outcome if isinstance(total, np.ndarray) else add(total, outcome)
     return total
 
 

@@ -60,10 +60,6 @@ class Variance(NamedTuple):
         return Variance(full, np.zeros_like(full))
 
 
-class _Sum(NamedTuple):
-    matrix: Floats
-
-
 def variance(
     sample: Sample, influences: Influences, calibration: Calibration | None, precision: Precision
 ) -> Variance:
@@ -71,11 +67,11 @@ def variance(
     width = 2 * len(influences.whitener)
     if calibration is not None:
 
-        def cross(part: slice) -> _Sum:
+        def cross(part: slice) -> Floats:
             weighted = calibration.auxiliaries(part).full(sample.noise[part], precision)
-            return _Sum((influences.gradients(part, precision) @ weighted.T).astype(float))
+            return (influences.gradients(part, precision) @ weighted.T).astype(float)
 
-        total = sum_over_parts(cross, len(sample), width).matrix
+        total = sum_over_parts(cross, len(sample), width)
         slopes = (influences.whitener @ total @ calibration.whitener.T).astype(precision)
         whitener = calibration.whitener.astype(precision)
 
