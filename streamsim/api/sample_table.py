@@ -11,15 +11,21 @@ from streamsim.design.roles import Roles
 from streamsim.design.schema import Schema
 from streamsim.design.terms import Category
 from streamsim.interface.errors import DataError
+from streamsim.interface.formula import parse_formula
 from streamsim.interface.options import Selection
+from streamsim.interface.syntax import COMPARISONS
 from streamsim.results.drawn import Drawn
 from streamsim.tables.columns.cells import Cells, parse_duration, parse_number
+from streamsim.tables.columns.clocks import CLOCK_PARTS
+from streamsim.tables.columns.expressions import parts_of
+from streamsim.tables.columns.lookup import Lookup
 from streamsim.tables.columns.stores import CellStore
-from streamsim.tables.columns.table import Column, Table, unreadable_column
+from streamsim.tables.columns.table import Column, Table, sources_of, unreadable_column
 from streamsim.tables.columns.times import parse_time
 from streamsim.tables.inputs import open_table
 
 _ADVICE = "Fit the table, or draw the sample from it with streamsim sample"
+_BY_TYPE = {*COMPARISONS, *CLOCK_PARTS, "cut"}
 
 
 @dataclass
@@ -34,8 +40,10 @@ class SampleTable:
 
     def check_use(self, roles: Roles, schema: Schema, drawn: Schema) -> None:
         """Refuses whatever depends on more than the sample knows."""
-        others = [*roles.terms, *roles.tested]
-        others += [c for role, c in roles.single.items() if self.summed.get(role) is not c]
+        others = sources_of(roles.factors) + roles.tested
+        others += sources_of(
+            c for role, c in roles.single.items() if self.summed.get(role) is not c
+        )
         in_place = [roles.single.get(role) is column for role, column in self.summed.items()]
         is_summed = any(column in others for column in self.summed.values())
         if is_summed or (any(in_place) and not all(in_place)):
@@ -44,21 +52,20 @@ class SampleTable:
                 f"be used apart. {_ADVICE}"
             )
         new = [text for text in schema.missing if text not in drawn.missing]
-        checked = (
-            ()
-            if new
-            else (*drawn.names, drawn.response, drawn.offset, drawn.exposure, drawn.weights)
-        )
+        checked = () if new else drawn.inputs
         compared = roles.tested + [
             c for c in roles.modelled if schema.missing and c.name not in checked
         ]
-        pairs = zip(roles.terms, schema.terms, strict=True)
+        for column in (*roles.factors, *roles.single.values()):
+            parts = parts_of(getattr(column, "expression", None))
+            compared += column.sources * any(part[0] in _BY_TYPE for part in parts)
+        pairs = zip(roles.factors, schema.factors, strict=True)
         labelled = [c for c, term in pairs if term.levels is not None and c.kind == "number"]
         for column in (c for c in compared + labelled if c in self.decoded):
             if column.name == drawn.exposure or _type_matters(column, column in labelled, new):
                 raise DataError(
-                    f"it does not hold column {column.name} exactly as the table did, so where, "
-                    f"missing and categorical cannot be applied to that. {_ADVICE}"
+                    f"it does not hold column {column.name} exactly as the table did, so it "
+                    f"cannot be compared, matched with missing, or made a category. {_ADVICE}"
                 )
 
 
@@ -75,18 +82,25 @@ def sample_table(drawn: Drawn, path: str | os.PathLike[str]) -> SampleTable:
             kept[name] = replace(kept[f"{name}_"], name=name)
     exact = {n: c for n, c in rebuilt.items() if n != schema.exposure and c.kind != "unreadable"}
     columns |= rebuilt | kept | exact
-    for name, (kind, zone, dtype, values, missing) in originals.items():
+    for name, (kind, zone, dtype, values, missing, labels) in originals.items():
         if values is None and dtype is None:  # labels, which were written as they are
             continue
         values = columns[name].all_cells().values.astype(dtype) if values is None else values
-        columns[name] = Column(name, kind, CellStore(Cells(values, missing)), zone=zone)
+        columns[name] = Column(name, kind, CellStore(Cells(values, missing, labels)), zone=zone)
     for term in schema.terms:
-        if isinstance(term, Category):
+        if isinstance(term, Category) and not schema.formula:
             columns[term.name].kind = "category"
+    named = Lookup(Table(list(columns.values()))).named
+    for name in parse_formula(schema.formula).names if schema.formula else ():
+        if not named(name):  # as in . - name
+            columns[name] = unreadable_column(name, f"is not in this sample. {_ADVICE}")
+    for name in columns.keys() - schema.inputs:  # a formula's dot stands for none of these
+        columns[name].note = columns[name].note or "no column of the model"
     summed = {}
     if (
         schema.offset
         and schema.exposure
+        and not schema.offset_expression
         and not {schema.offset, schema.exposure} <= {*kept, *originals}
     ):
         offset = drawn.evidence.sample.rows.offset
@@ -97,7 +111,8 @@ def sample_table(drawn: Drawn, path: str | os.PathLike[str]) -> SampleTable:
         }
         columns |= {column.name: column for column in summed.values()}
     decoded = [columns[name] for name in rebuilt | kept if name not in originals]
-    return SampleTable(Table(list(columns.values()), numbered=False), decoded, summed)
+    ordered = {name: columns[name] for name in schema.inputs if name in columns} | columns
+    return SampleTable(Table(list(ordered.values()), numbered=False), decoded, summed)
 
 
 def _decoded(drawn: Drawn) -> Iterator[tuple[str | None, Column]]:
@@ -112,15 +127,16 @@ def _decoded(drawn: Drawn) -> Iterator[tuple[str | None, Column]]:
     found[schema.weights] = Cells(rows.weights())
     found[schema.response or "y"] = Cells(rows.y.astype(int) if labels else rows.y, None, labels)
     for term, x in zip(schema.terms, schema.split(rows.x), strict=True):
-        if isinstance(term, Category):
-            found[term.name] = term.decode(x)
+        if isinstance(term, Category) and not term.expression:
+            found.setdefault(term.name, term.decode(x))
         elif term.is_plain:
             found[term.name] = Cells(x[:, 0])
-        else:
-            why = f"is in this sample only as {', '.join(term.columns)}. {_ADVICE}"
-            yield term.name, unreadable_column(term.name, why, len(rows))
-    for name, cells in found.items():
-        yield name, _column(name or "", cells)
+    for name in schema.inputs if schema.formula else ():
+        if name not in found:
+            why = f"is in this sample only as the formula transformed it. {_ADVICE}"
+            yield name, unreadable_column(name, why, len(rows))
+    for key, cells in found.items():
+        yield key, _column(key or "", cells)
 
 
 def _column(name: str, cells: Cells) -> Column:

@@ -56,6 +56,8 @@ class StreamSampler:
         if isinstance(pilot, Result):
             if (model or pilot.model).lower() != pilot.model:
                 raise StreamsimError(f"the pilot is a {pilot.model} model, not a {model} model")
+            if options.get("formula") not in (None, pilot.fitted.schema.formula):
+                raise StreamsimError("the pilot has another formula, and a stream takes its terms")
             model, self._prior, pilot = pilot.model, (pilot.fitted.fit, pilot.fitted.schema), None
         given = options | {"model": model, "pilot": pilot}
         self._selection, method, self._resources = split_options(given, "a stream", **_ROUTE)
@@ -277,4 +279,4 @@ def _fingerprint(rows: Block) -> _Fingerprint:
 
 
 def _unsettled(schema: Schema) -> Census:
-    return Census(replace(schema, terms=tuple(replace(t, reference=None) for t in schema.terms)))
+    return Census(schema.with_factors(lambda factor: factor.unsettled()))

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from streamsim.api.sample_table import sample_table
-from streamsim.design.levels import Census
 from streamsim.design.roles import ROW_ROLES
 from streamsim.design.schema import Schema
+from streamsim.design.terms import Factor, Polynomial
 from streamsim.fitting.conclusion import conclude
 from streamsim.fitting.evidence import Checked, Evidence, gather
 from streamsim.fitting.influence import Sandwich
 from streamsim.interface.errors import DataError, StreamsimError, naming
+from streamsim.interface.formula import parse_formula
 from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
 from streamsim.models.catalogue import make_model
 from streamsim.models.model import Model
@@ -50,7 +51,7 @@ def fit_stored_sample(
             raise DataError("a stored sample is fitted here, not on a cluster")
         if changes or replace(method, errors=drawn.method.errors) != drawn.method:
             selection = _selection_of(drawn, changes, method)
-            model, evidence = _recast(drawn, path, selection, method, plan)
+            model, evidence = _recast(drawn, path, selection, bool(changes), method, plan)
             selection = _in_effect(selection, drawn.selection, model.schema)
             del drawn
         else:
@@ -94,6 +95,16 @@ def _what_is_asked(drawn: Drawn, options: dict[str, Any]) -> tuple[dict[str, Any
     for role in arrays:
         raise StreamsimError(f"with a stored sample, {role} must be one of its columns")
     recorded = vars(drawn.selection) | vars(drawn.method)
+    if drawn.schema.formula and given.keys() & {"x", "linear"}:
+        raise StreamsimError(
+            "this sample was drawn for a formula, so choose its terms with another"
+        )
+    if (
+        given.setdefault("formula", drawn.schema.formula) != drawn.schema.formula
+        and drawn.method.model == "sim"
+    ):
+        has_index = parse_formula(given["formula"]).nodes("index")
+        given.setdefault("model", "sim" if has_index else "linear")
     if str(given.setdefault("model", drawn.method.model)).lower() == drawn.method.model:
         chooses_penalty = given.keys() & {"lambda", "lambda_", "folds"}
         own = set(drawn.method.parts.takes) - ({"lambda_", "folds"} if chooses_penalty else set())
@@ -119,6 +130,18 @@ def _selection_of(drawn: Drawn, changes: dict[str, Any], method: Method) -> Sele
         roles["exposure"] = None
     roles["y"], roles["x"] = schema.response, [n for n in schema.names if n != changes.get("y")]
     roles["linear"] = () if chosen else [term.name for term in schema.terms if term.linear]
+    if typed := changes.get("formula", schema.formula):
+        formula, before = parse_formula(typed), schema.formula and parse_formula(schema.formula)
+        roles |= {"formula": typed, "x": (), "linear": ()} | (
+            {"y": None} if formula.response else {}
+        )
+        if formula.offsets or (before and before.offsets):
+            roles["offset"] = None
+        if formula.offsets and "formula" in changes:
+            roles["exposure"] = None
+        for name in ("drop", "keep", "categorical"):  # they decide what the dot stands for
+            earlier = [one for one in getattr(drawn.selection, name) if one in schema.inputs]
+            changes = changes | {name: (*earlier, *changes.get(name, ()))}
     roles |= changes
     roles["missing"] = tuple(dict.fromkeys(schema.missing + changes.get("missing", ())))
     return Selection(**roles)
@@ -136,19 +159,21 @@ def _in_effect(selection: Selection, drawn: Selection, schema: Schema) -> Select
     return replace(selection, **merged)
 
 
-def _with_earlier_terms(census: Census, drawn: Drawn, has_where: bool) -> Census:
-    """A column enters as it did, unless an option has just chosen another term for it."""
-    earlier = {
-        t.name: replace(t, levels=t.levels and (), reference=None) for t in drawn.schema.terms
-    }
-    terms = [
-        replace(earlier.get(term.name, term), linear=term.linear) if term.is_plain else term
-        for term in census.schema.terms
-    ]
-    # A condition might leave the reference out.
-    references = {t.name: t.reference for t in drawn.schema.terms if t.reference and not has_where}
-    schema = replace(census.schema, terms=tuple(terms))
-    return replace(census, schema=schema, references=references | census.references)
+def _source(drawn: Drawn, path: str | os.PathLike[str], selection: Selection) -> LocalSource:
+    """A term keeps the reference or the basis that the table gave it, if its rows stay."""
+    stored = sample_table(drawn, path)
+    placed = place([(str(path), stored.table)], selection, {})
+    stored.check_use(placed.parts[0].roles, placed.census.schema, drawn.schema)
+    earlier = {factor.key: factor for factor in drawn.schema.factors if not selection.where}
+    references = {f.name: f.reference for f in earlier.values() if f.reference}
+    census = replace(placed.census, references=references | placed.census.references)
+    source = source_of(placed := placed._replace(census=census))
+
+    def as_before(factor: Factor) -> Factor:
+        is_known = isinstance(factor, Polynomial) and factor.key in earlier
+        return replace(earlier[factor.key], linear=factor.linear) if is_known else factor
+
+    return LocalSource(placed, source.census, source.schema.with_factors(as_before))
 
 
 def _tally_without(tally: Tally, source: LocalSource, weight: Floats, is_used: Bools) -> Tally:
@@ -169,26 +194,26 @@ def _recast(
     drawn: Drawn,
     path: str | os.PathLike[str],
     selection: Selection,
+    has_changes: bool,
     method: Method,
     check_room: Callable[[int], int],
 ) -> tuple[Model, Evidence]:
     """The same rows, standing for the same table, in another model's terms."""
-    old, stored = drawn.evidence, sample_table(drawn, path)
-    placed = place([(str(path), stored.table)], selection, {})
-    stored.check_use(placed.parts[0].roles, placed.census.schema, drawn.schema)
-    census = _with_earlier_terms(placed.census, drawn, bool(selection.where))
-    weight, tally = old.sample.weight, old.tally
-    with source_of(placed._replace(census=census)) as source:
-        check_room(len(source.schema.columns))
-        rows = source.read(slice(0, source.stop))  # its buffers are never used again
-        rows, is_used = replace(rows, row=old.sample.rows.row), rows.is_complete()
-        if not is_used.all():  # and the calibration no longer holds
-            rows = rows[is_used]
-            tally = _tally_without(tally, source, weight, is_used)
-    model = make_model(method, source.schema)
+    old, schema, unmatched = drawn.evidence, drawn.schema, list[str]()
+    rows, weight, tally = old.sample.rows, old.sample.weight, old.tally
+    is_used = np.ones(len(rows), bool)
+    if has_changes or selection.exposure != schema.exposure:
+        with _source(drawn, path, selection) as source:
+            check_room(len(source.schema.columns))
+            rows = source.read(slice(0, source.stop))  # its buffers are never used again
+            rows, is_used = replace(rows, row=old.sample.rows.row), rows.is_complete()
+            if not is_used.all():  # and the calibration no longer holds
+                rows = rows[is_used]
+                tally = _tally_without(tally, source, weight, is_used)
+        schema, (_, unmatched) = source.schema, source.census.remarks()
+    model = make_model(method, schema)
     sample = Sample(rows, weight[is_used], old.sample.noise[is_used], old.sample.draws)
     is_exact = not (old.sample.noise.any() or old.tally.dropped)
-    _, unmatched = source.census.remarks()
     provenance = replace(old.provenance, exact=is_exact, checks=0, left_out={}, unmatched=unmatched)
     evidence = gather(model, sample, tally, provenance)
     if is_used.all() and old.whitener is not None:

@@ -7,14 +7,17 @@ from numpy.lib.stride_tricks import as_strided
 
 from streamsim.design.roles import Roles
 from streamsim.design.schema import Schema
-from streamsim.design.terms import Category, Number, Term
+from streamsim.design.terms import Category, Entry, Factor, Number, Term
 from streamsim.interface.errors import DataError
 from streamsim.numerics.arrays import Bools, Floats, Ints
 from streamsim.numerics.block import Block
-from streamsim.tables.columns.reading import Reading
+from streamsim.tables.columns.expressions import Computed
+from streamsim.tables.columns.reading import Reading, needs_of
 from streamsim.tables.columns.table import Column
 
 _FLOAT = np.dtype(np.float64)
+# Turning a matrix pays if one column in so many is read singly, and for more than so many rows.
+_FEW, _SHORT = 12, 1000
 
 
 @dataclass
@@ -49,25 +52,53 @@ def _place(column: Column) -> tuple[object, int]:
     return (column.store, column.fields), column.index or 0
 
 
+def _fill(x: Floats, first: int, width: int, entries: list[Entry]) -> None:
+    if len(entries) < width:
+        x[:, first : first + width] = 0
+    for column, value in entries:
+        if isinstance(column, int) or width == 1:
+            x[:, first + (column if isinstance(column, int) else 0)] = value
+        elif len(x):
+            down, across = (stride // x.itemsize for stride in x.strides)
+            start = first * across
+            places = column * across + np.arange(start, start + len(x) * down, down)
+            x.ravel("K")[places] = value
+            if (gaps := np.isnan(value)).any():
+                x[gaps, first : first + width] = np.nan
+
+
 class Encoder:
     def __init__(self, roles: Roles, schema: Schema) -> None:
         self._roles, self._schema = roles, schema
         self._stretches: list[tuple[int, _Stretch]] = []
-        self._singles: list[tuple[int, Column, Term]] = []
+        self._singles: list[tuple[int, Term]] = []
         """Both lists begin each entry with its first column in a block's `x`."""
         at, stretch = 0, None
-        for column, term in zip(roles.terms, schema.terms, strict=True):
+        column_of = {f.key: c for f, c in zip(schema.factors, roles.factors, strict=True)}
+        for term in schema.terms:
+            column = column_of[term.factors[0].key]
             is_placed = column.index is not None or column.slot
             if not is_placed or column.decode or not term.is_plain or schema.missing:
-                self._singles.append((at, column, term))
+                self._singles.append((at, term))
                 stretch = None
             elif stretch is None or not stretch.extend(column):
                 stretch = _Stretch(column)
                 self._stretches.append((at, stretch))
-            at += len(term.columns)
+            at += term.width
         self._width = at
+        read = {factor.key: factor for _, term in self._singles for factor in term.factors}
+        self._read = [(factor, column_of[key]) for key, factor in read.items()]
+        singly, every = (needs_of(c for _, c in self._read), needs_of(roles.factors))
+        self._turned = [
+            s for s, own in singly.items() if own and len(every[s] or ()) <= _FEW * len(own)
+        ]
+        self._without_columns = [
+            (f, column_of[f.key]) for term in schema.terms if not term.width for f in term.factors
+        ]
 
     def encode(self, reading: Reading, row: Ints) -> Block:
+        for store in self._turned if reading.count > _SHORT else ():
+            reading.turn(store)
         passing = reading.passing(self._roles.conditions)
         y, filtered = self._y(reading), 0
         if passing is not None:
@@ -78,29 +109,29 @@ class Encoder:
         return Block(row, self._x(reading), y, self._offset(reading), weight, filtered)
 
     def unusable(self, reading: Reading) -> dict[str, Bools]:
-        """For each column of the model, the rows that it makes unusable."""
-        terms, levels = (
-            dict(zip(self._roles.terms, self._schema.terms, strict=True)),
-            self._schema.response_levels,
-        )
-        if levels is not None and "y" in self._roles.single:
-            terms[self._roles.single["y"]] = Category("", levels)
-        names = {column: term.name for column, term in terms.items() if term.name}
+        """The rows that each column makes unusable, and those that each transform does."""
+        schema, unusable = self._schema, dict[str, Bools]()
+        pairs: list[tuple[Factor, Column]] = [
+            *zip(schema.factors, self._roles.factors, strict=True)
+        ]
         for role, column in self._roles.single.items():
-            recorded = getattr(self._schema, "response" if role == "y" else role)
-            names.setdefault(column, recorded or column.name)
-        unusable = {
-            names[column]: terms.get(column, Number("")).unusable(reading.cells(column))
-            for column in self._roles.modelled
-        }
-        for role, column in self._roles.single.items():
+            name = getattr(schema, "response" if role == "y" else role) or column.name
+            levels = schema.response_levels if role == "y" else None
+            pairs.append((Number(name) if levels is None else Category(name, levels), column))
             if role in ("exposure", "weights"):
-                unusable[names[column]] |= reading.cells(column).values <= 0
+                unusable[name] = reading.cells(column).values <= 0
+        for factor, column in pairs:
+            rows = factor.unusable(reading.cells(column))
+            inputs = column.inputs if isinstance(column, Computed) else {}
+            gaps = {name: rows & reading.cells(one).is_missing() for name, one in inputs.items()}
+            own = factor.name if inputs else factor.inputs[0]
+            gaps[own] = rows & ~np.any([*gaps.values(), np.zeros_like(rows)], axis=0)
+            unusable |= {name: gap | unusable.get(name, False) for name, gap in gaps.items()}
         return unusable
 
     def _x(self, reading: Reading) -> Floats:
         views = [(at, stretch.view(reading)) for at, stretch in self._stretches]
-        by_rows, gaps = False, []
+        by_rows = False
         for _, view in views:
             if (
                 len(views) == 1
@@ -115,13 +146,13 @@ class Encoder:
         x = reading.workspace.buffer("x", shape, _FLOAT, "C" if by_rows else "F")
         for at, view in views:
             x[:, at : at + view.shape[1]] = view
-        for at, column, term in self._singles:
-            cells, out = reading.cells(column), x[:, at : at + len(term.columns)]
-            term.encode(cells, out)
-            if not out.size:  # a category with one level has no column to mark its gaps in
-                gaps.append(term.unusable(cells))
-        for gap in gaps:
-            x[gap] = np.nan
+        values = {factor.key: factor.read(reading.cells(column)) for factor, column in self._read}
+        with np.errstate(invalid="ignore", over="ignore"):
+            for at, term in self._singles:
+                if term.width:
+                    _fill(x, at, term.width, term.entries(values))
+        for factor, column in self._without_columns:  # so that it has none to mark its gaps in
+            x[factor.unusable(reading.cells(column))] = np.nan
         return x
 
     def _y(self, reading: Reading) -> Floats:

@@ -1,5 +1,6 @@
-"""Counting the labels of categories, and choosing levels and references from the counts."""
+"""What is counted of a table beforehand, and the levels, references and bases that follow."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,18 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from streamsim.design.polynomials import Quadrature
 from streamsim.design.roles import Roles
 from streamsim.design.schema import Schema
-from streamsim.design.terms import Term
+from streamsim.design.terms import Category, Factor, Key, Polynomial, Term
 from streamsim.interface.errors import DataError, suggestion
-from streamsim.tables.columns.cells import label_of, parse_number
+from streamsim.interface.options import Selection
+from streamsim.numerics.arrays import Bools
+from streamsim.tables.columns.cells import Cells, label_of, parse_number
 from streamsim.tables.columns.limits import MAX_LEVELS, MAX_MODEL_COLUMNS
 from streamsim.tables.columns.lookup import Lookup
-from streamsim.tables.columns.reading import Reading
+from streamsim.tables.columns.resolving import Resolver
 from streamsim.tables.columns.table import Column, Table, listing
 
 LabelCounts = dict[str, Counter[str]]
 """How often each label occurs, by column name."""
+_LEAST_SPREAD = 1e-9
 
 
 @dataclass(frozen=True)
@@ -39,23 +44,34 @@ class Census:
     """The conditions of a stream, or of each sampler that was merged into it."""
     began_in_version_1: bool = False
     """Such a stream goes on with what `where` meant then: labels as typed, and dates in UTC."""
+    quadratures: dict[str, Quadrature] = field(default_factory=dict)
+    """Of each polynomial's values."""
 
-    def counted(self, more: LabelCounts) -> "Census":
+    def counted(self, more: LabelCounts, values: dict[str, Quadrature]) -> "Census":
         counts = self.counts | {name: Counter(self.counts.get(name)) for name in more}
         for name, labels in more.items():
             counts[name].update(labels)
-        schema = self.schema
-        for at, term in enumerate(schema.terms):
-            if term.levels is not None and (new := more.get(term.name, {}).keys() - {*term.levels}):
-                term = replace(term, levels=tuple(sorted([*term.levels, *new])))
-                schema = replace(schema, terms=(*schema.terms[:at], term, *schema.terms[at + 1 :]))
+        schema, quadratures, changes = self.schema, dict(self.quadratures), dict[Key, Factor]()
+        for factor in schema.factors if more or values else ():
+            if isinstance(factor, Category):
+                if new := more.get(factor.name, {}).keys() - (levels := {*(factor.levels or ())}):
+                    changes[factor.key] = factor.with_levels(levels | new)
+            elif isinstance(factor, Polynomial) and factor.name in values:
+                seen = quadratures.get(factor.name, Quadrature())
+                seen = quadratures[factor.name] = seen.merged(values[factor.name], factor.degree)
+                if seen.points and (moved := _following(factor, seen)) != factor:
+                    changes[factor.key] = moved
+        if changes:
+            schema = schema.with_factors(
+                lambda f: replace(changes.get(f.key, f), full=f.full, linear=f.linear)
+            )
         if (known := schema.response_levels) is not None:
             every = tuple(dict.fromkeys([*known, *more.get(schema.response or "", ())]))
             schema = schema if every == known else replace(schema, response_levels=every)
         if schema is not self.schema:
             _check_sizes(schema)
             schema.check_names()
-        return replace(self, schema=schema, counts=counts)
+        return replace(self, schema=schema, counts=counts, quadratures=quadratures)
 
     def merged(self, later: "Census") -> "Census":
         """Our schema's terms, with the levels of both."""
@@ -69,7 +85,7 @@ class Census:
         left_out, references = self.left_out | later.left_out, self.references | later.references
         seen = {
             term.name: Counter(dict.fromkeys(term.levels, 0))
-            for term in later.schema.terms
+            for term in later.schema.factors
             if term.levels
         }
         filters = self.filters + [one for one in later.filters if one not in self.filters]
@@ -82,22 +98,24 @@ class Census:
             unmatched,
             filters,
             self.began_in_version_1,
+            self.quadratures,
         )
-        return ours.counted(seen | later.counts)
+        return ours.counted(seen | later.counts, later.quadratures)
 
     def settled(self) -> Schema:
         """Each category against the level that was asked for, or else its most frequent."""
         schema, labels = self.schema, self.schema.response_levels
         for name, levels in [
-            *((t.name, t.levels) for t in schema.terms),
+            *((t.name, t.levels) for t in schema.factors),
             (schema.response, labels),
         ]:
             if levels == ():
                 raise DataError(f"column {name} has no values in the rows that are used")
-        terms = tuple(replace(term, reference=self._reference(term)) for term in schema.terms)
-        schema = replace(schema, terms=terms, response_levels=labels and tuple(sorted(labels)))
+        schema = schema.with_factors(self._settled)
+        schema = replace(schema, response_levels=labels and tuple(sorted(labels)))
         if not schema.columns:
-            raise DataError(f"there are no predictors: {schema.terms[0].name} has only one level")
+            name = next(factor.name for factor in schema.factors if not factor.width)
+            raise DataError(f"there are no predictors: {name} has only one level")
         return schema
 
     def where(self) -> tuple[str, ...]:
@@ -109,6 +127,22 @@ class Census:
 
     def remarks(self) -> tuple[dict[str, str], list[str]]:
         return self.left_out, list(self.unmatched.values())
+
+    def _settled(self, factor: Factor) -> Factor:
+        if not isinstance(factor, Polynomial):
+            return (
+                factor
+                if factor.levels is None
+                else replace(factor, reference=self._reference(factor))
+            )
+        seen = self.quadratures.get(factor.name, Quadrature())
+        centres, norms = seen.orthonormal() if seen.points else ((), ())
+        if len(centres) < factor.degree:
+            raise DataError(
+                f"{factor.name} needs {factor.degree + 1} different values, but the rows that are "
+                f"used have {len(norms)}. Lower its degree"
+            )
+        return replace(factor, centres=tuple(centres), norms=tuple(norms), full=False)
 
     def _reference(self, term: Term) -> str | None:
         typed = self.references.get(term.name)
@@ -127,7 +161,18 @@ class Census:
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Census":
         counts = {name: Counter(labels) for name, labels in state["counts"].items()}
-        return replace(Census(**state), schema=Schema.from_state(state["schema"]), counts=counts)
+        quadratures = {name: Quadrature(*q) for name, q in state.get("quadratures", {}).items()}
+        schema = Schema.from_state(state["schema"])
+        return replace(Census(**state), schema=schema, counts=counts, quadratures=quadratures)
+
+
+def _following(polynomial: Polynomial, seen: Quadrature) -> Polynomial:
+    """Around the values so far, once they have left the range in which it keeps its digits."""
+    mean = float(np.average(seen.points, weights=seen.weights))
+    variance = np.average(np.square(np.subtract(seen.points, mean)), weights=seen.weights)
+    spread = math.sqrt(variance) or _LEAST_SPREAD * (abs(mean) or 1.0)
+    is_near = abs(mean - polynomial.centres[0]) <= spread and 0.5 < spread / polynomial.norms[1] < 2
+    return polynomial if is_near else polynomial.around(mean, spread)
 
 
 def find_label(typed: str, labels: Collection[str]) -> str | None:
@@ -146,19 +191,16 @@ def labels_like(typed: str, labels: Iterable[str]) -> list[str]:
 
 def labelled_columns(roles: Roles, schema: Schema) -> list[Column]:
     """The model's columns that are read as labels."""
-    pairs = zip(roles.terms, schema.terms, strict=True)
+    pairs = zip(roles.factors, schema.factors, strict=True)
     columns = [column for column, term in pairs if term.levels is not None]
     if "y" in roles.single and schema.response_levels is not None:
         columns.append(roles.single["y"])
     return columns
 
 
-def count_labels(
-    reading: Reading, column: Column, roles: Roles, known: Sequence[str] = ()
-) -> Counter[str]:
+def count_labels(cells: Cells, passing: Bools | None, known: Sequence[str] = ()) -> Counter[str]:
     """Among the rows that meet the conditions, in order of first appearance."""
-    codes, labels = reading.cells(column).labelled(known)
-    passing = reading.passing(roles.conditions)
+    codes, labels = cells.labelled(known)
     codes = codes[codes >= 0 if passing is None else (codes >= 0) & passing]
     counts: Counter[str] = Counter({labels[codes[0]]: 0} if len(codes) else {})
     tally = np.bincount(codes)
@@ -167,17 +209,36 @@ def count_labels(
     return counts
 
 
-def parse_references(texts: Iterable[str], table: Table, schema: Schema) -> dict[str, str]:
-    references = {}
-    for text in texts:
+def parse_references(selection: Selection, table: Table, schema: Schema) -> dict[str, str]:
+    """Those of the option and those in the formula."""
+    categories = [factor for factor in schema.factors if factor.levels is not None]
+    names, references = [factor.name for factor in categories], {}
+    for text in selection.reference:
         typed, equals, level = text.partition("=")
         if not equals:
             raise DataError(f'reference must be COLUMN=LEVEL, not "{text}"')
-        name = Lookup(table).one(typed).name
-        if not any(term.name == name and term.levels is not None for term in schema.terms):
+        name = typed if typed in names else Lookup(table).one(typed).name
+        if name not in names:
             raise DataError(f"column {name} has no reference level: it is no categorical predictor")
         references[name] = level
+    formula = selection.parsed
+    for node in formula.nodes("C") if formula else ():
+        if formula and node.args[1].kind != "absent":
+            resolver = Resolver(formula.text, Lookup(table))
+            column, level = resolver.column(node.args[0]), resolver.typed(node.args[1])
+            spelled = {factor.expression: factor.name for factor in categories if factor.expression}
+            name = spelled.get(getattr(column, "expression", None), column.name)
+            if references.setdefault(name, level) != level:
+                raise formula.text.mistake(
+                    node, f'{name} has the reference "{references[name]}" too'
+                )
     return references
+
+
+def _settled_width(factor: Factor) -> int:
+    return factor.width - (
+        factor.full if factor.levels is None else bool(factor.levels) > factor.full
+    )
 
 
 def _check_sizes(schema: Schema) -> None:
@@ -186,13 +247,14 @@ def _check_sizes(schema: Schema) -> None:
             f"column {schema.response} is not numeric, and as a response it may have two values, "
             f"but it has more: {', '.join(sorted(schema.response_levels or ())[:3])}"
         )
-    widths = {term.name: len(term.columns) - bool(term.levels) for term in schema.terms}
+    for factor in schema.factors:
+        if len(factor.levels or ()) > MAX_LEVELS:
+            raise DataError(
+                f"column {factor.name} has more than {MAX_LEVELS:,} levels, the limit for a "
+                "category. Leave it out, or group its levels"
+            )
+    widths = {term.name: math.prod(map(_settled_width, term.factors)) for term in schema.terms}
     widest = max(widths, key=widths.__getitem__)
-    if widths[widest] >= MAX_LEVELS:
-        raise DataError(
-            f"column {widest} has more than {MAX_LEVELS:,} levels, the limit for a category. "
-            "Leave it out, or group its levels"
-        )
     if sum(widths.values()) > MAX_MODEL_COLUMNS:
         raise DataError(
             f"dummy coding gives {sum(widths.values()):,} columns, more than the limit of "

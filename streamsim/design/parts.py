@@ -94,7 +94,7 @@ def _check_same_columns(table: Table, first_name: str, first: Table, selection: 
     known = {
         name.strip().casefold() for name in (*(c.name for c in first.columns), *selection.drop)
     }
-    for column in () if selection.x else table.columns:
+    for column in () if selection.names_predictors else table.columns:
         if column.kind == "number" and column.name.strip().casefold() not in known:
             raise DataError(
                 f'it has a column "{column.name}" that {first_name} lacks. Choose columns with -x'
@@ -104,10 +104,10 @@ def _check_same_columns(table: Table, first_name: str, first: Table, selection: 
 def _check_same_kinds(roles: Roles, first: Part) -> None:
     if roles.single.keys() != first.roles.single.keys():
         raise DataError(f"either it or {first.name} has no response")
-    pairs = zip(roles.terms + roles.keep, first.roles.terms + first.roles.keep, strict=False)
+    pairs = zip(roles.factors + roles.keep, first.roles.factors + first.roles.keep, strict=False)
     for own, other in pairs:
         is_alike = own.kind == other.kind or {own.kind, other.kind} == {"text", "category"}
-        if not (is_alike or (own in roles.terms and (own.is_blank() or other.is_blank()))):
+        if not (is_alike or (own in roles.factors and (own.is_blank() or other.is_blank()))):
             raise DataError(
                 f"column {own.name} is of kind {own.kind} here, but {other.kind} in {first.name}"
             )

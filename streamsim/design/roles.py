@@ -2,20 +2,24 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
+from streamsim.design.contrasts import coded
+from streamsim.design.expansion import Expansion, Factors, Products
 from streamsim.design.schema import Schema
-from streamsim.design.terms import Category, Number, Term
 from streamsim.interface.errors import DataError
+from streamsim.interface.formula import Formula
 from streamsim.interface.options import Selection
-from streamsim.tables.columns.conditions import Condition, parse_condition
+from streamsim.tables.columns.conditions import parse_condition
+from streamsim.tables.columns.expressions import Computed
 from streamsim.tables.columns.limits import MAX_MODEL_COLUMNS
 from streamsim.tables.columns.lookup import Lookup
+from streamsim.tables.columns.resolving import Resolver
 from streamsim.tables.columns.stores import ArrayStore
-from streamsim.tables.columns.table import Column, Table, listing
+from streamsim.tables.columns.table import HOLDS, Column, Table, listing, sources_of
 
 ResponseUse = Literal["required", "optional", "absent"]
 ROW_ROLES = ("offset", "exposure", "weights")
@@ -28,28 +32,29 @@ _NOT_BY_DEFAULT = {
 
 @dataclass
 class Roles:
-    terms: list[Column]
-    """In the order of the schema's terms."""
+    factors: list[Column]
+    """In the order of the schema's. These, the response and the offset may be computed."""
     single: dict[str, Column]
     """The roles that one column fills: y, offset, exposure and weights, where present."""
     keep: list[Column]
-    conditions: list[Condition]
+    conditions: list[Computed]
     left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def modelled(self) -> list[Column]:
-        return [*self.terms, *self.single.values()]
+        """The table's own columns, as are the next two."""
+        return sources_of([*self.factors, *self.single.values()])
 
     @property
     def tested(self) -> list[Column]:
-        return [condition.column for condition in self.conditions]
+        return sources_of(self.conditions)
 
     @property
     def columns(self) -> list[Column]:
         return [*self.modelled, *self.tested, *self.keep]
 
 
-def row_choices(lookup: Lookup, selection: Selection) -> tuple[list[Column], list[Condition]]:
+def row_choices(lookup: Lookup, selection: Selection) -> tuple[list[Column], list[Computed]]:
     """The columns to keep and the conditions to meet."""
     keep = [column for typed in selection.keep for column in lookup.several(typed)]
     return keep, [parse_condition(text, lookup) for text in selection.where]
@@ -62,7 +67,10 @@ def choose_roles(
     lookup = Lookup(table)
     single = {role: lookup.one(typed) for role in ROW_ROLES if (typed := getattr(selection, role))}
     single |= given
-    if "y" not in single and (y := _response(lookup, selection, response)):
+    if formula := selection.parsed:
+        single |= _formula_roles(formula, lookup, single, response)
+    is_named = formula and formula.response
+    if "y" not in single and not is_named and (y := _response(lookup, selection, response)):
         single["y"] = y
     keep, conditions = row_choices(lookup, selection)
     linear, categorical, dropped = (
@@ -71,41 +79,86 @@ def choose_roles(
     )
     # fit(frame, y=frame["price"]) must not predict the price from itself.
     echoes = {column.name for column in given.values()}
-    taken = {*single.values(), *dropped, *(c for c in table.columns if c.name in echoes)}
-    roles = Roles([], single, keep, conditions)
-    chosen = _predictors(lookup, selection, roles, taken)
-    chosen += [column for column in categorical if column not in taken] + linear
-    for column in linear:
+    taken = {
+        *sources_of(single.values()),
+        *dropped,
+        *(c for c in table.columns if c.name in echoes),
+    }
+    roles, factors = Roles([], single, keep, conditions), Factors(set(categorical))
+
+    def predictors() -> list[Column]:
+        chosen = _predictors(lookup, selection, roles, taken)
+        return chosen + [column for column in categorical if column not in taken]
+
+    if formula:
+        inside, outside = Expansion(formula, lookup, factors, predictors).products()
+        gone = factors.each(dropped)
+    else:
+        inside, outside, gone = factors.each(predictors()), factors.each(linear), Products()
+    intercept = not formula or formula.has_intercept
+    terms = [
+        *coded(
+            (p for key, p in inside.items() if key not in outside and key not in gone),
+            False,
+            intercept,
+        ),
+        *coded((p for key, p in outside.items() if key not in gone), True, intercept),
+    ]
+    schema = Schema(
+        tuple(terms), missing=selection.missing, formula=selection.formula, intercept=intercept
+    )
+    roles.factors = [factors.columns[factor.key] for factor in schema.factors]
+    for column in sources_of(roles.factors):
         _refuse_response(column, single)
-    roles.terms = sorted(dict.fromkeys(chosen), key=set(linear).__contains__)
-    for column in roles.terms:
         roles.left_out.pop(column.name, None)
     if response == "absent":
         single.pop("y", None)
-    _check_terms(roles)
-
-    def term_for(column: Column) -> Term:
-        if column.kind in ("text", "category") or column in categorical:
-            return Category(column.name, (), linear=column in linear)
-        return Number(column.name, linear=column in linear)
-
-    y = single.get("y")
-    schema = Schema(
-        tuple(map(term_for, roles.terms)),
-        y.name if y else None,
-        term_for(y).levels if y else None,
-        missing=selection.missing,
-        **{role: single[role].name for role in ROW_ROLES if role in single},
-    )
+    _check_terms(roles, len(terms))
+    recorded: dict[str, Any] = {}
+    for role, column in single.items():
+        field_name = "response" if role == "y" else role
+        recorded[field_name] = column.name
+        if isinstance(column, Computed):
+            recorded[f"{field_name}_expression"] = column.expression
+    if y := single.get("y"):
+        is_named_so = formula and formula.response and formula.response.kind == "C"
+        recorded["response_levels"] = Factors(categorical).of(y, bool(is_named_so)).levels
+    schema = replace(schema, **recorded)
     schema.check_names()
     check_kinds(roles, schema)
     return roles, schema
 
 
+def _formula_roles(
+    formula: Formula, lookup: Lookup, filled: Mapping[str, Column], response: ResponseUse
+) -> dict[str, Column]:
+    found, text, node = {}, formula.text, formula.response
+    if formula.offsets:
+        if "offset" in filled:
+            raise text.mistake(formula.offsets[0], "an offset was given as an array too")
+        name, summands = (
+            " + ".join(map(text.of, formula.offsets)),
+            [o.args[0] for o in formula.offsets],
+        )
+        found["offset"] = Resolver(text, lookup).sum_of(summands, name)
+    if node is None:
+        return found
+    node = node.args[0] if node.kind == "C" else node
+    if not node.is_name and ("y" in filled or response == "absent"):
+        given = "an array y is" if "y" in filled else "labels are"
+        raise text.mistake(node, f"{given} taken as given, so write only a name before the ~")
+    if "y" not in filled and (
+        response == "required" or not node.is_name or lookup.matches(node.value)
+    ):
+        found["y"] = Resolver(text, lookup, lookup.response).column(node)
+    return found
+
+
 def unused_columns(table: Table, selection: Selection, roles: Roles) -> dict[str, str]:
     """What `choose_roles` would report of a table whose roles were settled by an earlier one."""
     names = {column.name for column in roles.modelled}
-    if selection.x or all(column.name in names for column in table.columns + table.beside):
+    names.update(selection.parsed.names if selection.parsed else ())
+    if selection.names_predictors or all(c.name in names for c in table.columns + table.beside):
         return {}
     lookup = Lookup(table)
     taken = {column for typed in selection.drop for column in lookup.matches(typed)}
@@ -170,18 +223,18 @@ def _refuse_response(column: Column, single: Mapping[str, Column]) -> None:
         raise DataError(f"column {column.name} is the response, so it cannot be a predictor too")
 
 
-def _check_terms(roles: Roles) -> None:
-    if not roles.terms:
+def _check_terms(roles: Roles, count: int) -> None:
+    if not count:
         reasons = listing(f"{name} ({why})" for name, why in roles.left_out.items())
         raise DataError("there are no predictors" + (f". Left out: {reasons}" if reasons else ""))
-    if len(roles.terms) > MAX_MODEL_COLUMNS:
+    if count > MAX_MODEL_COLUMNS:
         raise DataError(
-            f"there are {len(roles.terms):,} predictors, more than the limit of "
+            f"there are {count:,} predictors, more than the limit of "
             f"{MAX_MODEL_COLUMNS:,}. Choose some with -x, or give --rows-axis if they are rows"
         )
-    for name, count in Counter(column.name for column in set(roles.modelled)).items():
-        if count > 1:
-            raise DataError(f'{count} columns are called "{name}". Leave out all but one')
+    for name, alike in Counter(column.name for column in set(roles.modelled)).items():
+        if alike > 1:
+            raise DataError(f'{alike} columns are called "{name}". Leave out all but one')
 
 
 def check_kinds(roles: Roles, schema: Schema) -> None:
@@ -189,7 +242,7 @@ def check_kinds(roles: Roles, schema: Schema) -> None:
     for column in roles.columns:
         if column.kind == "unreadable":
             raise DataError(f"column {column.name} cannot be read: it {column.note}")
-    numeric = [c for c, term in zip(roles.terms, schema.terms, strict=True) if term.levels is None]
+    numeric = [c for c, f in zip(roles.factors, schema.factors, strict=True) if f.levels is None]
     numeric += [
         c for role, c in roles.single.items() if role != "y" or schema.response_levels is None
     ]
@@ -199,6 +252,7 @@ def check_kinds(roles: Roles, schema: Schema) -> None:
             column.fields, column.index = (), None
             column.store = ArrayStore(np.broadcast_to(np.nan, column.store.rows))
         elif column.kind != "number":
-            what = {"text": "text", "category": "categories", "time": "times"}[column.kind]
-            advice = ". For a category, name it in categorical" * (column in roles.terms)
-            raise DataError(f"column {column.name} is not numeric: it holds {what}{advice}")
+            advice = ". For a category, name it in categorical" * (column in roles.factors)
+            raise DataError(
+                f"column {column.name} is not numeric: it holds {HOLDS[column.kind]}{advice}"
+            )

@@ -1,14 +1,19 @@
 """How a table's columns become a model's columns. Stored with every model."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from streamsim.design.terms import KINDS, Category, Number, Term
+from streamsim.design.terms import Factor, Term
 from streamsim.interface.errors import DataError
 from streamsim.numerics.arrays import Floats
+from streamsim.tables.columns.expressions import Expression, from_json, names_in
+
+_OF_FORMULAS = ("formula", "intercept", "response_expression", "offset_expression")
 
 
 @dataclass(frozen=True)
@@ -22,11 +27,32 @@ class Schema:
     weights: str | None = None
     missing: tuple[str, ...] = ()
     """Values that stand for "missing" in any column."""
+    formula: str | None = None
+    """As it was typed. The other fields say what it meant."""
+    intercept: bool = True
+    response_expression: Expression = None
+    offset_expression: Expression = None
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        """Each once, in the order that they first come."""
+        return list({f.key: f for term in self.terms for f in term.factors}.values())
 
     @property
     def names(self) -> list[str]:
         """Of the table's columns that the terms read."""
-        return [term.name for term in self.terms]
+        return list(dict.fromkeys(name for factor in self.factors for name in factor.inputs))
+
+    @property
+    def inputs(self) -> list[str]:
+        """Of all the table's columns that the model reads."""
+        y = names_in(self.response_expression) or [self.response or ""]
+        offset = names_in(self.offset_expression) or [self.offset or ""]
+        names = [*self.names, *y, *offset, self.exposure, self.weights]
+        return list(dict.fromkeys(filter(None, names)))
+
+    def with_factors(self, change: Callable[[Factor], Factor]) -> "Schema":
+        return replace(self, terms=tuple(term.with_factors(change) for term in self.terms))
 
     @property
     def columns(self) -> list[str]:
@@ -35,7 +61,7 @@ class Schema:
 
     @property
     def linear_columns(self) -> int:
-        return sum(len(term.columns) for term in self.terms if term.linear)
+        return sum(term.width for term in self.terms if term.linear)
 
     def check_names(self) -> None:
         for name, count in Counter(self.columns).items():
@@ -45,18 +71,15 @@ class Schema:
 
     def split(self, x: Floats) -> list[Floats]:
         """Each term's columns."""
-        return np.split(x, np.cumsum([len(term.columns) for term in self.terms])[:-1], axis=1)
+        return np.split(x, np.cumsum([term.width for term in self.terms])[:-1], axis=1)
 
     def state(self) -> dict[str, Any]:
-        return vars(self) | {"terms": [{"kind": t.kind, **asdict(t)} for t in self.terms]}
+        own = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        own["terms"] = [term.state() for term in self.terms]
+        return {name: v for name, v in own.items() if self.formula or name not in _OF_FORMULAS}
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Schema":
-        def tupled(fields: dict[str, Any]) -> dict[str, Any]:
-            return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
-
-        def term(fields: dict[str, Any]) -> Term:
-            by_levels = Number if fields["levels"] is None else Category  # version 1 has no kind
-            return KINDS[fields.pop("kind", by_levels.kind)](**fields)
-
-        return Schema(**tupled(state | {"terms": [term(tupled(one)) for one in state["terms"]]}))
+        own: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in state.items()}
+        own |= {name: from_json(v) for name, v in own.items() if name.endswith("_expression")}
+        return Schema(**own | {"terms": tuple(map(Term.from_state, own["terms"]))})

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from streamsim.interface.errors import StreamsimError, suggestion
+from streamsim.interface.formula import Formula, parse_formula
 
 
 class Parts(NamedTuple):
@@ -73,6 +74,9 @@ class _Checked:
 class Selection(_Checked):
     """Which table, columns and rows. A column is a name, a number from 0 or a dataset path."""
 
+    formula: str | None = _option(
+        None, str, "The response and the terms, as in R.", "'Y ~ A + log(B)'", flag="-f"
+    )
     y: str | None = _option(
         None, str, "The response: a column name, number or dataset.", "NAME", flag="-y"
     )
@@ -93,16 +97,41 @@ class Selection(_Checked):
     )
     rows: str | None = _option(None, str, "Use these rows only, counted from 0.", "START:STOP")
     where: tuple[str, ...] = _repeated(
-        "Use the rows that meet this condition.", "'COLUMN OP VALUE'"
+        "Use the rows that meet this condition, such as 'age >= 18 and town in [A, B]'.",
+        "CONDITION",
     )
     missing: tuple[str, ...] = _repeated("A value that stands for missing, such as -9999.", "VALUE")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (formula := self.parsed):
+            return
+        others = {"x": self.x, "linear": self.linear, "offset": formula.offsets and self.offset}
+        if formula.response and self.y != formula.response.value:
+            others["y"] = self.y
+        for name in filter(others.get, others):
+            raise StreamsimError(f"the formula takes the place of {name}, so give only one of them")
+
+    @property
+    def parsed(self) -> Formula | None:
+        return None if self.formula is None else parse_formula(self.formula)
+
+    @property
+    def names_predictors(self) -> bool:
+        """Whether a table's other columns are of no account."""
+        return bool(self.x or (self.parsed and not self.parsed.nodes(".")))
 
 
 @dataclass(frozen=True)
 class Method(_Checked):
     """Which model, and how its sample is drawn."""
 
-    model: str = _option("sim", str, "The model; sim is the single-index model.", choices=MODELS)
+    model: str = _option(
+        "sim",
+        str,
+        "The model; sim is the single-index model. A formula implies linear.",
+        choices=MODELS,
+    )
     lambda_: float | None = _option(
         None, float, "The penalty. Default: by GCV for sim and ridge, else none.", "VALUE", least=0
     )
@@ -228,7 +257,22 @@ def split_options(
         elif given[name] != value and str(given[name]).lower() != value:
             raise StreamsimError(f"{name}={given[name]!r} does not apply to {route}")
     selection, method, resources = ({n: given[n] for n in group if n in given} for group in names)
-    return Selection(**selection), Method(**method), Resources(**resources)
+    chosen = Selection(**selection)
+    if formula := chosen.parsed:
+        method["model"] = _model_for(formula, method.get("model"))
+    return chosen, Method(**method), Resources(**resources)
+
+
+def _model_for(formula: Formula, asked: str | None) -> str:
+    """A linear model with an index among its terms is sim."""
+    model = Method(asked or "linear").model
+    for index in formula.nodes("index"):
+        if model not in ("linear", "sim"):
+            raise formula.text.mistake(index, f"a {model} model takes no index; sim does")
+        model = "sim"
+    if model == "sim" and not formula.has_intercept:
+        raise StreamsimError("an index's link has a level of its own, so leave out the - 1")
+    return model
 
 
 def split_arrays(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -27,7 +27,7 @@ def make_model(method: Method, schema: Schema) -> Model:
     if schema.exposure and not family.takes_exposure:
         raise DataError("--exposure needs a log link, as --model poisson has; use --offset")
     model: Model = _imported(*_SOLVERS[method.parts.solver])(method, schema, family)
-    awaits_levels = any(term.levels == () for term in schema.terms)  # in a stream's later batches
+    awaits_levels = any(term.levels == () for term in schema.factors)  # in a stream's later batches
     if (
         not awaits_levels
         and len(model.columns) == schema.linear_columns * model.predictor.is_flexible

@@ -1,6 +1,6 @@
 """Weighted means and centred cross-products, and the standardisation that follows from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -36,6 +36,9 @@ class Scaling:
     def from_state(state: dict[str, Any]) -> "Scaling":
         centre, scale = np.array([state["centre"], state["scale"]], float).reshape(2, -1)
         return Scaling(centre, scale, np.array(state["varies"], bool).reshape(centre.shape))
+
+    def about(self, has_intercept: bool) -> "Scaling":
+        return self if has_intercept else replace(self, centre=np.zeros_like(self.centre))
 
     def apply(self, x: Floats, spare: int = 0) -> Floats:
         """z transposed, followed by `spare` unset features."""
@@ -78,6 +81,13 @@ class Moments:
         between = np.outer(gap, gap * (self.weight * other.weight / weight))
         mean = self.mean + gap * (other.weight / weight)
         return Moments(self.rows + other.rows, weight, mean, self.cross + other.cross + between)
+
+    def about(self, has_intercept: bool) -> "Moments":
+        """Without an intercept, a model measures from zero and not from the means."""
+        if has_intercept:
+            return self
+        cross = self.cross + self.weight * np.outer(self.mean, self.mean)
+        return Moments(self.rows, self.weight, np.zeros_like(self.mean), cross)
 
     def scaling(self) -> Scaling:
         return Scaling.of(self.mean[:-1], np.diagonal(self.cross)[:-1] / self.weight)

@@ -33,18 +33,19 @@ def are_clear(moments: Moments, columns: Bools) -> bool:
     return is_well_conditioned(moments.cross[np.ix_(*2 * [np.flatnonzero(columns)])])
 
 
-def independent_columns(rows: Block, moments: Moments) -> Bools:
+def independent_columns(rows: Block, moments: Moments, has_intercept: bool = True) -> Bools:
     """Those that are neither constant nor a combination of earlier ones, with the rows' moments."""
+    moments = moments.about(has_intercept)
     scaling = moments.scaling()
     if are_clear(moments, scaling.varies):
         return scaling.varies
     # Without the weights, which change no column's dependence on others but can hide it.
-    scaling = Moments.of(replace(rows, weight=None)).scaling()
+    scaling = Moments.of(replace(rows, weight=None)).about(has_intercept).scaling()
     factor = qr_factor(rows, scaling, np.ones(len(rows)))
     factor = np.roll(factor, 1, axis=1)  # the constant first
     rounding = np.append(0, _rounding(rows.x) * np.hypot(1, scaling.centre / scaling.scale))
     basis, inverse = np.zeros_like(factor), np.zeros_like(factor)
-    for j in np.flatnonzero(np.append(True, scaling.varies)):
+    for j in np.flatnonzero(np.append(has_intercept, scaling.varies)):
         left, combination = factor[:, j], np.eye(len(factor))[j]
         for _ in range(2):  # Gram-Schmidt keeps its digits if it is done twice
             along = basis @ left

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from streamsim.design.contrasts import coded
 from streamsim.design.levels import Census, labelled_columns
 from streamsim.design.roles import Roles, unused_columns
 from streamsim.design.schema import Schema
-from streamsim.design.terms import Category
+from streamsim.design.terms import Category, Factor
 from streamsim.interface.errors import DataError, naming
 from streamsim.interface.options import Selection
 from streamsim.sources.census import take_census, with_spellings
@@ -64,21 +65,26 @@ def _with_late_labels(
     selection: Selection,
     blank: Collection[str],
 ) -> Schema:
-    lookup, terms = Lookup(table), []
+    lookup = Lookup(table)
 
     def now_has_labels(name: str, column: Column | None) -> bool:
         column = column or lookup.named(name)
         return bool(name in blank and column and column.kind in ("text", "category"))
 
-    for term in schema.terms:
-        if term.is_plain and now_has_labels(term.name, None):
-            if not selection.x:  # a table would have left it out, and kept the rows so far
-                raise DataError(
-                    f"column {term.name} was empty at first, so it was taken for numbers, but it "
-                    "holds text. Begin again, and name it in categorical or in drop"
-                )
-            term = Category(term.name, (), linear=term.linear)
-        terms.append(term)
+    def with_labels(factor: Factor) -> Factor:
+        if not (factor.is_plain and now_has_labels(factor.name, None)):
+            return factor
+        if not selection.names_predictors:  # a table would have left it out, and kept the rows
+            raise DataError(
+                f"column {factor.name} was empty at first, so it was taken for numbers, but it "
+                "holds text. Begin again, and name it in categorical or in drop"
+            )
+        return Category(factor.name, ())
+
+    terms = []
+    for linear in (False, True):
+        products = [[*map(with_labels, t.factors)] for t in schema.terms if t.linear == linear]
+        terms += coded(products, linear, schema.intercept)
     levels, y = schema.response_levels, role_columns(arrays, table).get("y")
     if levels is None and now_has_labels(schema.response or "y", y):
         levels = ()
@@ -94,8 +100,9 @@ def _as_in_version_1(roles: Roles, selection: Selection) -> dict[str, str]:
                 f"this sampler began in streamsim 0.1.0, which did not apply missing to column "
                 f"{column.name}. Take its result, and begin a new one"
             )
-    roles.conditions = [replace(c, column=replace(c.column, zone="")) for c in roles.conditions]
-    return {condition.text: condition.value for condition in roles.conditions}
+    for condition in roles.conditions:
+        condition.inputs = {name: replace(c, zone="") for name, c in condition.inputs.items()}
+    return {condition.name: condition.expression[2] for condition in roles.conditions}
 
 
 def is_flat(data: Any) -> bool:
@@ -110,7 +117,7 @@ def as_one_row(vector: Any) -> Any:
 
 
 def _check_still_text(roles: Roles, schema: Schema, census: Census) -> None:
-    levels = [term.levels for term in schema.terms if term.levels is not None]
+    levels = [term.levels for term in schema.factors if term.levels is not None]
     for column, known in zip(
         labelled_columns(roles, schema), [*levels, schema.response_levels or ()], strict=False
     ):

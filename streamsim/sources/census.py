@@ -12,15 +12,19 @@ from streamsim.design.levels import (
     LabelCounts,
     count_labels,
     find_label,
-    labelled_columns,
     labels_like,
 )
-from streamsim.interface.errors import naming, suggestion
+from streamsim.design.polynomials import Quadrature
+from streamsim.design.roles import Roles
+from streamsim.design.terms import Category, Factor, Polynomial
+from streamsim.interface.errors import DataError, naming, suggestion
 from streamsim.interface.progress import Progress, silent
 from streamsim.sources.placement import Placement
 from streamsim.sources.walker import Walker
 from streamsim.system.threads import map_in_order
+from streamsim.tables.columns.conditions import Mention, respelled
 from streamsim.tables.columns.limits import MAX_LEVELS
+from streamsim.tables.columns.table import Column, sources_of
 
 _TASK_ROWS = 2**17
 
@@ -28,58 +32,87 @@ _TASK_ROWS = 2**17
 def take_census(placed: Placement, progress: Progress = silent) -> Census:
     parts, rows, census = placed.parts, placed.rows, placed.census
     schema = census.schema
-    columns = labelled_columns(parts[0].roles, schema)
-    if not columns:
-        return census
-    known = [(term.name, term.levels) for term in schema.terms if term.levels is not None]
-    known.append((schema.response or "", ()))
-    walker = Walker(parts, lambda r: labelled_columns(r, schema) + r.tested, schema.missing)
+    factors = [*schema.factors, Category(schema.response or "", schema.response_levels and ())]
 
-    def count(start: int) -> LabelCounts:
+    def counted_in(roles: Roles) -> list[tuple[Factor, Column]]:
+        pairs = zip(factors, [*roles.factors, roles.single.get("y")], strict=True)
+        return [
+            (f, c) for f, c in pairs if c and (f.levels is not None or isinstance(f, Polynomial))
+        ]
+
+    if not (columns := sources_of(column for _, column in counted_in(parts[0].roles))):
+        return census
+    walker = Walker(parts, lambda r: [c for _, c in counted_in(r)] + r.tested, schema.missing)
+
+    def count(start: int) -> tuple[LabelCounts, dict[str, Quadrature]]:
         found: LabelCounts = defaultdict(Counter)
+        values: dict[str, Quadrature] = {}
         for part, reading in walker.walk(slice(start, min(start + _TASK_ROWS, rows.stop))):
             with naming(part.name):
-                for (name, levels), column in zip(
-                    known, labelled_columns(part.roles, schema), strict=False
-                ):
-                    found[name].update(count_labels(reading, column, part.roles, levels))
-        return found
+                passing = reading.passing(part.roles.conditions)
+                for factor, column in counted_in(part.roles):
+                    name, cells = factor.name, reading.cells(column)
+                    if not isinstance(factor, Polynomial):
+                        found[name].update(count_labels(cells, passing, factor.levels or ()))
+                        continue
+                    used = ~cells.is_missing() & (True if passing is None else passing)
+                    x = np.asarray(cells.values if used.all() else cells.values[used], float)
+                    more = Quadrature.of(x, factor.degree)
+                    values[name] = (
+                        more.merged(values[name], factor.degree) if name in values else more
+                    )
+        return found, values
 
     starts = rows[::_TASK_ROWS]
     serial = len(starts) == 1 or any(column.store.holds_objects for column in columns)
     with contextlib.closing(walker), naming(placed.name):
         counted = map(count, starts) if serial else map_in_order(count, starts)
         for start, found in zip(starts, counted, strict=True):
-            census = census.counted(found)
+            census = census.counted(*found)
             progress("levels", min(start + _TASK_ROWS, rows.stop) - rows.start, len(rows))
     return census
 
 
-def with_spellings(placed: Placement, known: Mapping[str, str]) -> Placement:
-    """Points each condition on a label to the table's spelling of it. `known` are earlier ones."""
+def with_spellings(
+    placed: Placement, known: Mapping[str, str], is_whole: bool = False
+) -> Placement:
+    """Points each label in a condition to the table's spelling of it. `known` are earlier ones.
+
+    In a whole table, a label that a condition cannot do without has to occur.
+    """
     if not placed.parts[0].roles.conditions:
         return placed
-    spellings, unmatched = {}, {}
-    for at, condition in enumerate(placed.parts[0].roles.conditions):
-        text, typed = condition.text, condition.value
-        if not condition.names_a_label:
-            continue
-        labels = {typed} if known.get(text) == typed else _labels_like(placed, at)
-        with naming(placed.name):
-            label = find_label(typed, labels)
-        if label is None:
-            hint = suggestion(typed, labels)
-            unmatched[text] = f'No row has "{typed}" in column {condition.column.name}.{hint}'
-            continue
-        spellings[text] = label
-        for part in placed.parts:
-            part.roles.conditions[at] = replace(part.roles.conditions[at], value=label)
+    spellings, unmatched = dict[str, str](), {}
+
+    def spell(mention: Mention) -> str:
+        key, column, typed, is_needed = mention
+        is_known = known.get(key) == typed
+        labels = {typed} if is_known else _labels_like(placed, mention)
+        if (label := find_label(typed, labels)) is not None:
+            return spellings.setdefault(key, label)
+        hint = suggestion(typed, labels)
+        if any(typed == other.name for other in placed.parts[0].roles.modelled):
+            hint += f" For the column, write `{typed}`."
+        unmatched[key] = f'No row has "{typed}" in column {column.name}.{hint}'
+        if is_whole and is_needed:
+            raise DataError(unmatched[key])
+        return typed
+
+    with naming(placed.name):
+        for condition in placed.parts[0].roles.conditions:
+            respelled(condition, spell)
+    for part in placed.parts:
+        part.roles.conditions = [
+            respelled(condition, lambda mention: spellings.get(mention.key, mention.label))
+            for condition in part.roles.conditions
+        ]
     return placed._replace(census=replace(placed.census, spellings=spellings, unmatched=unmatched))
 
 
-def _labels_like(placed: Placement, at: int) -> set[str]:
+def _labels_like(placed: Placement, mention: Mention) -> set[str]:
     """Those that a condition could mean, and some to suggest. An exact one ends the search."""
-    typed, found = placed.parts[0].roles.conditions[at].value, set[str]()
+    typed, found = mention.label, set[str]()
+    at = placed.parts[0].roles.tested.index(mention.column)
     walker = Walker(placed.parts, lambda roles: roles.tested[at : at + 1])
     with contextlib.closing(walker):
         for start in placed.rows[::_TASK_ROWS]:

@@ -10,11 +10,12 @@ import numpy as np
 from streamsim.design.parts import Part
 from streamsim.design.roles import Roles
 from streamsim.design.schema import Schema
+from streamsim.design.terms import Category
 from streamsim.interface.errors import naming
 from streamsim.numerics.arrays import Bools, Ints
 from streamsim.numerics.block import Block
 from streamsim.sources.walker import Walker
-from streamsim.tables.columns.cells import Cells
+from streamsim.tables.columns.cells import Cells, text_cells
 from streamsim.tables.columns.table import Column, ColumnKind
 
 
@@ -27,6 +28,8 @@ class Original(NamedTuple):
     """None for labels."""
     values: np.ndarray | None = None
     missing: Bools | None = None
+    labels: list[str] | None = None
+    """What the values are codes of."""
 
 
 def read_originals(parts: Sequence[Part], schema: Schema, block: Block) -> dict[str, Original]:
@@ -40,14 +43,20 @@ def read_originals(parts: Sequence[Part], schema: Schema, block: Block) -> dict[
         types = {None if c.labels is not None else c.values.dtype.str for c in pieces}
         if len(types) == len({own[name].zone for own in columns}) == 1:
             found[name] = Original(columns[0][name].kind, columns[0][name].zone, types.pop())
-    lost = {name for name, original in found.items() if original.dtype}
-    widths = accumulate((len(term.columns) for term in schema.terms), initial=0)
+    shown = {t.name for t in schema.terms if isinstance(t, Category) and not t.expression}
+    hidden = {*schema.inputs} - {*shown, schema.response}
+    lost = {name for name, original in found.items() if original.dtype or name in hidden}
+    widths = accumulate((term.width for term in schema.terms), initial=0)
     for term, at in zip(schema.terms, widths, strict=False):
         if term.is_plain and np.abs(block.x[:, at]).max() < 2**53:
             lost.discard(term.name)
     if np.abs(block.y).max() < 2**53 and schema.response_levels is None:
         lost.discard(schema.response or "")
     for name, pieces in _read(parts, lost, rows).items() if lost else ():
+        if not found[name].dtype:
+            codes, _, labels = text_cells(np.concatenate([c.own_type() for c in pieces])[order])
+            found[name] = found[name]._replace(values=codes, labels=list(labels or ()))
+            continue
         missing = np.concatenate([cells.is_missing() for cells in pieces])[order]
         values = np.concatenate([cells.values for cells in pieces])[order]
         found[name] = found[name]._replace(

@@ -113,7 +113,7 @@ def _table_facts(
 
 def _missing_counts(columns: list[Column], rows: int, selection: Selection) -> dict[Column, int]:
     part = Part("", Roles(columns, {}, [], []), range(rows))
-    walker = Walker([part], lambda roles: roles.terms, selection.missing, compiled=False)
+    walker = Walker([part], lambda roles: roles.factors, selection.missing, compiled=False)
     counts = dict.fromkeys(columns, 0)
     with closing(walker):
         for start in range(0, rows, _COUNTED_ROWS):

@@ -47,7 +47,7 @@ def place(
             found = replace(found, missing=tuple(dict.fromkeys(found.missing + selection.missing)))
         count = parts[-1].rows.stop
         rows = parse_rows(selection.rows, count) if selection.rows else range(count)
-        references = parse_references(selection.reference, first, found)
+        references = parse_references(selection, first, found)
     for part in parts:
         used = range(max(rows.start, part.rows.start), min(rows.stop, part.rows.stop))
         with naming(part.name), Workspace() as workspace:

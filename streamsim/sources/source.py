@@ -47,12 +47,9 @@ def source_of(
     with naming(placed.name):
         if not placed.rows:
             raise DataError("there are no rows")
-        placed = with_spellings(placed, {})
+        placed = with_spellings(placed, {}, is_whole=not is_settled)
         if is_settled:
             return LocalSource(placed, placed.census, placed.census.schema)
-        for condition in placed.parts[0].roles.conditions:
-            if condition.sign != "!=" and condition.text in placed.census.unmatched:
-                raise DataError(placed.census.unmatched[condition.text])
         census = take_census(placed, progress)
         return LocalSource(placed, census, census.settled())
 
@@ -117,7 +114,8 @@ class LocalSource(Source):
         encoded = 8 * block_rows * (len(self.schema.columns) + 2)
         copies = 1 if self._model.is_one_piece(block_rows) else 3
         buffers = self._model.reader_bytes(block_rows) + self._kept.reader_bytes(block_rows)
-        return buffers + copies * encoded
+        computed = sum(not factor.is_plain for factor in self.schema.factors)
+        return buffers + copies * encoded + 8 * block_rows * (computed + 4 * bool(computed))
 
     def read(self, rows: Rows) -> Block:
         """All of these rows, with NaN for what is missing. Valid until this thread's next read."""
@@ -151,10 +149,11 @@ class LocalSource(Source):
         """The labels that the schema's categories lack, with their counts."""
         unseen: LabelCounts = defaultdict(Counter)
         for part, reading in self._model.walk(rows):
-            for column, term in zip(part.roles.terms, self.schema.terms, strict=True):
+            for column, term in zip(part.roles.factors, self.schema.factors, strict=True):
                 if term.levels is not None:
                     with naming(part.name):
-                        counts = count_labels(reading, column, part.roles, term.levels)
+                        passing = reading.passing(part.roles.conditions)
+                        counts = count_labels(reading.cells(column), passing, term.levels)
                     unseen[term.name].update({k: counts[k] for k in counts.keys() - term.levels})
         return {name: counts for name, counts in unseen.items() if counts}
 

@@ -61,6 +61,10 @@ def open_table(data: Any, selection: Selection, needed: Sequence[str] = ()) -> T
     if isinstance(data, str | os.PathLike) or known == _HDF5:
         from streamsim.tables.layouts.choice import hdf5_table  # streams need no h5py
 
+        if formula := selection.parsed:  # its names may tell the file's tables apart
+            left = formula.response.walk() if formula.response else ()
+            y = next((node.value for node in left if node.is_name), selection.y)
+            selection, needed = replace(selection, formula=None, y=y), needed or formula.names
         return hdf5_table(data, selection, needed)
     if known == _DASK:
         return open_table(data.compute(), selection, needed)

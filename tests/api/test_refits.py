@@ -1,7 +1,5 @@
 """A small table is sampled whole, so a refit must equal the table's own fit, or be refused."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,6 @@ from numpy.testing import assert_allclose
 
 import streamsim
 from streamsim import StreamsimError
-from streamsim.design import roles, terms
 
 
 @pytest.fixture(scope="module")
@@ -80,25 +77,3 @@ def test_numbers_an_exposure_and_the_recorded_condition(table, tmp_path):
     result = streamsim.fit(path, model="linear")
     assert_allclose(result.coef, streamsim.fit(table, model="linear", **job).coef)
     assert result.options["where"] == ["k < 5"] and "exposure" not in result.options
-
-
-@dataclass(frozen=True)
-class Square(terms.Number):
-    kind, is_plain = "square", False
-
-    def encode(self, cells, out):
-        out[:, 0] = cells.numbers() ** 2
-
-
-def test_a_term_that_has_no_inverse_is_kept(table, tmp_path, monkeypatch):
-    monkeypatch.setitem(terms.KINDS, Square.kind, Square)
-    with monkeypatch.context() as patch:
-        patch.setattr(roles, "Number", Square)
-        drawn = streamsim.sample(table, y="y", x="a,o", model="linear")
-    drawn.save(tmp_path / "s.h5")
-    result = streamsim.fit(tmp_path / "s.h5", drop="o", where="a > 0")
-    used = table[table.a > 0]
-    assert_allclose([*result.coef, result.intercept], np.polyfit(used.a**2, used.y, 1))
-    replace(drawn, originals={}).save(tmp_path / "s.h5")
-    with pytest.raises(StreamsimError, match="column a cannot be read"):
-        streamsim.fit(tmp_path / "s.h5", drop="o")

@@ -41,20 +41,22 @@ def count_complete(block: Block) -> int:
 
 
 def check_same_terms(ours: Schema, theirs: Schema) -> None:
-    by_name = {term.name: term for term in theirs.terms}
-    for name in by_name.keys() ^ set(ours.names):
-        hint = suggestion(name, by_name.keys() - {name})
+    names = [{one.name for one in (*s.terms, *s.factors)} for s in (ours, theirs)]
+    for name in sorted(names[0] ^ names[1], key=len):
+        hint = suggestion(name, names[1] - {name})
         raise DataError(f'only one of them has the column "{name}".{hint}')
-    if len({replace(one, terms=(), response_levels=None) for one in (ours, theirs)}) > 1:
+    if len({replace(s, terms=(), response_levels=None, formula=None) for s in (ours, theirs)}) > 1:
         raise DataError(
-            "they differ in their response, offset, exposure, weights or missing values"
+            "they differ in their response, intercept, offset, exposure, weights or missing values"
         )
-    for term in ours.terms:
-        if replace(by_name[term.name], levels=term.levels) != term:
-            raise DataError(
-                f'"{term.name}" is a different kind of column in each. '
-                "If it is a category that one saw no values of, give both categorical"
-            )
+    bare = [set(s.with_factors(lambda factor: factor.bare()).terms) for s in (ours, theirs)]
+    for term in bare[0] ^ bare[1]:
+        raise DataError(
+            f'"{term.name}" is a different kind of column in each. '
+            "If it is a category that one saw no values of, give both categorical"
+        )
+    by_name = {factor.name: factor for factor in theirs.factors if factor.levels is not None}
+    for term in (factor for factor in ours.factors if factor.levels is not None):
         levels = {*(term.levels or ()), *(by_name[term.name].levels or ())}
         respelled = {level for level in term.levels or () if time_label(level) != level}
         respelled ^= {one for one in by_name[term.name].levels or () if time_label(one) != one}

@@ -10,7 +10,7 @@ from streamsim.compiled.primitives import LARGEST_EXPONENT
 from streamsim.interface.errors import DataError
 from streamsim.models.fit import Fit
 from streamsim.models.linear.predictor import Linear
-from streamsim.models.linear.ridge import Ridge
+from streamsim.models.linear.ridge import Ridge, kept_covariance
 from streamsim.models.linear.separation import runaway_rows, separation
 from streamsim.models.model import PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
@@ -20,6 +20,7 @@ from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Bools
 from streamsim.numerics.block import Block
 from streamsim.numerics.kernels import NARROW
+from streamsim.numerics.linear_algebra import solve
 from streamsim.numerics.precision import Precision, in_least_precision, suits_singles
 
 # Tight enough that only a runaway still takes long steps; loose enough that it has not underflowed.
@@ -36,7 +37,9 @@ class Glm(Model):
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
         moments = self._rough_moments(rows)
-        flat, information = self._flat(rows, moments.scaling(), independent_columns(rows, moments))
+        flat, information = self._flat(
+            rows, moments.scaling(), independent_columns(rows, moments, self.schema.intercept)
+        )
         # About one row's worth of ridge keeps a separated pilot finite.
         flat = replace(flat, penalty=Ridge(max(flat.penalty.strength, information / len(rows))))
         if rows.y.min() == rows.y.max():  # no ridge holds the intercept, which would run away
@@ -47,7 +50,9 @@ class Glm(Model):
 
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
         moments, is_sample = self._rough_moments(rows), len(rows) < table.rows
-        flat, _ = self._flat(rows, table.scaling, independent_columns(rows, moments))
+        flat, _ = self._flat(
+            rows, table.scaling, independent_columns(rows, moments, self.schema.intercept)
+        )
         is_rough = is_sample and suits_singles(moments.cross)
         solution = newton_fit(rows, flat, start, _SEPARATION_SLACK / table.rows, is_rough)
         runaway, move = runaway_rows(solution, rows)
@@ -97,7 +102,18 @@ class Glm(Model):
             peak = rows.offset.max()
             intercept -= peak + np.log(np.average(np.exp(rows.offset - peak), weights=rows.weight))
         line = Linear(scaling, np.zeros(len(kept)), kept, intercept)
+        if not self.schema.intercept:
+            line = _through_zero(line, rows)
         return Fit(family, line, Ridge(self.method.lambda_ or 0.0)), information
+
+
+def _through_zero(flat: Linear, rows: Block) -> Linear:
+    """The nearest line without an intercept."""
+    moments, scaling, kept = Moments.of(rows), flat.scaling.about(False), flat.kept
+    squares = kept_covariance(moments.about(False), scaling, kept)[:-1, :-1]
+    slopes = np.zeros(len(kept))
+    slopes[kept] = flat.intercept * solve(squares, (moments.mean[:-1] / scaling.scale)[kept])
+    return Linear(scaling, slopes, kept, 0.0, has_intercept=False)
 
 
 def newton_fit(
@@ -112,7 +128,7 @@ def newton_fit(
 
     def evaluate(fit: Fit[Linear], bent: bool) -> Solution[Linear]:
         totals = in_least_precision(partial(fit.totals, rows, False), lambda t: t.hessian, is_rough)
-        used = np.ix_(*2 * [np.append(fit.predictor.kept, True)])
+        used = np.ix_(*2 * [np.append(fit.predictor.kept, fit.predictor.has_intercept)])
         root = np.sqrt(totals.weight) * fit.penalty.root(fit.predictor)
         if is_well_conditioned((totals.hessian + root.T @ root)[used]):
             return Solution(fit, tilt(fit, totals))

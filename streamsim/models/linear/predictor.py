@@ -28,6 +28,8 @@ class Linear(Predictor):
 
     The parameters, and so every Hessian and variance, are then those of these features.
     """
+    has_intercept: bool = True
+    """Without one, the intercept and the scaling's centres stay 0."""
 
     def __call__(self, x: Floats) -> Floats:
         return self.index(x) + self.intercept
@@ -62,7 +64,7 @@ class Linear(Predictor):
 
     def conditioned(self, rows: Block, curvature: Floats) -> Self:
         """With features that are orthonormal under these weights, so its Hessian is nearly 1."""
-        used, mixing = np.append(self.kept, True), np.eye(len(self.kept) + 1)
+        used, mixing = np.append(self.kept, self.has_intercept), np.eye(len(self.kept) + 1)
         weight = np.maximum(curvature, _LEAST_CURVATURE * np.abs(curvature).mean() or 1.0)
         factor = triangle(qr_factor(rows, self.scaling, weight)[:, used])
         mixing[np.ix_(used, used)] = np.linalg.inv(factor).T
@@ -79,7 +81,7 @@ class Linear(Predictor):
         return replace(self, slopes=self.slopes + step[:-1], intercept=self.intercept + step[-1])
 
     def directions(self, columns: Bools) -> Floats:
-        return np.eye(len(columns) + 1)[:, np.append(columns, True)]
+        return np.eye(len(columns) + 1)[:, np.append(columns, self.has_intercept)]
 
     def control_features(self, rows: Block, family: Family) -> RowMatrix:
         """z and 1, both again times the curvature, then the score's two terms (often y and μ)."""
@@ -110,6 +112,7 @@ class Linear(Predictor):
     def coefficients(self) -> Coefficients:
         to_user = np.diag(np.append(1 / self.scaling.scale, 1.0))
         to_user[-1, :-1] = -self.scaling.centre / self.scaling.scale
+        to_user = to_user if self.has_intercept else to_user[:-1]
         return Coefficients(
             to_user @ self.unmixed, to_user if self.mixing is None else to_user @ self.mixing.T
         )
@@ -117,13 +120,21 @@ class Linear(Predictor):
     def rescaled(self, scaling: Scaling, kept: Bools) -> "Linear":
         """The same predictor on another standardisation, less the columns that are not kept."""
         slopes = self.slopes / self.scaling.scale * scaling.scale * kept
-        return Linear(scaling, slopes, kept, self(scaling.centre[None])[0])
+        return Linear(
+            scaling, slopes, kept, self(scaling.centre[None])[0], None, self.has_intercept
+        )
 
     def state(self) -> dict[str, Any]:
-        mixing = {} if self.mixing is None else {"mixing": self.mixing}
-        return super().state() | {"intercept": float(self.intercept)} | mixing
+        own: dict[str, Any] = {"intercept": float(self.intercept)}
+        own |= {} if self.mixing is None else {"mixing": self.mixing}
+        return super().state() | own | ({} if self.has_intercept else {"has_intercept": False})
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         mixing = np.array(state["mixing"], float) if "mixing" in state else None
-        return cls(*shared_fields(state), float(state["intercept"]), mixing)
+        return cls(
+            *shared_fields(state),
+            float(state["intercept"]),
+            mixing,
+            state.get("has_intercept", True),
+        )

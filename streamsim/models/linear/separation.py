@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamsim.design.schema import Schema
+from streamsim.design.terms import Term
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution
@@ -40,32 +41,39 @@ def separation(
 ) -> str | None:
     """There is no finite fit if the other rows leave a coefficient free."""
     others = replace(rows[~runaway], weight=None)
-    if len(others) and (independent_columns(others, Moments.of(others)) >= line.kept).all():
+    if (
+        len(others)
+        and (independent_columns(others, Moments.of(others), line.has_intercept) >= line.kept).all()
+    ):
         return None
     cause = "some responses are predicted exactly, so no finite coefficients fit best"
     levels, is_explained = [], np.zeros(len(rows), bool)
     for term, x in zip(schema.terms, schema.split(rows.x), strict=True):
         for level, is_member in term.members(x):
             if is_member.any() and runaway[is_member].all():
-                levels.append((term.name, level))
+                levels.append((term, level))
                 is_explained |= is_member
     if 0 < len(levels) <= _MOST_NAMED and runaway[~is_explained].sum() < (~runaway).sum():
-        names = ", ".join(f'"{name}[{level}]"' for name, level in levels)
+        names = ", ".join(f'"{term.name}[{level}]"' for term, level in levels)
         where = " ".join(
-            f"--where {shlex.quote(f'{_quoted(name)} != {_quoted(level)}')}"
-            for name, level in levels
+            f"--where {shlex.quote(_condition(term, level))}" for term, level in levels
         )
         return f"perfect separation by {names}: {cause}. Give {where}, or a penalty with --lambda"
     size = np.abs(line.slope_jacobian() @ step)
     largest = [j for j in np.argsort(-size)[:_MOST_NAMED] if size[j] >= 0.3 * size.max()]
     names = ", ".join(f'"{schema.columns[j]}"' for j in largest)
     names += f" in these {len(rows)} rows" * (len(rows) < 20 * len(size))
-    owners = [term.name for term in schema.terms for _ in term.columns]
-    dropped = list(dict.fromkeys(owners[j] for j in largest))
+    owners = [term for term in schema.terms for _ in range(term.width)]
+    dropped = list(dict.fromkeys(owners[j].name for j in largest))
     advice = f"Give --drop {shlex.quote(','.join(dropped))}, or"
-    if any("," in name for name in dropped):  # which --drop would split
+    if any("," in name or name not in schema.names for name in dropped):  # --drop would split it
         advice = "Leave that out, or give"
     return f"perfect separation by {names}: {cause}. {advice} a penalty with --lambda"
+
+
+def _condition(category: Term, level: str) -> str:
+    is_computed = category.factors[0].expression
+    return f"{category.name if is_computed else _quoted(category.name)} != {_quoted(level)}"
 
 
 def _quoted(text: str) -> str:

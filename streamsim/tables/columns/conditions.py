@@ -1,103 +1,87 @@
-"""Choosing rows: `--rows START:STOP` and `--where 'COLUMN OP VALUE'`, parsed and never run."""
+"""Choosing rows: `--rows START:STOP`, and `--where` with an expression."""
 
-import operator
 import re
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from streamsim.interface.errors import DataError
-from streamsim.numerics.arrays import Bools
-from streamsim.tables.columns.cells import Cells, parse_duration, parse_number
+from streamsim.interface.syntax import Parser, Text
+from streamsim.tables.columns.cells import parse_duration, parse_number
+from streamsim.tables.columns.comparisons import TRUTHS
+from streamsim.tables.columns.expressions import CONDITIONS, Computed, Expression, computed
 from streamsim.tables.columns.lookup import Lookup
+from streamsim.tables.columns.resolving import Resolver
 from streamsim.tables.columns.table import Column
-from streamsim.tables.columns.times import comparable, parse_time
 
-_OPERATORS = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "=": operator.eq,
-    "<": operator.lt,
-    ">": operator.gt,
-}
 _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
-_CONDITION = re.compile(
-    rf"\s*({_QUOTED}|[^<>=!]+?)\s*({'|'.join(_OPERATORS)})\s*({_QUOTED}|[^<>=\s][^<>=]*?)\s*"
-)
-_ISO = re.compile(r"\d{4}($|-\d\d)|\d\d:\d\d")
-_TRUTHS = {"true": 1, "false": 0}
+_SIMPLE = rf"({_QUOTED}|[^<>=!]+)\s*([<>=!]=|[<>=])\s*({_QUOTED}|[^<>=\s][^<>=]*)"
+_JOIN = r"(?:\b(?:and|or)\b|[&|])"
+_NO_LABEL = rf"^`.*`|^{_QUOTED}\s*{_JOIN}|{_JOIN}.*(?:\bin|%in%)\s*c?[\[(]"
 
 
-@dataclass(frozen=True)
-class Condition:
-    """A missing value meets no condition."""
+class Mention(NamedTuple):
+    """A label that a condition compares a column with."""
 
+    key: str
     column: Column
-    sign: str
-    value: str
-    text: str
-    """As it was typed."""
-
-    @property
-    def names_a_label(self) -> bool:
-        return self.column.kind in ("text", "category") and self.sign[0] not in "<>"
-
-    def holds(self, cells: Cells) -> Bools:
-        if cells.labels is not None:
-            return np.array([*map(self._holds_for, cells.labels), False])[cells.values]
-        present = ~cells.is_missing()
-        if not present.any():  # a column without values may have come as any kind
-            return present
-        values, value = cells.values, self._like(cells.values.dtype)
-        if values.dtype.kind == "M":
-            values = comparable(values, value)
-        with np.errstate(over="ignore"):
-            met: Bools = _OPERATORS[self.sign](values, value)
-        return met & present
-
-    def _holds_for(self, label: str) -> bool:
-        pair: tuple[Any, Any] = label, self.value
-        if self.sign[0] in "<>" and None not in (numbers := tuple(map(parse_number, pair))):
-            pair = numbers[0], numbers[1]
-        elif self.sign[0] in "<>" and self.value[:1].isdigit() and not all(map(_ISO.match, pair)):
-            raise DataError(  # in the alphabet's order, 01/02/2025 comes before 02/01/2024
-                f'column {self.column.name} holds text such as "{label}", '
-                f"which is neither above nor below {self.value}"
-            )
-        return bool(_OPERATORS[self.sign](*pair))
-
-    def _like(self, dtype: np.dtype) -> Any:
-        """The value, in a type that compares with a column's."""
-        value: Any = _TRUTHS.get(self.value.lower(), parse_number(self.value))
-        if dtype.kind == "M":
-            value = parse_time(self.value, self.column.zone)
-        elif dtype.kind == "m":  # an imported one is also a number of nanoseconds
-            is_count = value == 0 or (self.column.kind == "number" and value is not None)
-            is_count = is_count and abs(value) < 2**63
-            value = np.timedelta64(round(value), "ns") if is_count else parse_duration(self.value)
-        if value is None or value != value:
-            times = {"M": "a date such as 2024-05-31", "m": "a duration such as 90 min or 2 days"}
-            wanted = times.get(dtype.kind, "a number")
-            raise DataError(
-                f'column {self.column.name} can be compared with {wanted}, not with "{self.value}"'
-            )
-        return value
+    label: str
+    is_needed: bool
+    """Whether no row meets the condition without it."""
 
 
-def parse_condition(text: str, lookup: Lookup) -> Condition:
-    match = _CONDITION.fullmatch(text)
-    if not match:
-        raise DataError(
-            f"""where must be one 'COLUMN OP VALUE', such as 'age >= 18', not "{text}". """
-            "OP is one of == != < <= > >=; repeat the option for more conditions"
-        )
-    name, value = (
-        part[1:-1] if re.fullmatch(_QUOTED, part) else part for part in match.group(1, 3)
-    )
-    return Condition(lookup.one(name), match[2], value, text)
+def parse_condition(typed: str, lookup: Lookup) -> Computed:
+    """True in the rows that meet it."""
+    text = Text("where", typed)
+    parser = Parser(text)
+    if simple := _simple(typed, lookup):
+        return simple
+    node = parser.expression()
+    parser.expects("end", '"and" or "or"')
+    found = Resolver(text, lookup).column(node)
+    if not isinstance(found, Computed) or found.expression[0] not in CONDITIONS:
+        raise text.mistake(node, "this is no condition, such as 'age >= 18 and town in [A, B]'")
+    return replace(found, name=typed)
+
+
+def _simple(typed: str, lookup: Lookup) -> Computed | None:
+    """One 'COLUMN OP VALUE', in which neither needs quotes, whatever blanks or signs it has."""
+    if not (match := re.fullmatch(_SIMPLE, typed.strip())):
+        return None
+    name, sign, value = map(str.strip, match.groups())
+    is_quoted = bool(re.fullmatch(_QUOTED, value))
+    name, value = (part[1:-1] if re.fullmatch(_QUOTED, part) else part for part in (name, value))
+    if not (lookup.matches(name) or match[1][0] in "\"'"):
+        return None
+    column = lookup.one(name)
+    is_value = parse_number(value) is not None or parse_duration(value) is not None
+    if not (is_quoted or is_value or value.lower() in TRUTHS):
+        takes_labels = column.kind in ("text", "category") and parse_number(name) is None
+        if re.search(_NO_LABEL, value) or (not takes_labels and lookup.matches(value)):
+            return None
+        if column.kind == "number" and not column.is_blank():
+            return None
+    expression = "==" if sign == "=" else sign, ("column", column.name), value
+    return computed(typed, expression, lambda _: column)
+
+
+def respelled(condition: Computed, spell: Callable[[Mention], str]) -> Computed:
+    def visit(part: Expression, is_needed: bool) -> Expression:
+        if not isinstance(part, tuple) or part[0] == "column":
+            return part
+        sign, *arguments = part
+        if sign in ("==", "!=", "in") and arguments[0][0] == "column":
+            return sign, arguments[0], *labels(part, is_needed and sign == "==")
+        return sign, *(visit(one, is_needed and sign == "and") for one in arguments)
+
+    def labels(part: Expression, is_needed: bool) -> Iterator[Expression]:
+        column, is_whole = condition.inputs[part[1][1]], part is condition.expression
+        for value in part[2:]:
+            key = condition.name if is_whole and len(part) == 3 else f"{column.name} == {value}"
+            is_label = column.kind in ("text", "category") and isinstance(value, str)
+            yield spell(Mention(key, column, value, is_needed)) if is_label else value
+
+    return replace(condition, expression=visit(condition.expression, True))
 
 
 def parse_rows(text: str | None, count: int) -> range:

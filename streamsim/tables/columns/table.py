@@ -16,6 +16,7 @@ from streamsim.tables.columns.workspace import Workspace
 ColumnKind = Literal["number", "category", "text", "time", "unreadable"]
 Decoder = Callable[[np.ndarray], Cells]
 INDEX_NOTE = "the frame's index; name it in -x to use it"
+HOLDS = {"number": "numbers", "text": "text", "category": "categories", "time": "times"}
 _LISTED = 8
 
 
@@ -38,6 +39,11 @@ class Column:
     """A plain field's type, and its first byte in the record."""
     zone: str = ""
     """The clocks that a time was read from: an IANA name or +HH:MM. The values are in UTC."""
+
+    @property
+    def sources(self) -> list["Column"]:
+        """The table's own columns that it is read from."""
+        return [self]
 
     def within(self, stored: np.ndarray) -> np.ndarray:
         """The vector or matrix that holds this column, out of what its store read."""
@@ -88,6 +94,10 @@ class Table:
     """Why the table cannot be read."""
     numbered: bool = True
     """False where the columns are not in the order that the user knows."""
+
+
+def sources_of(columns: Iterable[Column]) -> list[Column]:
+    return [source for column in columns for source in column.sources]
 
 
 def typed_column(name: str, store: Store, dtype: np.dtype, **place: Any) -> Column:

@@ -36,7 +36,7 @@ def parse_time(text: str, zone: str) -> np.datetime64 | None:
         return None
     try:
         local = np.datetime64("T".join(filter(None, match.group(1, 2))))
-        clock = local.astype("M8[s]").item().replace(tzinfo=_zone(match[3] or zone or "Z"))
+        clock = local.astype("M8[s]").item().replace(tzinfo=zone_named(match[3] or zone or "Z"))
     except DataError:
         raise
     except (ValueError, AttributeError):
@@ -100,7 +100,7 @@ def period_starts(freq: str, ordinals: np.ndarray) -> Cells:
     return Cells(starts.astype(np.promote_types(starts.dtype, "M8[s]"))).masked(missing)
 
 
-def _zone(name: str) -> tzinfo:
+def zone_named(name: str) -> tzinfo:
     from zoneinfo import ZoneInfo
 
     try:
