@@ -12,8 +12,7 @@ import numpy as np
 
 from streamsim.design.schema import Schema
 from streamsim.fitting.stream.recoding import (
-    column_positions,
-    pick,
+    Recoding,
     pick_columns,
     recode,
     recode_moments,
@@ -202,10 +201,10 @@ class StreamState:
         self, schema: Schema, plan: StreamPlan, first_row: int = 0, first_stretch: int = 0
     ) -> None:
         """Recode to a schema with more levels, shrink to the plan, and renumber."""
-        positions = column_positions(self.schema.columns, schema.columns)
+        recoding = Recoding(self.schema, schema)
 
         def change(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-            columns["x"] = pick(columns["x"], positions)
+            columns["x"] = recoding(columns["x"])
             columns["y"] = recode_response(columns["y"], self.schema, schema)
             columns["row"] += first_row
             if "stretch" in columns:

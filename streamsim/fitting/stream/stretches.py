@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamsim.design.schema import Schema
-from streamsim.fitting.stream.recoding import recode
+from streamsim.fitting.stream.recoding import Recoding, recode
 from streamsim.models.fit import Fit
 from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.block import Block
@@ -57,8 +57,8 @@ def stretch_auxiliaries(
     values = np.zeros((len(totals), len(sample)))
     for number, stretch in enumerate(stretches):
         own = np.flatnonzero(member == number)
-        if len(own) < _FOLDS:  # no regression: the count alone stands for it
-            continue
+        if len(own) < _FOLDS or not Recoding(schema, stretch.schema).keeps_digits:
+            continue  # no regression: the count alone stands for it
         width = len(np.atleast_2d(stretch.gram))
         groups = [
             (fold, own[fold::_FOLDS][part])
