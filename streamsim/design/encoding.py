@@ -96,6 +96,12 @@ class Encoder:
             (f, column_of[f.key]) for term in schema.terms if not term.width for f in term.factors
         ]
 
+    @property
+    def scratch(self) -> int:
+        """About how many numbers a row takes on its way into a block."""
+        turned = len(self._roles.modelled) * bool(self._turned)
+        return turned + len(self._read) + 4 * bool(self._read)
+
     def encode(self, reading: Reading, row: Ints) -> Block:
         for store in self._turned if reading.count > _SHORT else ():
             reading.turn(store)

@@ -136,7 +136,9 @@ class Census:
                 else replace(factor, reference=self._reference(factor))
             )
         seen = self.quadratures.get(factor.name, Quadrature())
-        centres, norms = seen.orthonormal() if seen.points else ((), ())
+        if not seen.points:
+            raise DataError(f"{factor.name} has no values in the rows that are used")
+        centres, norms = seen.orthonormal()
         if len(centres) < factor.degree:
             raise DataError(
                 f"{factor.name} needs {factor.degree + 1} different values, but the rows that are "

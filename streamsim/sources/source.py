@@ -114,8 +114,7 @@ class LocalSource(Source):
         encoded = 8 * block_rows * (len(self.schema.columns) + 2)
         copies = 1 if self._model.is_one_piece(block_rows) else 3
         buffers = self._model.reader_bytes(block_rows) + self._kept.reader_bytes(block_rows)
-        computed = sum(not factor.is_plain for factor in self.schema.factors)
-        return buffers + copies * encoded + 8 * block_rows * (computed + 4 * bool(computed))
+        return buffers + copies * encoded + 8 * block_rows * self._encoders[self._parts[0]].scratch
 
     def read(self, rows: Rows) -> Block:
         """All of these rows, with NaN for what is missing. Valid until this thread's next read."""

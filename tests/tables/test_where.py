@@ -15,6 +15,7 @@ TABLE = pd.DataFrame(
         "gap": pd.to_timedelta([1, 2, 3, 4, 5], "h"),
         "id": 2**60 + np.arange(5),
         "flag": [True, False, True, False, True],
+        "none": None,
         "y": 0.0,
     }
 )
@@ -48,6 +49,9 @@ TABLE = pd.DataFrame(
         (f"id in [{2**60 + 1}, {2**60 + 3}]", [1, 3]),
         ("log(`net-cost`) > 1 & flag == TRUE", [0, 2]),
         ("t >= 2024-01-31 and t < 2024-02-02 00:00:01", [1, 2, 3]),
+        ("t > 2024-01-31 and flag", [2, 4]),
+        ("none > 1 or flag", [0, 2, 4]),
+        ("none != New York", []),
         ("month(t) == 2 and gap < 4 hours", [2]),
         ("cut(a, [0, 2, 9]) != '(0,2]'", [3, 4]),
     ],
@@ -67,6 +71,7 @@ def test_rows_that_meet_a_condition(read, where, rows):
         ("a in [b]", "only values"),
         ("h == c and a > 1", 'No row has "c" in column h'),
         ("a > 1 and g == New York", "label in quotes"),
+        ("net cost > 1", 'Did you mean "net-cost"'),
         ("a", "no condition"),
     ],
 )

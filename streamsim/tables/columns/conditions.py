@@ -15,7 +15,8 @@ from streamsim.tables.columns.resolving import Resolver
 from streamsim.tables.columns.table import Column
 
 _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
-_SIMPLE = rf"({_QUOTED}|[^<>=!]+)\s*([<>=!]=|[<>=])\s*({_QUOTED}|[^<>=\s][^<>=]*)"
+_LONE = rf"({_QUOTED}\s*|[^<>=!]+)([<>=!]=|[<>=])\s*({_QUOTED}|[^<>=\s][^<>=]*)"
+_WORD = r"\b(?:and|or|not)\b"
 _JOIN = r"(?:\b(?:and|or)\b|[&|])"
 _NO_LABEL = rf"^`.*`|^{_QUOTED}\s*{_JOIN}|{_JOIN}.*(?:\bin|%in%)\s*c?[\[(]"
 
@@ -31,38 +32,40 @@ class Mention(NamedTuple):
 
 
 def parse_condition(typed: str, lookup: Lookup) -> Computed:
-    """True in the rows that meet it."""
+    """True in the rows that meet it. In a lone 'COLUMN OP VALUE', neither needs quotes."""
     text = Text("where", typed)
     parser = Parser(text)
-    if simple := _simple(typed, lookup):
-        return simple
+    if not (match := re.fullmatch(_LONE, typed.strip())):
+        return _parsed(text, parser, lookup)
+    left, sign, right = map(str.strip, match.groups())
+    name, value = (part[1:-1] if re.fullmatch(_QUOTED, part) else part for part in (left, right))
+    if not lookup.matches(name):
+        if left != name or (re.fullmatch(r"[\w ]+ [\w ]+", name) and not re.search(_WORD, name)):
+            raise lookup.unknown(name)
+        return _parsed(text, parser, lookup)
+    column = lookup.one(name)
+    is_value = value != right or parse_number(value) is not None or value.lower() in TRUTHS
+    takes_labels = column.kind in ("text", "category")
+    is_mirrored = parse_number(left) is not None and lookup.matches(value)  # 18 <= age
+    is_label = takes_labels and not (is_mirrored or re.search(_NO_LABEL, value))
+    if not is_value and (not is_label or (re.search(_JOIN, value) and column.is_blank())):
+        try:
+            return _parsed(text, parser, lookup)
+        except DataError:
+            is_time = column.kind == "time" and not re.search(_JOIN, value)
+            if not (is_time or parse_duration(value) is not None or column.is_blank()):
+                raise
+    expression = "==" if sign == "=" else sign, ("column", column.name), value
+    return computed(typed, expression, lambda _: column)
+
+
+def _parsed(text: Text, parser: Parser, lookup: Lookup) -> Computed:
     node = parser.expression()
     parser.expects("end", '"and" or "or"')
     found = Resolver(text, lookup).column(node)
     if not isinstance(found, Computed) or found.expression[0] not in CONDITIONS:
         raise text.mistake(node, "this is no condition, such as 'age >= 18 and town in [A, B]'")
-    return replace(found, name=typed)
-
-
-def _simple(typed: str, lookup: Lookup) -> Computed | None:
-    """One 'COLUMN OP VALUE', in which neither needs quotes, whatever blanks or signs it has."""
-    if not (match := re.fullmatch(_SIMPLE, typed.strip())):
-        return None
-    name, sign, value = map(str.strip, match.groups())
-    is_quoted = bool(re.fullmatch(_QUOTED, value))
-    name, value = (part[1:-1] if re.fullmatch(_QUOTED, part) else part for part in (name, value))
-    if not (lookup.matches(name) or match[1][0] in "\"'"):
-        return None
-    column = lookup.one(name)
-    is_value = parse_number(value) is not None or parse_duration(value) is not None
-    if not (is_quoted or is_value or value.lower() in TRUTHS):
-        takes_labels = column.kind in ("text", "category") and parse_number(name) is None
-        if re.search(_NO_LABEL, value) or (not takes_labels and lookup.matches(value)):
-            return None
-        if column.kind == "number" and not column.is_blank():
-            return None
-    expression = "==" if sign == "=" else sign, ("column", column.name), value
-    return computed(typed, expression, lambda _: column)
+    return replace(found, name=text.typed)
 
 
 def respelled(condition: Computed, spell: Callable[[Mention], str]) -> Computed:

@@ -172,7 +172,8 @@ class _Evaluation:
         operation, *arguments = expression
         if operation not in _ARITHMETIC:
             cells = self.cells(expression)
-            if cells.labels is not None:  # a column without values may have come as any kind
+            is_time = cells.values.dtype.kind in "mM" and cells.missing is None
+            if is_time or cells.labels is not None:  # a column without values may be of any kind
                 return np.full(len(cells.values), np.nan)
             return np.asarray(cells.values, float) if cells.missing is None else cells.numbers()
         function, values = _ARITHMETIC[operation], list(map(self._numbers, arguments))
