@@ -10,7 +10,7 @@ from streamsim.numerics.arrays import Floats
 
 # What is left of a column with too few values is rounding: of its spread, and of its mean.
 _NOTHING_LEFT, _ROUNDING = 1e-9, 1e-14
-_FEW_POINTS = 100
+_FEW_POINTS, _CACHED = 100, 2**15
 
 
 class Recurrence(NamedTuple):
@@ -52,6 +52,11 @@ class Quadrature(NamedTuple):
         """It has fewer points only if x has fewer values."""
         if not len(x):
             return Quadrature()
+        if len(x) > _CACHED:
+            pieces = (
+                Quadrature.of(x[at : at + _CACHED], degree) for at in range(0, len(x), _CACHED)
+            )
+            x, weights = map(np.concatenate, zip(*pieces, strict=True))
         centres, norms = _lanczos(x, weights, degree)
         shifted = np.diag(np.array(centres) - centres[0]) + np.diag(norms[1:], -1)
         points, vectors = np.linalg.eigh(shifted)
@@ -72,15 +77,16 @@ def _lanczos(x: Floats, weights: Floats | None, degree: int) -> tuple[list[float
     total = len(x) if weights is None else weights.sum()
     mean = float(np.average(x, weights=weights))
     x, centres, norms = x - mean, [], [float(np.sqrt(total))]
-    basis = [np.sqrt((np.ones(len(x)) if weights is None else weights) / total)]
+    basis = [np.full(len(x), 1 / norms[0]) if weights is None else np.sqrt(weights / total)]
     for j in range(degree + 1):
         left = x * basis[j]
         centres.append(mean + (along := _dot(left, basis[j])))
         if j == degree:
             break
         left -= along * basis[j]
-        # Two would do but for rounding, which matters where few points are left.
-        for earlier in basis[-2:-1] if len(x) > _FEW_POINTS else basis:
+        if j:
+            left -= norms[j] * basis[j - 1]
+        for earlier in basis if len(x) < _FEW_POINTS else ():  # rounding would bring them back
             left -= _dot(left, earlier) * earlier
         norm = math.sqrt(_dot(left, left))
         if not norm > (_NOTHING_LEFT * norms[1] if j else 0) + _ROUNDING * abs(mean):

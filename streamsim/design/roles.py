@@ -194,6 +194,8 @@ def _predictors(
     if not selection.x:
         spare = (c for c in lookup.table.beside if c not in taken and c not in roles.keep)
         roles.left_out |= {c.name: c.note or "a dataset beside the matrix" for c in spare}
+    if selection.formula:
+        roles.left_out = {k: why.replace("-x", "the formula") for k, why in roles.left_out.items()}
     return chosen
 
 

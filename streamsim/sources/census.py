@@ -55,9 +55,9 @@ def take_census(placed: Placement, progress: Progress = silent) -> Census:
                     if not isinstance(factor, Polynomial):
                         found[name].update(count_labels(cells, passing, factor.levels or ()))
                         continue
-                    used = ~cells.is_missing() & (True if passing is None else passing)
-                    x = np.asarray(cells.values if used.all() else cells.values[used], float)
-                    more = Quadrature.of(x, factor.degree)
+                    x = cells.numbers()
+                    used = np.isfinite(x) if passing is None else np.isfinite(x) & passing
+                    more = Quadrature.of(x if used.all() else x[used], factor.degree)
                     values[name] = (
                         more.merged(values[name], factor.degree) if name in values else more
                     )

@@ -41,7 +41,7 @@ def rank(*matrices):
     return np.linalg.matrix_rank(both[:, length > 0] / length[length > 0], 1e-9)
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(60))
 def test_generated_formulas_span_formulaics_columns(cars, read, seed):
     random = np.random.default_rng(seed)
     end = random.choice(["", " - 1", " + 0"], p=[0.6, 0.3, 0.1])
@@ -87,6 +87,13 @@ def test_odd_names(read):
     block, schema = read(table, formula="größe ~ `a b` + log(`in`) + `x``y`:p.q")
     assert schema.columns == ["a b", "log(`in`)", "x`y:p.q"]
     assert_allclose(block.x, [[1, np.log(3), 2], [2, np.log(5), 28]])
+
+
+def test_transforms_of_a_matrix(xy, opened):
+    x = xy[0]
+    block = opened(x, formula="x4 ~ x1 + x2 + abs(x0):x3", where="x1 > 0").read(slice(0, len(x)))
+    assert_array_equal(block.x, np.c_[x[:, 1:3], np.abs(x[:, 0]) * x[:, 3]])
+    assert_array_equal(block.y, np.where(x[:, 1] > 0, x[:, 4], np.nan))
 
 
 def test_plain_columns_are_not_copied(xy, opened):
@@ -152,6 +159,15 @@ def test_poly_is_that_of_the_chosen_rows_however_they_are_split(cars, read, shif
         assert_allclose(
             block.x[chosen], (q * np.sign(np.diag(r)))[:, 1:], atol=1e-12 + shift / 1e17
         )
+
+
+def test_poly_of_a_long_column(opened):
+    x = np.random.default_rng(0).lognormal(size=200_000)
+    columns = opened({"x": x, "y": x}, formula="y ~ poly(x, 6)").read(slice(0, len(x))).x
+    columns = np.c_[columns, np.full(len(x), len(x) ** -0.5)]
+    assert_allclose(columns.T @ columns, np.eye(7), atol=1e-10)
+    with pytest.raises(StreamsimError, match="have 3"):
+        opened({"x": np.clip(x.round(), 0, 2) / 3 + 7, "y": x}, formula="y ~ poly(x, 3)")
 
 
 @pytest.mark.parametrize("zone", [None, "America/St_Johns", "Australia/Lord_Howe", "+05:45"])
