@@ -5,11 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from streamsim.design import listing
 from streamsim.interface.errors import printable
 from streamsim.interface.options import LEVEL, MODELS
 from streamsim.results.estimates import Estimates, normal_quantile
 
 _NOTABLE_DROP = 0.02
+_MOST_NAMED = 20
 _WIDTH = 88
 _PLOT_WIDTH, _PLOT_HEIGHT = 56, 9
 
@@ -79,23 +81,29 @@ def _cells(result: Estimates) -> list[list[str]]:
     cells = [["column", "coef", "se", f"{percent} from", "to"]]
     cells[0] += [ratio, "from", "to"] if ratio else []
     inside = len(result.columns) - result.fitted.schema.linear_columns
-    names = [
-        name + " (linear)" * (j >= inside and result.fitted.fit.predictor.is_flexible)
-        for j, name in enumerate(result.columns)
-    ]
-    rows = list(zip(names, result.coef, result.se, strict=True))
-    if result.intercept is not None:
-        rows.append(("(intercept)", result.intercept, result.intercept_se))
-    for name, coef, se in rows:
-        if np.isnan(se):
-            cells.append([printable(name), "0", "left out", *[""] * (len(cells[0]) - 3)])
+    rows: list[tuple[str, float, float] | tuple[str, str]] = []
+    for name, j in listing.lines(result.fitted.schema):
+        if isinstance(j, str):
+            rows.append((name, j))
             continue
+        name += " (linear)" * (j >= inside and result.fitted.fit.predictor.is_flexible)
+        rows.append(
+            (name, "left out") if np.isnan(result.se[j]) else (name, result.coef[j], result.se[j])
+        )
+    if result.intercept is not None:
+        rows.append(("(intercept)", result.intercept, result.intercept_se or 0.0))
+    for row in rows:
+        if len(row) == 2:
+            shown = ["", ""] if row[1] == "omitted" else ["0", row[1]]
+            cells.append([printable(row[0]), *shown, *[""] * (len(cells[0]) - 3)])
+            continue
+        name, coef, se = row
         limits = coef + normal_quantile(LEVEL) * se * np.array([0, -1, 1])
         middle, lower, upper = (_to_precision(value, se) for value in limits)
         cells.append([printable(name), middle, _to_precision(se, se), lower, upper])
         if ratio:
             ratios = np.exp(np.minimum(limits, 700))
-            cells[-1] += [_to_precision(value, ratios[0] * se) for value in ratios]
+            cells[-1] += [_to_precision(value, float(ratios[0]) * float(se)) for value in ratios]
     return cells
 
 
@@ -124,8 +132,13 @@ def _notes(result: Estimates) -> list[str]:
     reasons: dict[str, list[str]] = {}
     for column, reason in result.left_out.items():
         reasons.setdefault(reason, []).append(column)
-    notes += [f"Left out ({reason}): {', '.join(names)}." for reason, names in reasons.items()]
+    notes += [f"Left out ({reason}): {_some(names)}." for reason, names in reasons.items()]
     return [printable(note) for note in notes]
+
+
+def _some(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0)
 
 
 def _subsampling(result: Estimates) -> str:
@@ -175,7 +188,9 @@ def _rows(result: Estimates) -> list[str]:
     if result.rows_dropped:
         share = result.rows_dropped / (result.rows + result.rows_dropped)
         causes = ", ".join(f"{name} {count:,}" for name, count in list(result.missing.items())[:8])
-        detail = f" ({share:.1%}; {causes})" if share > _NOTABLE_DROP and causes else ""
+        by_transforms = result.missing.keys() - {*result.fitted.schema.inputs, "y"}
+        is_notable = share > _NOTABLE_DROP or by_transforms
+        detail = f" ({share:.1%}; {causes})" if is_notable and causes else ""
         notes.append(f"{result.rows_dropped:,} rows were dropped for missing values{detail}.")
     if result.rows_unlabelled:
         notes.append(f"{result.rows_unlabelled:,} listed rows were left unlabelled.")
