@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from streamsim.design.contrasts import coded
-from streamsim.design.expansion import Expansion, Factors, Products
+from streamsim.design.expansion import Expansion, Factors
 from streamsim.design.schema import Schema
+from streamsim.design.terms import KINDS
 from streamsim.interface.errors import DataError
 from streamsim.interface.formula import Formula
 from streamsim.interface.options import Selection
@@ -92,9 +93,9 @@ def choose_roles(
 
     if formula:
         inside, outside = Expansion(formula, lookup, factors, predictors).products()
-        gone = factors.each(dropped)
+        gone = {frozenset({(kind, column.name)}) for column in dropped for kind in KINDS}
     else:
-        inside, outside, gone = factors.each(predictors()), factors.each(linear), Products()
+        inside, outside, gone = factors.each(predictors()), factors.each(linear), set()
     intercept = not formula or formula.has_intercept
     terms = [
         *coded(

@@ -73,6 +73,7 @@ def test_columns_are_named_as_written(cars, read):
         ("y ~ C(area, ref='B') + area:a", {}, "area[A] area[C] area[A]:a area[B]:a area[C]:a"),
         ("y ~ area + fuel - 1", {}, "area[A] area[B] area[C] fuel[diesel]"),
         ("y ~ C(k, ref=10) + log(b) + log( b ) + A", {}, "k[1] k[2] log(b) a"),
+        ("y ~ a + C(k) + log(k)", {"drop": "k"}, "a log(k)"),
         ("y ~ a:b + b:a + b", {}, "b a:b"),
         ("y ~ age + index(.) - claims", {"drop": "k"}, "a b years age"),
         ("y ~ . + index(b, a)", {"drop": "k,claims"}, "b a age years"),

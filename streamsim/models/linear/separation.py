@@ -66,7 +66,7 @@ def separation(
     owners = [term for term in schema.terms for _ in range(term.width)]
     dropped = list(dict.fromkeys(owners[j].name for j in largest))
     advice = f"Give --drop {shlex.quote(','.join(dropped))}, or"
-    if any("," in name or name not in schema.names for name in dropped):  # --drop would split it
+    if schema.formula or any("," in name for name in dropped):  # which --drop would split
         advice = "Leave that out, or give"
     return f"perfect separation by {names}: {cause}. {advice} a penalty with --lambda"
 
