@@ -104,6 +104,18 @@ def glum(model: str, file: h5py.File) -> Answer:
     return _fitted(GeneralizedLinearRegressor(family=family, alpha=1e-8 * (model == "ridge")), file)
 
 
+def glum_levels(model: str, file: h5py.File) -> Answer:
+    """With the two categories of terms.py, which it keeps as codes."""
+    import pandas as pd
+    from glum import GeneralizedLinearRegressor
+
+    frame = pd.DataFrame({name: file[name][()] for name in ("x0", "x1", "x2", "x3", "g", "h")})
+    frame = frame.astype({"g": "category", "h": "category"})
+    fitted = GeneralizedLinearRegressor(family=model, alpha=0, drop_first=True)
+    fitted.fit(frame, file["count"][()])
+    return fitted.coef_, float(fitted.intercept_)
+
+
 def dask_ml(model: str, file: h5py.File) -> Answer:
     import dask.array as da
     from dask_ml.linear_model import LogisticRegression, PoissonRegression

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_SLOW_SECONDS, _LIMIT_SECONDS = 8.0, 120
+_SLOW_SECONDS, _LIMIT_SECONDS = 8.0, 300
 
 # A child's peak memory starts from its parent's, so a small launcher stands between.
 LAUNCHER = f"""

@@ -110,7 +110,11 @@ def run_fit(
     if labels or str(options.get("criterion")).lower() == "response-free":
         sizes = {"pilot": None, "size": None} if labels and not callable(labels) else {}
         route = {"route": "a fit to labels or response-free rows", **_RESPONSE_FREE, **sizes}
-    with _job(data, options, setting, labels or None, **route) as (job, model, selection):
+    with _job(data, options, setting, labels or None, not route, **route) as (
+        job,
+        model,
+        selection,
+    ):
         if labels:
             lists = _measured(job, model, labels) if callable(labels) else _listed(labels)
             return report(fit_labels(job, model, lists), selection)
@@ -119,7 +123,7 @@ def run_fit(
 
 @kept_interrupts()
 def run_sample(data: Any, options: dict[str, Any], setting: Setting) -> Drawn:
-    with _job(_single(data), options, setting, None, "sample", exact=False) as (
+    with _job(_single(data), options, setting, None, route="sample", exact=False) as (
         job,
         model,
         selection,
@@ -140,13 +144,19 @@ def run_select(
     if options.get("size") is None:
         raise StreamsimError("select needs a size: the number of labels to buy")
     lists = _listed(labels) if labels else []
-    with _job(_single(data), options, setting, lists, "select", **_SELECT) as (job, model, _):
+    with _job(_single(data), options, setting, lists, route="select", **_SELECT) as (job, model, _):
         return pick_rows(job, model, lists, job.plan.size)
 
 
 @contextlib.contextmanager
 def _job(
-    data: Any, options: dict[str, Any], setting: Setting, labels: Any, route: str = "", **fixed: Any
+    data: Any,
+    options: dict[str, Any],
+    setting: Setting,
+    labels: Any,
+    may_be_short: bool = False,
+    route: str = "",
+    **fixed: Any,
 ) -> Iterator[tuple[Job, Model, Selection]]:
     """With `labels`, even an empty list, the table's own response is not read."""
     arrays, options = split_arrays(options)
@@ -164,7 +174,12 @@ def _job(
             placed = place(tables, selection, arrays, "required" if labels is None else "absent")
             source = source_of(placed, setting.progress)
     labelled = sum(map(_listed_rows, lists))
-    with source, start_job(source, method, resources, setting, labelled, route == "select") as job:
+    with (
+        source,
+        start_job(
+            source, method, resources, setting, labelled, route == "select", may_be_short
+        ) as job,
+    ):
         model = make_model(job.method, source.schema)
         if labels is None:
             check_sizes(model)
@@ -174,6 +189,13 @@ def _job(
 
 def _fit_table(job: Job, model: Model) -> Conclusion:
     """The rarer routes are imported on use, since start-up is most of a small job."""
+    if job.plan.is_short:
+        from streamsim.fitting.summed import fit_by_sums
+
+        if found := fit_by_sums(job, model, model.schema.layout):
+            return found
+        with job.with_dense_rows():
+            return _fit_table(job, model)
     if job.method.response_free:
         from streamsim.fitting.response_free import fit_response_free
 

@@ -1,5 +1,6 @@
 """From a table's columns to a Block, copying as little as the layout allows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,7 +103,7 @@ class Encoder:
         turned = len(self._roles.modelled) * bool(self._turned)
         return turned + len(self._read) + 4 * bool(self._read)
 
-    def encode(self, reading: Reading, row: Ints) -> Block:
+    def encode(self, reading: Reading, row: Ints, short: bool = False) -> Block:
         for store in self._turned if reading.count > _SHORT else ():
             reading.turn(store)
         passing = reading.passing(self._roles.conditions)
@@ -112,7 +113,8 @@ class Encoder:
         if not self._width:  # no level has come yet, so x has no column to mark the gaps in
             y = np.where(np.any(list(self.unusable(reading).values()), axis=0), np.nan, y)
         weight = self._weight(reading, row, passing)
-        return Block(row, self._x(reading), y, self._offset(reading), weight, filtered)
+        x = self._short_x(reading) if short else self._x(reading)
+        return Block(row, x, y, self._offset(reading), weight, filtered)
 
     def unusable(self, reading: Reading) -> dict[str, Bools]:
         """The rows that each column makes unusable, and those that each transform does."""
@@ -152,14 +154,40 @@ class Encoder:
         x = reading.workspace.buffer("x", shape, _FLOAT, "C" if by_rows else "F")
         for at, view in views:
             x[:, at : at + view.shape[1]] = view
-        values = {factor.key: factor.read(reading.cells(column)) for factor, column in self._read}
         with np.errstate(invalid="ignore", over="ignore"):
-            for at, term in self._singles:
-                if term.width:
-                    _fill(x, at, term.width, term.entries(values))
-        for factor, column in self._without_columns:  # so that it has none to mark its gaps in
-            x[factor.unusable(reading.cells(column))] = np.nan
+            for at, term, entries in self._entries(reading):
+                _fill(x, at, term.width, entries)
+        self._mark_other_gaps(reading, x)
         return x
+
+    def _short_x(self, reading: Reading) -> Floats:
+        """As the schema's `Layout` has it."""
+        layout = self._schema.layout
+        x = reading.workspace.buffer("x", (reading.count, layout.size), _FLOAT, "F")
+        values, group = x[:, len(layout.coded) :], 0
+        dense = values[:, layout.starts[-1] :]
+        for at, stretch in self._stretches:
+            dense[:, layout.dense.searchsorted(at) :][:, : stretch.width] = stretch.view(reading)
+        with np.errstate(invalid="ignore", over="ignore"):
+            for at, term, entries in self._entries(reading):
+                if term.is_coded:
+                    x[:, group], own = entries[0].column, values[:, layout.starts[group] :]
+                    group += 1
+                else:
+                    own = dense[:, layout.dense.searchsorted(at) :]
+                for j, entry in enumerate(entries):
+                    own[:, j] = entry.value
+        self._mark_other_gaps(reading, values)
+        return x
+
+    def _entries(self, reading: Reading) -> Iterator[tuple[int, Term, list[Entry]]]:
+        values = {factor.key: factor.read(reading.cells(column)) for factor, column in self._read}
+        return ((at, term, term.entries(values)) for at, term in self._singles if term.width)
+
+    def _mark_other_gaps(self, reading: Reading, x: Floats) -> None:
+        """Of the terms that have no column to mark theirs in."""
+        for factor, column in self._without_columns:
+            x[factor.unusable(reading.cells(column))] = np.nan
 
     def _y(self, reading: Reading) -> Floats:
         column = self._roles.single.get("y")

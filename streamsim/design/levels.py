@@ -203,11 +203,13 @@ def labelled_columns(roles: Roles, schema: Schema) -> list[Column]:
 def count_labels(cells: Cells, passing: Bools | None, known: Sequence[str] = ()) -> Counter[str]:
     """Among the rows that meet the conditions, in order of first appearance."""
     codes, labels = cells.labelled(known)
-    codes = codes[codes >= 0 if passing is None else (codes >= 0) & passing]
+    if passing is not None or codes.min(initial=0) < 0:
+        codes = codes[codes >= 0 if passing is None else (codes >= 0) & passing]
     counts: Counter[str] = Counter({labels[codes[0]]: 0} if len(codes) else {})
     tally = np.bincount(codes)
-    for code in np.flatnonzero(tally).tolist():
-        counts[labels[code]] += int(tally[code])
+    present = np.flatnonzero(tally)
+    for code, count in zip(present.tolist(), tally[present].tolist(), strict=True):
+        counts[labels[code]] = counts.get(labels[code], 0) + count
     return counts
 
 

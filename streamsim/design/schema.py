@@ -10,7 +10,8 @@ import numpy as np
 
 from streamsim.design.terms import Factor, Term
 from streamsim.interface.errors import DataError
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Bools, Floats
+from streamsim.numerics.short_rows import Layout
 from streamsim.tables.columns.expressions import Expression, from_json, names_in
 
 _OF_FORMULAS = ("formula", "intercept", "response_expression", "offset_expression")
@@ -62,6 +63,23 @@ class Schema:
     @property
     def linear_columns(self) -> int:
         return sum(term.width for term in self.terms if term.linear)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """Of short rows."""
+        coded, dense, at = [], list[int](), 0
+        for term in self.terms:
+            if not term.is_coded:
+                dense += range(at, at + term.width)
+            elif term.width:
+                coded.append(at + term.cells)
+            at += term.width
+        return Layout(at, tuple(coded), np.array(dense, np.int64))
+
+    @cached_property
+    def is_smooth(self) -> Bools:
+        """For each column."""
+        return np.zeros(len(self.columns), bool)
 
     def check_names(self) -> None:
         for name, count in Counter(self.columns).items():

@@ -64,6 +64,22 @@ class Term(ABC):
         return math.prod(len(factor.columns) for factor in self.factors)
 
     @property
+    def cells(self) -> Ints:
+        """For each column that a row's first entry can have, those of all its entries."""
+        found, stride = np.zeros((1, 1), np.int64), 1
+        for factor in self.factors:
+            width = factor.width
+            own = stride * ((np.arange(width)[:, None] + np.arange(factor.band or width)) % width)
+            found = (own[:, None, :, None] + found[:, None]).reshape(width * len(found), -1)
+            stride *= width
+        return found
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether its entries' columns differ from row to row."""
+        return any(factor.band for factor in self.factors)
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is a column's numbers as they are, which then need not be copied."""
         return False
@@ -90,6 +106,9 @@ class Term(ABC):
 @dataclass(frozen=True)
 class Factor(Term):
     """A term of one column, which is the table's own or is computed."""
+
+    band: ClassVar[int] = 0
+    """How many neighbouring columns a row has entries in, unless that is all of them."""
 
     expression: Expression = None
     full: bool = False
@@ -144,7 +163,7 @@ class Number(Factor):
 class Category(Factor):
     """A 0/1 column for each level but the reference."""
 
-    kind = "category"
+    kind, band = "category", 1
 
     @cached_property
     def _order(self) -> list[str]:

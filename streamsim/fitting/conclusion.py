@@ -61,6 +61,10 @@ class Conclusion:
 
     def coefficient_variances(self) -> Variance:
         """In the user's units."""
+        return self._coefficient_variances
+
+    @cached_property
+    def _coefficient_variances(self) -> Variance:
         to_user = self.solution.to_coefficients
         return Variance(
             *(np.maximum(((to_user @ v) * to_user).sum(axis=1), 0) for v in self.variance)

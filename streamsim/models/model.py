@@ -1,6 +1,7 @@
 """What a route asks of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -13,7 +14,7 @@ from streamsim.interface.options import Method
 from streamsim.models.families.family import Family
 from streamsim.models.fit import Fit
 from streamsim.models.moments import Moments, Scaling
-from streamsim.models.newton import Solution
+from streamsim.models.newton import Solution, descend
 from streamsim.models.penalty import Penalty
 from streamsim.models.predictor import Predictor
 from streamsim.numerics.arrays import Floats
@@ -80,6 +81,22 @@ class Model(ABC):
     def trusts(self, folds: list[Moments], rows: Block) -> bool:
         """Whether a table's moments settle its fit. `rows` are some of the table's, or none."""
         return False
+
+    def penalised(
+        self, strength: float, moments: Moments, information: float, earlier: Penalty | None = None
+    ) -> Penalty:
+        """The penalty to start from, for rows with these moments and this mean information."""
+        return self.penalty(strength)
+
+    def optimum(
+        self,
+        start: Fit,
+        evaluate: Callable[[Fit, bool], Solution],
+        tolerance: float,
+        rows: int | None = None,
+    ) -> Solution:
+        """With any smooths tuned for so many rows: by default, those that are evaluated."""
+        return descend(start, evaluate, tolerance)
 
     def retuned(self, point: Solution, table: Population) -> Solution:
         """With the penalty that these totals, which are the table's own, call for."""

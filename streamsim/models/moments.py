@@ -89,6 +89,12 @@ class Moments:
         cross = self.cross + self.weight * np.outer(self.mean, self.mean)
         return Moments(self.rows, self.weight, np.zeros_like(self.mean), cross)
 
+    def of_columns(self, columns: Bools) -> "Moments":
+        used = np.append(columns, True)
+        if used.all():
+            return self
+        return Moments(self.rows, self.weight, self.mean[used], self.cross[np.ix_(used, used)])
+
     def scaling(self) -> Scaling:
         return Scaling.of(self.mean[:-1], np.diagonal(self.cross)[:-1] / self.weight)
 

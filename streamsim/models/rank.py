@@ -10,6 +10,7 @@ import numpy as np
 from streamsim.models.moments import Moments, Scaling
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import solve
 from streamsim.numerics.rowmatrix import parts
 from streamsim.system.threads import map_in_order
 
@@ -18,6 +19,8 @@ _LEAST_EIGENVALUE = 1e-8
 # A column is a combination of earlier ones if they leave less than this many times its rounding.
 _ROUNDING_MARGIN = 10.0
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-14, 3e-8
+# Of a standardised column, by a solution with cross-products.
+_LEFT_BY_ROUNDING = 1e-9
 
 
 def is_well_conditioned(gram: Floats) -> bool:
@@ -31,6 +34,24 @@ def is_well_conditioned(gram: Floats) -> bool:
 def are_clear(moments: Moments, columns: Bools) -> bool:
     """Whether cross-products are precise enough for a fit to these columns."""
     return is_well_conditioned(moments.cross[np.ix_(*2 * [np.flatnonzero(columns)])])
+
+
+def clear_columns(moments: Moments, among: Bools, some_rows: Floats) -> Bools | None:
+    """The independent ones, if cross-products can tell and these rows bear them out."""
+    own, found = moments.of_columns(among), among.copy()
+    scaling = own.scaling()
+    if are_clear(own, scaling.varies):
+        found[among] = scaling.varies
+        return found
+    found[among] = kept = own.independent
+    if not are_clear(own, kept):
+        return None
+    # One random combination of the others stands for them all.
+    covariance = own.covariance(scaling)[:-1, :-1]
+    nothing = np.random.default_rng(0).uniform(1, 2, len(kept)) * (scaling.varies & ~kept)
+    nothing[kept] = -solve(covariance[np.ix_(kept, kept)], covariance[kept] @ nothing)
+    left = np.abs(scaling.project(some_rows[:, among], nothing)).max()
+    return found if left < _LEFT_BY_ROUNDING * np.linalg.norm(nothing) else None
 
 
 def independent_columns(rows: Block, moments: Moments, has_intercept: bool = True) -> Bools:

@@ -35,7 +35,7 @@ from streamsim.passes.tile_kernels import (
 )
 
 # The rows of `Scratch.work` that the scan uses for other things.
-_CURVATURE, _E, _LOSS = UNIT, INDEX_PULL, SPARE
+CURVATURE, _E, _LOSS = UNIT, INDEX_PULL, SPARE
 
 
 @step
@@ -47,7 +47,7 @@ def _sum_column(scratch: Scratch, j: int, is_inside: bool) -> None:
         value = get(z, j, i) * get(work, SLOPE, i) if is_inside else get(z, j, i)
         pull = value * get(work, PULL, i)
         gradient += pull
-        hessian += value * value * get(work, _CURVATURE, i)
+        hessian += value * value * get(work, CURVATURE, i)
         middle += pull * pull
     put(sums, j, 0, gradient)
     put(sums, j, DOUBLES, hessian)
@@ -55,11 +55,11 @@ def _sum_column(scratch: Scratch, j: int, is_inside: bool) -> None:
 
 
 @step
-def _measure_rows(link: Link, scratch: Scratch, totals: Floats) -> None:
+def measure_rows(link: Link, scratch: Scratch, totals: Floats) -> None:
     """Leaves each row's w·e, w·curvature and information."""
     work = scratch.work
     value, response, own_weight, pull = work[VALUE], work[SCORE], work[WEIGHT], work[PULL]
-    curvature, information, score, loss = work[_CURVATURE], work[INFORMATION], work[_E], work[_LOSS]
+    curvature, information, score, loss = work[CURVATURE], work[INFORMATION], work[_E], work[_LOSS]
     for i in range(TILE):
         mu = mean(link, value[i])
         loss[i] = deviance(link, response[i], value[i], mu)
@@ -109,7 +109,7 @@ def measure(
         complete += load_tile(x, y, offset, weight, link, scratch, start, False)
         if inside:
             add_cubics(link, work[U], scratch.piece, work[VALUE], work[SLOPE])
-        _measure_rows(link, scratch, totals)
+        measure_rows(link, scratch, totals)
         if inside:
             add_piece_moments(scratch, piece_moments)
         for j in range(columns + 1):
@@ -161,11 +161,11 @@ def measure_matrices(
     The last four are the tiles and lanes of two `CrossProducts`. A negative curvature gives NaN.
     """
     z, work, width = scratch.z, scratch.work, x.shape[1] + 1
-    curvature, root, length = work[_CURVATURE], work[_LOSS], work[_E]
+    curvature, root, length = work[CURVATURE], work[_LOSS], work[_E]
     z[width - 1], scratch.sums[:], complete = 1.0, 0.0, 0
     for start in range(0, len(x), TILE):
         complete += load_tile(x, y, offset, weight, link, scratch, start, False)
-        _measure_rows(link, scratch, totals)
+        measure_rows(link, scratch, totals)
         for j in range(width):
             _sum_column(scratch, j, False)
         for i in range(TILE):

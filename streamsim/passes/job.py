@@ -13,7 +13,7 @@ from streamsim.interface.progress import Progress, silent
 from streamsim.models.model import TOO_LARGE
 from streamsim.passes.loop import Pass, Reducer, Tally
 from streamsim.passes.memory import Budget, Outputs
-from streamsim.passes.plan import Plan, Span, make_plan
+from streamsim.passes.plan import Plan, Span, make_plan, plan_short_rows, suits_short_rows
 from streamsim.sampling.randomness import pick_seed
 from streamsim.sources.source import LocalSource, Source
 from streamsim.system.threads import map_in_order, use_threads
@@ -42,6 +42,7 @@ class Job:
     method: Method
     plan: Plan
     setting: Setting
+    resources: Resources
     seconds: dict[str, float] = field(
         default_factory=lambda: dict.fromkeys(("pilot", "score", "draw", "fit"), 0.0)
     )
@@ -71,7 +72,10 @@ class Job:
 
         `backwards`, it starts with the rows that the pass before has left in the system's cache.
         """
-        whole, count = Pass([first, *others], names_causes=not any(self.tally)), len(self.rows)
+        whole, count = (
+            Pass([first, *others], not any(self.tally), self.plan.is_short),
+            len(self.rows),
+        )
         spans = self.plan.spans(self.rows, self.source.chunk_rows)
         self.passes[stage] += 1
         with self.timed(stage):
@@ -97,6 +101,14 @@ class Job:
         return iter([(len(self.rows), merged)])
 
     @contextlib.contextmanager
+    def with_dense_rows(self) -> Iterator[None]:
+        budget = self.setting.budget(self.resources)
+        self.source.close()  # its buffers are for short rows
+        self.plan = make_plan(self.source, self.method, self.resources, budget)
+        with use_threads(self.plan.threads):
+            yield
+
+    @contextlib.contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
@@ -111,9 +123,14 @@ def start_job(
     setting: Setting,
     labels: int = 0,
     selects: bool = False,
+    may_be_short: bool = False,
 ) -> Iterator[Job]:
     method = replace(method, seed=pick_seed()) if method.seed is None else method
     with naming(source.name):
-        plan = make_plan(source, method, resources, setting.budget(resources), labels, selects)
+        budget = setting.budget(resources)
+        if may_be_short and suits_short_rows(source.schema, method):
+            plan = plan_short_rows(source, method, resources, budget)
+        else:
+            plan = make_plan(source, method, resources, budget, labels, selects)
         with use_threads(plan.threads):
-            yield Job(source, method, plan, setting)
+            yield Job(source, method, plan, setting, resources)

@@ -54,11 +54,13 @@ class Pass:
     reducers: Sequence[Reducer]
     names_causes: bool = True
     """Whether to find the columns that made rows incomplete, which reads those blocks again."""
+    short: bool = False
+    """Whether the reducers take short rows."""
     tally: Tally = field(default_factory=Tally)
 
     def read(self, source: LocalSource, span: Span) -> Self:
         for rows in self.reducers[0].blocks(span):
-            block = source.read(rows)
+            block = source.read(rows, self.short)
             used = min([reducer.absorb(block) for reducer in self.reducers])
             if isinstance(rows, slice):
                 dropped = len(block) - block.filtered - used
@@ -69,7 +71,7 @@ class Pass:
         return self
 
     def fresh(self, rows: range) -> "Pass":
-        return Pass([reducer.fresh(rows) for reducer in self.reducers], self.names_causes)
+        return Pass([one.fresh(rows) for one in self.reducers], self.names_causes, self.short)
 
     def merge(self, later: "Pass") -> Self:
         for ours, theirs in zip(self.reducers, later.reducers, strict=True):

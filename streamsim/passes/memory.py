@@ -12,6 +12,7 @@ import numpy as np
 
 from streamsim.interface.errors import DataError
 from streamsim.interface.options import Method
+from streamsim.numerics.short_rows import Layout
 from streamsim.system.limits import available_bytes
 
 MB = 2**20
@@ -117,6 +118,12 @@ def matrix_bytes(method: Method, columns: int, threads: int) -> int:
     """A solver's square matrices, and the sums that wait to be merged."""
     count = 12 + 4 * threads + (2 + 2 * threads) * (method.folds or 0)
     return 8 * (columns + 50) ** 2 * count
+
+
+def short_sums_bytes(layout: Layout, threads: int) -> int:
+    """The sums that wait to be merged, the square matrices, and the dense rows for plots."""
+    side = layout.width + 50
+    return 16 * layout.matrix_slots * (2 * threads + 5) + 8 * side * (16 * side + 3_000)
 
 
 def converting_bytes(rows: int, kept: int) -> int:

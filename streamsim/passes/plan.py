@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from streamsim.design.schema import Schema
 from streamsim.interface.options import Method, Resources
 from streamsim.passes.memory import (
     LABEL_BYTES,
@@ -19,6 +20,7 @@ from streamsim.passes.memory import (
     result_bytes,
     row_bytes,
     sample_bytes,
+    short_sums_bytes,
 )
 from streamsim.sampling.multinomial import tile_rows
 from streamsim.sources.source import Source
@@ -29,6 +31,10 @@ _LEAST_BLOCK_ROWS = 256
 _LEAST_PILOT, _LEAST_SIZE = 5_000, 20_000
 # Below about this many samples' worth of rows, fitting them all is as fast as drawing some.
 _WHOLE_SAMPLES = 3
+# Dense rows are the faster unless short ones save so many columns, and unless a short row's
+# products are at most so many times the columns.
+_LEAST_SAVED, _PRODUCTS_A_COLUMN = 32, 16
+_SHORT_PILOT, _SHORT_PILOT_VALUES = 100_000, 2_000_000
 _SMALL_MODEL_BYTES = 8 * MB
 # Asking the system what is available would take longer than such a prediction.
 _SMALL_PREDICTION_BYTES = 64 * MB
@@ -56,6 +62,8 @@ class Plan:
     threads: int
     wanted_size: int
     """The sample size before the memory budget had its say."""
+    is_short: bool = False
+    """Whether the passes read short rows, and sum them all."""
 
     def spans(self, rows: range, chunk_rows: int = 1) -> list[Span]:
         """Enough tasks to balance the threads, each long enough that few chunks are cut."""
@@ -140,6 +148,38 @@ def make_plan(
         return source.open_bytes + budget.with_outputs(peak, method, held, columns, kept)
 
     return budget.first_that_fits(choices(plan), need)
+
+
+def suits_short_rows(schema: Schema, method: Method) -> bool:
+    """Unless an option asks for a sample, or for folds."""
+    usual = Method(method.model)
+    options = ("pilot", "size", "criterion", "draw", "calibrate", "folds")
+    if has_curve(method) or any(getattr(method, o) != getattr(usual, o) for o in options):
+        return False
+    width, values = schema.layout.width, schema.layout.values
+    is_faster = width - values >= _LEAST_SAVED and values**2 <= _PRODUCTS_A_COLUMN * width
+    return is_faster or bool(schema.is_smooth.any())
+
+
+def plan_short_rows(source: Source, method: Method, resources: Resources, budget: Budget) -> Plan:
+    """A pilot only saves passes, and least squares needs next to none."""
+    rows, layout = source.stop - source.start, source.schema.layout
+    pilot = min(_SHORT_PILOT, _SHORT_PILOT_VALUES // layout.size, rows // 10)
+    pilot = max(pilot * (method.parts.family != "gaussian"), _LEAST_PILOT)
+    block = block_rows(0, layout.size)
+
+    def choices() -> Iterator[Plan]:
+        for threads, length in leaner(resources.threads or core_count(), block):
+            yield (plan := Plan(pilot, 0, max(pilot, _LEAST_SIZE), length, threads, 0, True))
+        yield replace(plan, pilot=_LEAST_PILOT, whole=_LEAST_PILOT)
+
+    def need(plan: Plan) -> float:
+        reading = source.reader_bytes(plan.block_rows, True) + plan.block_rows * 8 * 8
+        held = sample_bytes(min(plan.whole, rows), layout.size)
+        peak = held + plan.threads * reading + short_sums_bytes(layout, plan.threads)
+        return source.open_bytes + budget.with_outputs(peak, method, 0, layout.width)
+
+    return budget.first_that_fits(choices(), need)
 
 
 def leaner(threads: int, block: int, least_block: int = 0) -> Iterator[tuple[int, int]]:

@@ -44,7 +44,9 @@ def report(found: Conclusion, selection: Selection) -> Result:
     )
     return Result(
         **vars(replace(provenance, left_out=left_out, sample_rows=draws)),
-        distinct_rows=draws if provenance.exact else len(evidence.sample),
+        distinct_rows=draws
+        if provenance.exact or provenance.sample_rows == tally.used
+        else len(evidence.sample),
         model=method.model,
         response=model.schema.response or "y",
         rows=int(tally.used),
@@ -76,7 +78,8 @@ def report(found: Conclusion, selection: Selection) -> Result:
 def _why_left_out(column: int, evidence: Evidence) -> str:
     if not evidence.table.scaling.varies[column]:
         return "constant"
-    is_unseen = not evidence.provenance.exact and np.ptp(evidence.sample.rows.x[:, column]) == 0
+    is_measured = evidence.provenance.exact or evidence.checked
+    is_unseen = not is_measured and np.ptp(evidence.sample.rows.x[:, column]) == 0
     return "constant in the sample" if is_unseen else "a combination of earlier columns"
 
 

@@ -63,6 +63,8 @@ def _heading(result: Estimates) -> list[str]:
     title = MODELS[result.model].title or result.fitted.fit.family.title
     if result.exact:
         how = "every row fitted"
+    elif result.checks and not result.rounds:
+        how = f"every row summed, in {result.checks} passes"
     else:
         how = (
             f"pilot {result.pilot_rows:,}, " * bool(result.pilot_rows)

@@ -66,7 +66,7 @@ class Source:
         self.open_bytes = 0
         """What the descriptions of its files, datasets and columns hold, as measured."""
 
-    def reader_bytes(self, block_rows: int) -> int:
+    def reader_bytes(self, block_rows: int, short: bool = False) -> int:
         """An estimate of one thread's buffers and decoded chunks."""
         return 0
 
@@ -110,19 +110,22 @@ class LocalSource(Source):
         self._model = Walker(parts, lambda roles: roles.modelled + roles.tested, schema.missing)
         self._kept = Walker(parts, lambda roles: roles.keep)
 
-    def reader_bytes(self, block_rows: int) -> int:
-        encoded = 8 * block_rows * (len(self.schema.columns) + 2)
+    def reader_bytes(self, block_rows: int, short: bool = False) -> int:
+        width = self.schema.layout.size if short else len(self.schema.columns)
+        encoded = 8 * block_rows * (width + 2)
         copies = 1 if self._model.is_one_piece(block_rows) else 3
         buffers = self._model.reader_bytes(block_rows) + self._kept.reader_bytes(block_rows)
         return buffers + copies * encoded + 8 * block_rows * self._encoders[self._parts[0]].scratch
 
-    def read(self, rows: Rows) -> Block:
+    def read(self, rows: Rows, short: bool = False) -> Block:
         """All of these rows, with NaN for what is missing. Valid until this thread's next read."""
         row = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         blocks, done = [], 0
         for part, reading in self._model.walk(rows):
             with naming(part.name):
-                block = self._encoders[part].encode(reading, row[done : done + reading.count])
+                block = self._encoders[part].encode(
+                    reading, row[done : done + reading.count], short
+                )
             if reading.count == len(row):
                 return block
             blocks.append(Block.concatenate([block]))  # a copy, as the next piece reuses buffers

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamsim.compiled.primitives import LARGEST_EXPONENT
 from streamsim.interface.errors import DataError
+from streamsim.models.families.family import Family
 from streamsim.models.fit import Fit
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.linear.ridge import Ridge, kept_covariance
@@ -89,22 +90,31 @@ class Glm(Model):
 
     def _flat(self, rows: Block, scaling: Scaling, kept: Bools) -> tuple[Fit[Linear], float]:
         """The fit without slopes, and a row's information under it."""
-        family = self.family.of(np.append(rows.y, self.classes))
-        y = family.encode(rows.y)
-        mean = float(np.average(y, weights=rows.weight))
-        if y.min() == y.max():  # a stream's first rows: keep the intercept finite
-            mean = abs(y[0] - 0.1 / len(rows))
-        intercept = family.link(mean)
-        if abs(intercept) > _LARGEST_INTERCEPT:
-            raise DataError(f"the response's mean is {mean:.1g}, too far from 1. Change its unit")
-        information = family.derivatives(mean, intercept, mean)[2]
-        if rows.offset is not None:
-            peak = rows.offset.max()
-            intercept -= peak + np.log(np.average(np.exp(rows.offset - peak), weights=rows.weight))
+        family, intercept, information = flat_level(self, rows)
         line = Linear(scaling, np.zeros(len(kept)), kept, intercept)
         if not self.schema.intercept:
             line = _through_zero(line, rows)
         return Fit(family, line, Ridge(self.method.lambda_ or 0.0)), information
+
+
+def flat_level(model: Model, rows: Block) -> tuple[Family, float, float]:
+    """The family, about the intercept of a fit without slopes, and a row's information under it."""
+    family = model.family.of(np.append(rows.y, model.classes))
+    y = family.encode(rows.y)
+    if family.has_even_noise:
+        y = y if rows.offset is None else y - rows.offset
+        return family, float(np.average(y, weights=rows.weight)), 1.0
+    mean = float(np.average(y, weights=rows.weight))
+    if y.min() == y.max():  # a stream's first rows: keep the intercept finite
+        mean = abs(y[0] - 0.1 / len(rows))
+    intercept = family.link(mean)
+    if abs(intercept) > _LARGEST_INTERCEPT:
+        raise DataError(f"the response's mean is {mean:.1g}, too far from 1. Change its unit")
+    information = family.derivatives(mean, intercept, mean)[2]
+    if rows.offset is not None:
+        peak = rows.offset.max()
+        intercept -= peak + np.log(np.average(np.exp(rows.offset - peak), weights=rows.weight))
+    return family, intercept, information
 
 
 def _through_zero(flat: Linear, rows: Block) -> Linear:

@@ -1,14 +1,17 @@
 """The ridge penalty, and its λ by GCV or cross-validation."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from streamsim.models.model import Population
 from streamsim.models.moments import Moments, Scaling
-from streamsim.models.penalty import Penalty
+from streamsim.models.penalty import Penalty, Step
 from streamsim.models.predictor import Predictor
+from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Bools, Floats
+from streamsim.numerics.linear_algebra import inverse_root
 
 # On standardised predictors. The low end is no penalty to speak of, even at 10¹² rows.
 _PENALTIES = np.logspace(-14, 4, 1801)
@@ -16,7 +19,21 @@ _PENALTIES = np.logspace(-14, 4, 1801)
 
 class Ridge(Penalty):
     def root(self, predictor: Predictor) -> Floats:
+        if not self.strength:
+            return np.zeros((0, len(predictor.slopes) + 1))
         return np.sqrt(self.strength) * predictor.slope_jacobian()
+
+    def step(self, predictor: Any, totals: Totals) -> Step:
+        """Without products of whole matrices, where the penalty is a diagonal."""
+        if not predictor.is_plain or np.ndim(totals.bend):
+            return super().step(predictor, totals)
+        used = np.flatnonzero(np.append(predictor.kept, predictor.has_intercept))
+        ridge = np.append(np.full(len(predictor.slopes), self.strength * totals.weight), 0.0)
+        hessian = totals.hessian[np.ix_(used, used)]
+        hessian[np.diag_indices(len(used))] += ridge[used]
+        whitener = np.zeros((len(used), len(ridge)))
+        whitener[:, used] = inverse_root(hessian)
+        return Step(whitener, whitener @ (totals.gradient - ridge * predictor.parameters))
 
 
 def best_strength(folds: list[Moments], table: Population, kept: Bools) -> float:

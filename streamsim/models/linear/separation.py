@@ -8,6 +8,7 @@ import numpy as np
 
 from streamsim.design.schema import Schema
 from streamsim.design.terms import Term
+from streamsim.models.fit import Fit
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution
@@ -16,6 +17,8 @@ from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 
 _MOST_NAMED = 10
+_CAUSE = "some responses are predicted exactly, so no finite coefficients fit best"
+_ROUNDING = 1e-13
 
 
 def runaway_rows(solution: Solution[Linear], rows: Block) -> tuple[Bools, Floats]:
@@ -46,7 +49,6 @@ def separation(
         and (independent_columns(others, Moments.of(others), line.has_intercept) >= line.kept).all()
     ):
         return None
-    cause = "some responses are predicted exactly, so no finite coefficients fit best"
     levels, is_explained = [], np.zeros(len(rows), bool)
     for term, x in zip(schema.terms, schema.split(rows.x), strict=True):
         for level, is_member in term.members(x):
@@ -54,11 +56,7 @@ def separation(
                 levels.append((term, level))
                 is_explained |= is_member
     if 0 < len(levels) <= _MOST_NAMED and runaway[~is_explained].sum() < (~runaway).sum():
-        names = ", ".join(f'"{term.name}[{level}]"' for term, level in levels)
-        where = " ".join(
-            f"--where {shlex.quote(_condition(term, level))}" for term, level in levels
-        )
-        return f"perfect separation by {names}: {cause}. Give {where}, or a penalty with --lambda"
+        return _by_levels(levels)
     size = np.abs(line.slope_jacobian() @ step)
     largest = [j for j in np.argsort(-size)[:_MOST_NAMED] if size[j] >= 0.3 * size.max()]
     names = ", ".join(f'"{schema.columns[j]}"' for j in largest)
@@ -68,7 +66,38 @@ def separation(
     advice = f"Give --drop {shlex.quote(','.join(dropped))}, or"
     if schema.formula or any("," in name for name in dropped):  # which --drop would split
         advice = "Leave that out, or give"
-    return f"perfect separation by {names}: {cause}. {advice} a penalty with --lambda"
+    return f"perfect separation by {names}: {_CAUSE}. {advice} a penalty with --lambda"
+
+
+def separated_by_levels(
+    fit: Fit[Linear], schema: Schema, responses: Floats, weights: Floats
+) -> tuple[Floats, str | None]:
+    """From each column's Σw·y·x and Σw·x: ±1 for the levels whose coefficients run that way."""
+    side = np.zeros(len(schema.columns))
+    if fit.family.has_even_noise or fit.penalty.strength:
+        return side, None
+    mean = responses[:-1] / np.where(weights[:-1] > 0, weights[:-1], np.nan)
+    for way in (-1.0, 1.0):
+        limit = round(min(float(fit.family.mean(np.array(way * np.inf))), 1e30))
+        if fit.family.dispersion:  # only a count can lie at the end of its range
+            side[np.abs(mean - limit) <= _ROUNDING * limit] = way
+    owners = [term for term in schema.terms for _ in range(term.width)]
+    side *= fit.predictor.kept & [all(f.levels for f in term.factors) for term in owners]
+    columns = schema.columns
+    found = [(owners[j], columns[j]) for j in np.flatnonzero(side)]
+    if not found:
+        return side, None
+    if len(found) <= _MOST_NAMED and all(term.levels for term, _ in found):
+        return side, _by_levels([(term, name[len(term.name) + 1 : -1]) for term, name in found])
+    names = ", ".join(f'"{name}"' for _, name in found[:_MOST_NAMED])
+    names += f" and {len(found) - _MOST_NAMED:,} more" * (len(found) > _MOST_NAMED)
+    return side, (f"perfect separation by {names}: {_CAUSE}. Group such levels, or give --lambda")
+
+
+def _by_levels(levels: list[tuple[Term, str]]) -> str:
+    names = ", ".join(f'"{term.name}[{level}]"' for term, level in levels)
+    where = " ".join(f"--where {shlex.quote(_condition(term, level))}" for term, level in levels)
+    return f"perfect separation by {names}: {_CAUSE}. Give {where}, or a penalty with --lambda"
 
 
 def _condition(category: Term, level: str) -> str:

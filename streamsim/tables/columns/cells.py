@@ -1,6 +1,7 @@
 """A stretch of one column, and its readings as numbers, as labels and in its own type."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ _DURATION_UNITS = {
     "us": "us microsecond",
     "ns": "ns nanosecond",
 }
+_SMALL = 2**14
 
 
 class Cells(NamedTuple):
@@ -82,13 +84,26 @@ class Cells(NamedTuple):
         if self.labels is not None:
             return self.values, self.labels
         present = ~self.is_missing()
-        codes = np.full(len(present), -1)
-        distinct, codes[present] = _distinct(self.values[present])
+        if present.all():
+            distinct, codes = _distinct(self.values)
+        else:
+            codes = np.full(len(present), -1)
+            distinct, codes[present] = _distinct(self.values[present])
+        if distinct.dtype.kind in "iu":
+            return codes, list(map(str, distinct.tolist()))
         spelling = {time_label(k): k for k in known} if distinct.dtype.kind in "mM" else {}
         return codes, [spelling.get(label, label) for label in map(label_of, distinct)]
 
     def positions_in(self, levels: Sequence[str]) -> Ints:
         """-1 for a cell that is missing or is none of the levels."""
+        is_numeric = self.labels is None and self.values.dtype.kind in "iuf"
+        if is_numeric and (table := _whole_levels(tuple(levels))) is not None:
+            whole, is_odd = _as_whole(self.values)
+            found: Ints = table.take(whole + 1, mode="clip")
+            for gone in (is_odd, self.missing):
+                if gone is not None:
+                    found[gone] = -1
+            return found
         codes, labels = self.labelled(levels)
         position = {level: at for at, level in enumerate(levels)}
         return np.array([*(position.get(label, -1) for label in labels), -1])[codes]
@@ -112,11 +127,33 @@ class Cells(NamedTuple):
 
 def _distinct(values: np.ndarray) -> tuple[np.ndarray, Ints]:
     """As np.unique, without a sort where the values are small whole numbers."""
-    if values.dtype.kind in "iub" and len(values) and 0 <= values.min() <= values.max() < 2**12:
-        small = values.astype(np.int64)
-        seen = np.bincount(small) > 0
-        return np.flatnonzero(seen).astype(values.dtype), (np.cumsum(seen) - 1)[small]
+    is_numeric = values.dtype.kind in "iubf" and len(values)
+    if is_numeric and values.min() >= 0 and float(values.max()) < _SMALL:
+        small, is_odd = _as_whole(values)
+        if is_odd is None:
+            seen = np.bincount(small) > 0
+            return np.flatnonzero(seen).astype(values.dtype), (np.cumsum(seen) - 1).take(small)
     return np.unique(values, return_inverse=True)
+
+
+def _as_whole(values: np.ndarray) -> tuple[Ints, Bools | None]:
+    """And those that are not, if any."""
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    is_odd = whole != values if values.dtype.kind == "f" else None
+    return whole, is_odd if is_odd is not None and is_odd.any() else None
+
+
+@functools.lru_cache(64)
+def _whole_levels(levels: tuple[str, ...]) -> Ints | None:
+    """If all are small whole numbers: the position of each number from -1 to past the last."""
+    numbers = [parse_number(level) for level in levels]
+    whole = [n for n in numbers if isinstance(n, int) and 0 <= n < _SMALL]
+    if tuple(map(str, whole)) != levels:
+        return None
+    table = np.full(max(whole, default=0) + 3, -1)
+    table[np.array(whole, np.int64) + 1] = range(len(whole))
+    return table
 
 
 def parse_number(text: str) -> int | float | None:

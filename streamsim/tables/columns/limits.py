@@ -1,7 +1,7 @@
 """Sizes past which a table is refused. All lie above real use; docs/input-files.md lists them."""
 
-MAX_MODEL_COLUMNS = 2_000
-MAX_LEVELS = 1_000
+MAX_MODEL_COLUMNS = 5_000
+MAX_LEVELS = 5_000
 MAX_FACTORS = 8
 MAX_DEGREE = 10
 MAX_TABLE_COLUMNS = 100_000

@@ -1,0 +1,92 @@
+"""Where passes over short rows begin: a pilot's fit, and the table's scales and rank."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamsim.models.fit import Fit
+from streamsim.models.linear.glm import flat_level
+from streamsim.models.linear.predictor import Linear
+from streamsim.models.model import PILOT_SLACK, Model, check_squares
+from streamsim.models.moments import Moments, Scaling
+from streamsim.models.newton import Solution
+from streamsim.models.rank import clear_columns
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
+from streamsim.numerics.short_rows import Layout
+from streamsim.passes.check_kernels import Noise
+from streamsim.passes.short_sums import ShortSums, Summed
+
+# Of a column's mean square: less variance than this is rounding.
+_CONSTANT = 1e-13
+
+
+def guide_for(model: Model, layout: Layout, rows: Block) -> Fit[Linear]:
+    """Each coded column is scaled by its values, so that a ridge holds a rare level near 0."""
+    values, has_intercept = rows.x[:, len(layout.coded) :], model.schema.intercept
+    check_squares(np.square(np.minimum(np.abs(values).max(axis=0), 1e150)))
+    centre, scale = np.zeros(layout.width), np.zeros(layout.width)
+    if has_intercept:  # one of its own values, so that a constant becomes exactly 0
+        some = np.sort(values[:: len(rows) // 1000 + 1, layout.starts[-1] :], axis=0)
+        centre[layout.dense] = some[len(some) // 2]
+    for columns, own in zip(layout.by_value, values.T, strict=True):
+        size = np.sqrt(np.mean(np.square(own - centre[columns[0]])))
+        scale[columns] = np.maximum(scale[columns], size or 1.0)
+    every = np.ones(layout.width, bool)
+    family, level, information = flat_level(model, rows)
+    line = Linear(
+        Scaling(centre, scale, every), 0 * scale, every, level * has_intercept, None, has_intercept
+    )
+    flat = Fit(family, line, model.penalty(0.0))
+    if family.has_even_noise:  # one step is exact from anywhere
+        return flat
+
+    def summed(fit: Fit[Linear]) -> Summed:
+        sums = ShortSums(layout, fit, Noise(), np.empty((0, 0)))
+        sums.absorb(rows)
+        return sums.summed()
+
+    ridge = max(information, 1.0) / len(rows)
+    penalty = model.penalised(ridge, _moments(line, summed(flat).second, len(rows)), information)
+    slack = PILOT_SLACK * max(layout.width / 10, 1) / len(rows)
+    return model.optimum(
+        replace(flat, penalty=penalty), lambda fit, _: Solution(fit, summed(fit).totals), slack
+    ).fit
+
+
+def first_point(
+    model: Model, guide: Fit[Linear], first: Summed, some_rows: Floats
+) -> Solution[Linear] | None:
+    """The guide and its totals on the table's own scales. None if the rank is in doubt."""
+    line, totals = guide.predictor, first.totals
+    check_squares(np.diagonal(first.second)[:-1] * np.square(line.scaling.scale))
+    moments = _moments(line, first.second, totals.rows)
+    kept = clear_columns(moments.about(line.has_intercept), ~model.schema.is_smooth, some_rows)
+    if kept is None:
+        return None
+    kept = kept | model.schema.is_smooth
+    scaling = replace(moments.scaling(), centre=line.scaling.centre)
+    ratio = np.append(line.scaling.scale / scaling.scale, 1.0)
+    hessian = totals.hessian * ratio * ratio[:, None]
+    totals = totals._replace(gradient=totals.gradient * ratio, hessian=hessian)
+    slopes = line.slopes / ratio[:-1]
+    if (lost := slopes * ~kept).any():  # the columns that they depend on take over
+        used = np.append(kept & ~model.schema.is_smooth, line.has_intercept)
+        taken = np.append(-lost, 0.0)
+        taken[used] += np.linalg.lstsq(hessian[np.ix_(used, used)], hessian[used, :-1] @ lost)[0]
+        line, slopes = replace(line, intercept=line.intercept + taken[-1]), slopes + taken[:-1]
+    line = replace(line, scaling=scaling, slopes=slopes * kept, kept=kept)
+    information = totals.information / totals.weight
+    penalty = model.penalised(model.method.lambda_ or 0.0, moments, information, guide.penalty)
+    return Solution(Fit(guide.family, line, penalty), totals)
+
+
+def _moments(line: Linear, gram: Floats, rows: int) -> Moments:
+    """From Σw·aaᵀ. The response's place stays empty."""
+    weight, scale = float(gram[-1, -1]), np.append(line.scaling.scale, 0.0)
+    mean = gram[-1] / weight
+    cross = gram - np.outer(weight * mean, mean)
+    factor = scale * (np.diagonal(cross) > _CONSTANT * np.diagonal(gram))
+    cross *= factor
+    cross *= factor[:, None]
+    return Moments(rows, weight, np.append(line.scaling.centre, 0.0) + scale * mean, cross)

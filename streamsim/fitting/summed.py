@@ -1,0 +1,178 @@
+"""Newton's method on every row. Where rows are short, that costs less than drawing a sample."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamsim.fitting.conclusion import Conclusion, conclude
+from streamsim.fitting.evidence import Checked, Evidence, Provenance
+from streamsim.fitting.influence import Sandwich
+from streamsim.fitting.pilot import draw_pilot
+from streamsim.fitting.short_start import first_point, guide_for
+from streamsim.fitting.sufficiency import check_enough, check_varies
+from streamsim.models.fit import Fit
+from streamsim.models.linear.predictor import Linear
+from streamsim.models.linear.separation import separated_by_levels
+from streamsim.models.model import Model, Population
+from streamsim.models.newton import Solution
+from streamsim.models.rank import is_well_conditioned
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.short_rows import Layout
+from streamsim.passes.check_kernels import Noise
+from streamsim.passes.job import Job
+from streamsim.passes.short_sums import ShortSums, Summed
+from streamsim.sampling.sample import Sample
+from streamsim.sampling.variance import Variance
+
+_MOST_STEPS = 25
+_STEP_LENGTHS = (0.4, 0.1, 0.02, 1e-3)
+# A step that moves no row's predictor further changes no standard error by more than half of that.
+_STEADY = 0.04
+# What a last step may leave: of any coefficient's variance, and of the deviance.
+_LEFT, _DEVIANCE_ERROR = 0.002, 0.1
+_STALE_LEVERAGE = 0.01
+_EXACT, _EXACT_MOVE = 1e-14, 1e-6
+_UNRESOLVED = 1e-9
+# On the link's scale: so far out that the level's rows no longer pull at any other coefficient.
+_FAR_OUT = 25.0
+_PLOTTED_ROWS = 1_000
+
+
+@dataclass
+class _Passes:
+    job: Job
+    layout: Layout
+    last: Summed
+
+    def __call__(self, fit: Fit[Linear], near: Solution[Linear]) -> Solution[Linear]:
+        """Leverages come from the point `near`."""
+        noise = Sandwich(near, self.job.method.errors, near.totals.rows).noise
+        inverse = np.empty((0, 0))
+        if noise.absorbed:
+            inverse = ShortSums.leverages(self.layout, fit.predictor, near.step.whitener)
+        self.last = _sum(self.job, ShortSums(self.layout, fit, noise, inverse))
+        return Solution(fit, self.last.totals)
+
+
+def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
+    """None if cross-products cannot settle the fit, so that dense rows have to."""
+    pilot = draw_pilot(job, model)
+    if len(pilot) == job.tally.used or not len(pilot):
+        check_enough(model, job.tally)
+    check_varies(model, pilot.rows.y)
+    with job.timed("fit"):
+        guide, shown = guide_for(model, layout, pilot.weighted()), _shown(layout, pilot)
+    del pilot
+    first = _sum(job, ShortSums(layout, guide, Noise(), np.empty((0, 0))))
+    check_enough(model, job.tally)
+    with job.timed("fit"):
+        point = first_point(model, guide, first, shown.rows.x)
+    if point is None:
+        return None
+    table = Population(job.tally.used, point.fit.predictor.scaling)
+    is_exact = job.method.exact or table.rows <= job.plan.whole
+    reach = first.reach * np.append(guide.predictor.scaling.scale / table.scaling.scale, 1.0)
+    side, problem = separated_by_levels(point.fit, model.schema, first.responses, first.second[-1])
+    passes = _Passes(job, layout, first)
+    del first
+    if problem:
+        line = point.fit.predictor
+        slopes = np.where(side, side * _FAR_OUT * line.scaling.scale, line.slopes)
+        point = passes(replace(point.fit, predictor=replace(line, slopes=slopes)), point)
+        reach[:-1][side != 0] = 0.0
+
+    earlier_move = np.inf
+    for _ in range(_MOST_STEPS):
+        with job.timed("fit"):
+            point = model.retuned(point, table)
+            move = _largest_move(layout, point, reach)
+        is_fresh = earlier_move < np.inf and earlier_move * passes.last.leverage < _STALE_LEVERAGE
+        if is_fresh and _is_last(point, move, is_exact and not problem):
+            break
+        lower = _lower_point(point, _steps(layout, point, reach), passes)
+        if lower is None:
+            return None
+        point, earlier_move = lower, move
+    else:
+        return None
+
+    with job.timed("fit"):
+        if not (problem or _keeps_digits(model, point)):
+            return None
+        root, left = point.step.whitener, point.step.white * (0.0 if is_exact else move / 2)
+        full = Sandwich(point, job.method.errors, table.rows).variance(
+            root @ passes.last.second @ root.T
+        )
+        solution = replace(point.after_step(), problem=problem, is_stuck=bool(problem))
+        checked = Checked(solution, Variance(full, np.outer(left, left)), is_surveyed=True)
+        checks = job.passes["check"] + job.passes["exact"]
+        provenance = Provenance.of(job, exact=is_exact, checks=checks, sample_rows=table.rows)
+        return conclude(model, Evidence(shown, table, job.tally, provenance, checked=checked))
+
+
+def _sum(job: Job, sums: ShortSums) -> Summed:
+    is_odd = bool((job.passes["check"] + job.passes["exact"]) % 2)
+    return job.run("exact" if job.method.exact else "check", sums, backwards=is_odd).summed()
+
+
+def _shown(layout: Layout, pilot: Sample) -> Sample:
+    """A few dense rows, for plots."""
+    some = slice(None, None, -(-len(pilot) // _PLOTTED_ROWS))
+    rows = pilot.rows[np.arange(len(pilot))[some]]
+    return Sample(replace(rows, x=layout.spread(rows.x)), pilot.weight[some], rows.y * 0, len(rows))
+
+
+def _largest_move(layout: Layout, point: Solution, reach: Floats) -> float:
+    """A bound on what the step adds to a row's predictor, where that changes its curvature."""
+    if point.fit.family.has_even_noise:
+        return 0.0
+    moves = np.abs(point.step.change) * reach
+    # A row's values of one term are a category's 1, or B-splines that sum to it.
+    return float(sum(moves[group].max() for group in layout.coded) + moves[layout.groups[-1]].sum())
+
+
+def _is_last(point: Solution, move: float, is_exact: bool) -> bool:
+    """A Newton step leaves at most half its largest move, times itself."""
+    if is_exact:
+        return point.is_optimal(_EXACT) and (move < _EXACT_MOVE or point.is_optimal(0.0))
+    unit, gain = point.allowed_gain(1 / point.totals.rows), point.step.gain
+    if point.fit.family.has_even_noise:  # the sandwich needs the residuals of the fit itself
+        return gain <= _LEFT * unit
+    is_short = (move / 2) ** 2 * gain <= _LEFT * unit and move / 3 * gain <= _DEVIANCE_ERROR * unit
+    return move <= _STEADY and is_short
+
+
+def _steps(layout: Layout, point: Solution[Linear], reach: Floats) -> Iterator[Floats]:
+    """Newton's first, but for a level that the pilot misjudged, which it would throw far out."""
+    change = point.step.change
+    if not point.fit.family.has_even_noise:
+        moves = np.abs(change) * reach
+        moves[layout.groups[-1]] = 0.0
+        if (far := moves > 2).any():
+            tempered = change.copy()
+            tempered[far] *= (1 + np.log(moves[far])) / moves[far]
+            yield tempered
+    yield change
+    yield from (length * change for length in _STEP_LENGTHS)
+
+
+def _lower_point(
+    point: Solution[Linear],
+    steps: Iterator[Floats],
+    evaluate: Callable[[Fit[Linear], Solution[Linear]], Solution[Linear]],
+) -> Solution[Linear] | None:
+    allowed = point.objective * (1 + _UNRESOLVED) + point.allowed_gain(0.0)
+    for step in steps:
+        trial = evaluate(replace(point.fit, predictor=point.fit.predictor.moved(step)), point)
+        if trial.objective <= allowed and trial.totals.rows == point.totals.rows:
+            return trial
+    return None
+
+
+def _keeps_digits(model: Model, point: Solution[Linear]) -> bool:
+    line = point.fit.predictor
+    if point.fit.penalty.strength:
+        return True
+    used = np.append(line.kept & ~model.schema.is_smooth, line.has_intercept)
+    return is_well_conditioned(point.totals.hessian[np.ix_(used, used)])

@@ -1,0 +1,110 @@
+"""A pass over short rows, which sums all that a Newton step and its standard errors need."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamsim.compiled.primitives import DOUBLES
+from streamsim.models.fit import Fit
+from streamsim.models.linear.predictor import Linear
+from streamsim.models.totals import Totals
+from streamsim.numerics.arrays import Floats, aligned_zeros
+from streamsim.numerics.block import Block
+from streamsim.numerics.kernels import TILE
+from streamsim.numerics.short_rows import Layout, padded
+from streamsim.passes.check_kernels import Noise
+from streamsim.passes.loop import Reducer
+from streamsim.passes.short_kernels import Groups, measure_short
+from streamsim.passes.tile_kernels import Link, Scratch, for_family
+
+
+class Summed(NamedTuple):
+    """In the fit's parameters."""
+
+    totals: Totals
+    second: Floats
+    """The sandwich's middle, or Σw·aaᵀ."""
+    responses: Floats
+    """Σw·y·a."""
+    reach: Floats
+    """A bound on the size of each column, which comes with Σw·aaᵀ."""
+    leverage: float
+    """The greatest."""
+
+
+@dataclass
+class ShortSums(Reducer):
+    """The fit must centre only dense columns, since centring would fill a row's zeros."""
+
+    layout: Layout
+    fit: Fit[Linear]
+    noise: Noise
+    """Without any, the second matrix is Σw·aaᵀ."""
+    inverse: Floats
+    """What `leverages` gives, or nothing."""
+
+    def __post_init__(self) -> None:
+        self.rows, self._largest = 0, np.zeros(self.layout.values + 1)
+        self._sums: list[Floats] = []
+
+    @staticmethod
+    def leverages(layout: Layout, line: Linear, whitener: Floats) -> Floats:
+        unscaled = whitener / np.append(line.scaling.scale, 1.0)
+        slots = aligned_zeros((1, 2 * layout.matrix_slots))
+        slots[0] = layout.quadratic_form(unscaled.T @ unscaled).ravel()
+        return slots
+
+    def absorb(self, block: Block) -> int:
+        layout, family = self.layout, self.fit.family
+        if not self._sums:
+            slots = len(layout.vector_places), layout.matrix_slots
+            self._sums = [np.zeros(6), *(aligned_zeros((1, 2 * count)) for count in slots)]
+        (x, *others), cells = block.for_kernels(), len(layout.coded)
+        rows = for_family(measure_short, type(family))(
+            *(x[:, :cells], x[:, cells:], *others, *self._plan(), self.noise),
+            *(*self._sums, self._largest),
+        )
+        if rows < len(block):
+            family.encode(block.y)  # refuses a response that the model cannot have
+        self.rows += rows
+        return rows
+
+    def merge(self, later: Self) -> None:
+        for ours, theirs in zip(self._sums, later._sums, strict=False):
+            ours += theirs
+        self._sums = self._sums or later._sums
+        self.rows, self._largest = self.rows + later.rows, np.maximum(self._largest, later._largest)
+
+    def summed(self) -> Summed:
+        layout, (scalars, vectors, slots) = self.layout, self._sums
+        factor = np.append(1 / self.fit.predictor.scaling.scale, 1.0)
+        gradient, responses = (
+            np.bincount(layout.vector_places, sums)[: len(factor)] * factor
+            for sums in vectors.reshape(-1, 2).T
+        )
+        hessian, second = layout.matrices(slots.reshape(-1, 2))
+        for matrix in (hessian, second):
+            matrix *= factor
+            matrix *= factor[:, None]
+        reach = np.append(np.zeros(layout.width), 1.0)
+        for columns, size in zip(layout.by_value, self._largest, strict=False):
+            reach[columns] = np.maximum(reach[columns], size)
+        totals = Totals(self.rows, *scalars.tolist(), gradient, hessian)  # type: ignore[call-arg]
+        return Summed(totals, second, responses, reach * factor, float(self._largest[-1]))
+
+    def _plan(self) -> tuple[Link, Scratch, Groups]:
+        layout, line, coded = self.layout, self.fit.predictor, np.zeros(self.layout.starts[-1])
+        slopes = np.append(line.slopes / line.scaling.scale, [0.0, 0.0])
+        centre, dense = (np.append(coded, v[layout.dense]) for v in (line.scaling.centre, slopes))
+        link = Link(centre, np.ones(len(dense)), dense, self.fit.family.constants, line.intercept)
+        groups = Groups(
+            layout.outline,
+            layout.pairs,
+            slopes[layout.vector_places],
+            self.inverse,
+            np.zeros((len(layout.groups), TILE), np.int64),
+            aligned_zeros((TILE, 2 * sum(padded(group.shape[1]) for group in layout.groups))),
+            aligned_zeros((TILE, DOUBLES)),
+        )
+        return link, Scratch.of(layout.values), groups
