@@ -144,7 +144,11 @@ def run_select(
     if options.get("size") is None:
         raise StreamsimError("select needs a size: the number of labels to buy")
     lists = _listed(labels) if labels else []
-    with _job(_single(data), options, setting, lists, route="select", **_SELECT) as (job, model, _):
+    with _job(_single(data), options, setting, lists, False, "select", **_SELECT) as (
+        job,
+        model,
+        _,
+    ):
         return pick_rows(job, model, lists, job.plan.size)
 
 

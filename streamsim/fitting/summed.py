@@ -44,15 +44,24 @@ class _Passes:
     job: Job
     layout: Layout
     last: Summed
+    misjudged: float = np.inf
+    """By what share the last pass's dispersion was off."""
 
     def __call__(self, fit: Fit[Linear], near: Solution[Linear]) -> Solution[Linear]:
         """Leverages come from the point `near`."""
-        noise = Sandwich(near, self.job.method.errors, near.totals.rows).noise
+        expected = near.after_step() if fit.family.has_even_noise else near
+        noise = Sandwich(expected, self.job.method.errors, near.totals.rows).noise
         inverse = np.empty((0, 0))
         if noise.absorbed:
             inverse = ShortSums.leverages(self.layout, fit.predictor, near.step.whitener)
         self.last = _sum(self.job, ShortSums(self.layout, fit, noise, inverse))
+        before, now = expected.totals.dispersion, self.last.totals.dispersion
+        self.misjudged = max(abs(before - now) - near.allowed_gain(0.0), 0) / (now or 1.0)
         return Solution(fit, self.last.totals)
+
+    def has_fresh_leverages(self, earlier_move: float) -> bool:
+        staleness = earlier_move + self.misjudged
+        return staleness < np.inf and staleness * self.last.leverage < _STALE_LEVERAGE
 
 
 def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
@@ -87,8 +96,9 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
         with job.timed("fit"):
             point = model.retuned(point, table)
             move = _largest_move(layout, point, reach)
-        is_fresh = earlier_move < np.inf and earlier_move * passes.last.leverage < _STALE_LEVERAGE
-        if is_fresh and _is_last(point, move, is_exact and not problem):
+        if passes.has_fresh_leverages(earlier_move) and _is_last(
+            point, move, is_exact and not problem
+        ):
             break
         lower = _lower_point(point, _steps(layout, point, reach), passes)
         if lower is None:

@@ -31,7 +31,7 @@ def inverse_root(matrix: Floats, ridges: tuple[float, ...] = _RIDGES) -> Floats:
     raise NotDefinite("the fit broke down in rounding error; are some values codes for missing?")
 
 
-def _inverse(upper: Floats) -> Floats:
+def _inverse(upper: np.ndarray) -> np.ndarray:
     """Of a triangle, by halves, which takes a quarter of the work of a general inverse."""
     if len(upper) <= _SMALL:
         return np.linalg.inv(upper)  # it needs no pivoting, so its inverse stays triangular

@@ -94,7 +94,7 @@ class Layout:
     def matrix_slots(self) -> int:
         return int(self.pairs[-1, -1])
 
-    def matrices(self, slots: Floats) -> list[Floats]:
+    def matrices(self, slots: Floats) -> list[np.ndarray]:
         """The two symmetric matrices whose sums these are."""
         (places, share), side = self._matrix_places(), self.width + 2
         halves = (np.bincount(places, sums * share, side**2).reshape(side, -1) for sums in slots.T)

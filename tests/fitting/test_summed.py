@@ -95,7 +95,10 @@ def test_a_separated_level_is_named_and_spares_the_others(model, y):
     frame = table(model)
     frame.loc[frame.g == 5, "y"] = y
     options = {"formula": "y ~ a + C(g, ref=0)", "model": model, "seed": 1}
-    result, without = streamsim.fit(frame, **options), streamsim.fit(frame, where="g != 5", **options)
+    result, without = (
+        streamsim.fit(frame, **options),
+        streamsim.fit(frame, where="g != 5", **options),
+    )
     assert "--where 'g != 5'" in result.problem
     others = [result.columns.index(name) for name in without.columns]
     assert np.abs((result.coef[others] - without.coef) / without.se).max() < 0.1
