@@ -115,11 +115,11 @@ def test_bad_selections(message, options, refused):
 
 
 def test_limits(refused):
-    many = np.arange(3000)
-    refused("a has more than 1,000 levels", {"a": many, "y": many}, categorical="a")
-    wide = dict.fromkeys("abcy", many % 900)
-    refused("2,697 columns.* a alone", wide, categorical="a,b,c")
-    refused("2,999 predictors", np.ones((2, 3000)), y=0)
+    many = np.arange(6000)
+    refused("a has more than 5,000 levels", {"a": many, "y": many}, categorical="a")
+    wide = dict.fromkeys("abcy", many % 1900)
+    refused("5,697 columns.* a alone", wide, categorical="a,b,c")
+    refused("5,999 predictors", np.ones((2, 6000)), y=0)
 
 
 def test_new_rows_under_a_schema(opened):
