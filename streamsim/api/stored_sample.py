@@ -13,6 +13,7 @@ import numpy as np
 from streamsim.api.sample_table import sample_table
 from streamsim.design.roles import ROW_ROLES
 from streamsim.design.schema import Schema
+from streamsim.design.smooths import Spline
 from streamsim.design.terms import Factor, Polynomial
 from streamsim.fitting.conclusion import conclude
 from streamsim.fitting.evidence import Checked, Evidence, gather
@@ -170,7 +171,7 @@ def _source(drawn: Drawn, path: str | os.PathLike[str], selection: Selection) ->
     source = source_of(placed := placed._replace(census=census))
 
     def as_before(factor: Factor) -> Factor:
-        is_known = isinstance(factor, Polynomial) and factor.key in earlier
+        is_known = isinstance(factor, Polynomial | Spline) and factor.key in earlier
         return replace(earlier[factor.key], linear=factor.linear) if is_known else factor
 
     return LocalSource(placed, source.census, source.schema.with_factors(as_before))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
 
+from streamsim.design.smooths import Smooth, Spline
 from streamsim.design.terms import Factor, Key, Product, Term
 
 _Piece = frozenset[tuple[Key, bool]]
@@ -11,14 +12,14 @@ _Piece = frozenset[tuple[Key, bool]]
 
 
 def coded(products: Iterable[Sequence[Factor]], linear: bool, intercept: bool) -> list[Term]:
-    """Main effects first, then pairs and so on.
+    """Main effects first, then pairs and so on, and smooths last.
 
     A product spans a piece for each subset of its categories, with these against their references.
     It takes the pieces that no earlier term has, and joins two that differ by one category.
     """
     spanned: set[frozenset[Key]] = {frozenset()} if intercept else set()
-    terms = []
-    for factors in sorted(products, key=len):
+    products, terms = list(products), list[Term]()
+    for factors in sorted((p for p in products if not isinstance(p[0], Spline)), key=len):
         categories = [factor.key for factor in factors if factor.levels is not None]
         numbers = frozenset(factor.key for factor in factors if factor.levels is None)
         pieces: list[_Piece] = []
@@ -39,4 +40,4 @@ def coded(products: Iterable[Sequence[Factor]], linear: bool, intercept: bool) -
             kept = [f for f in factors if f.key in numbers or f.key in full]
             parts = [replace(f, full=full.get(f.key, f.full), linear=False) for f in kept]
             terms.append(Product.of(parts, linear))
-    return terms
+    return terms + [Smooth.over(p) for p in products if isinstance(p[0], Spline)]

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from streamsim.design.roles import Roles
 from streamsim.design.schema import Schema
+from streamsim.design.smooths import Smooth
 from streamsim.design.terms import Category, Entry, Factor, Number, Term
 from streamsim.interface.errors import DataError
 from streamsim.numerics.arrays import Bools, Floats, Ints
@@ -101,7 +102,8 @@ class Encoder:
     def scratch(self) -> int:
         """About how many numbers a row takes on its way into a block."""
         turned = len(self._roles.modelled) * bool(self._turned)
-        return turned + len(self._read) + 4 * bool(self._read)
+        bands = (term.cells.shape[1] for _, term in self._singles if isinstance(term, Smooth))
+        return turned + len(self._read) + 4 * bool(self._read) + 5 * max(bands, default=0)
 
     def encode(self, reading: Reading, row: Ints, short: bool = False) -> Block:
         for store in self._turned if reading.count > _SHORT else ():

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Iterable
 from itertools import product
 
+from streamsim.design.smooth_calls import splines_of
 from streamsim.design.terms import Category, Factor, Key, Number, Polynomial
 from streamsim.interface.errors import DataError
 from streamsim.interface.formula import Formula
-from streamsim.interface.syntax import Node
+from streamsim.interface.syntax import SMOOTHS, Node
 from streamsim.tables.columns.expressions import Computed
 from streamsim.tables.columns.limits import MAX_DEGREE, MAX_FACTORS, MAX_MODEL_COLUMNS
 from streamsim.tables.columns.lookup import Lookup
@@ -96,6 +97,8 @@ class Expansion:
             return self._sum(node.args)
         if node.kind == ".":
             return self._factors.each(self._dot())
+        if node.kind in SMOOTHS:
+            return self._smooth(node)
         if node.kind not in ("*", ":"):
             return _keyed([(self._factor(node),)])
         found = self._expanded(node.args[0])
@@ -110,6 +113,17 @@ class Expansion:
                 raise self._text.mistake(node, f"an interaction has at most {MAX_FACTORS} factors")
             found = _keyed([*found.values(), *other.values()] * (node.kind == "*") + crossed)
         return found
+
+    def _smooth(self, node: Node) -> Products:
+        """Each level's curve is centred, so its category comes as a term too."""
+        pairs = splines_of(node, self._text, self._resolver)
+        splines, by = tuple(self._factors.add(*pair) for pair in pairs), node.args[-3]
+        if by.kind == "absent":
+            return _keyed([splines])
+        if by.kind == "poly":
+            raise self._text.mistake(by, "a smooth is by a category or a number")
+        factor = self._factor(by)
+        return _keyed([(factor,)] * (factor.levels is not None) + [(*splines, factor)])
 
     def _factor(self, node: Node) -> Factor:
         column = self._resolver.column(node.args[0] if node.kind in ("C", "poly") else node)

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from streamsim.design.knots import summary_of
 from streamsim.design.polynomials import Quadrature
 from streamsim.design.roles import Roles
 from streamsim.design.schema import Schema
+from streamsim.design.smooths import Spline
 from streamsim.design.terms import Category, Factor, Key, Polynomial, Term
 from streamsim.interface.errors import DataError, suggestion
 from streamsim.interface.options import Selection
-from streamsim.numerics.arrays import Bools
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.tables.columns.cells import Cells, label_of, parse_number
 from streamsim.tables.columns.limits import MAX_LEVELS, MAX_MODEL_COLUMNS
 from streamsim.tables.columns.lookup import Lookup
@@ -46,12 +48,16 @@ class Census:
     """Such a stream goes on with what `where` meant then: labels as typed, and dates in UTC."""
     quadratures: dict[str, Quadrature] = field(default_factory=dict)
     """Of each polynomial's values."""
+    distinct: dict[str, Floats] = field(default_factory=dict)
+    """A summary of each spline's values."""
 
-    def counted(self, more: LabelCounts, values: dict[str, Quadrature]) -> "Census":
+    def counted(self, more: LabelCounts, values: dict[str, Any]) -> "Census":
+        """`values` has further quadratures and summaries."""
         counts = self.counts | {name: Counter(self.counts.get(name)) for name in more}
         for name, labels in more.items():
             counts[name].update(labels)
         schema, quadratures, changes = self.schema, dict(self.quadratures), dict[Key, Factor]()
+        distinct = dict(self.distinct)
         for factor in schema.factors if more or values else ():
             if isinstance(factor, Category):
                 if new := more.get(factor.name, {}).keys() - (levels := {*(factor.levels or ())}):
@@ -61,6 +67,10 @@ class Census:
                 seen = quadratures[factor.name] = seen.merged(values[factor.name], factor.degree)
                 if seen.points and (moved := _following(factor, seen)) != factor:
                     changes[factor.key] = moved
+            elif isinstance(factor, Spline) and factor.name in values:
+                distinct[factor.name] = summary_of(
+                    np.append(self._seen(factor), values[factor.name])
+                )
         if changes:
             schema = schema.with_factors(
                 lambda f: replace(changes.get(f.key, f), full=f.full, linear=f.linear)
@@ -71,7 +81,21 @@ class Census:
         if schema is not self.schema:
             _check_sizes(schema)
             schema.check_names()
-        return replace(self, schema=schema, counts=counts, quadratures=quadratures)
+        return replace(
+            self, schema=schema, counts=counts, quadratures=quadratures, distinct=distinct
+        )
+
+    def with_early_knots(self) -> "Census":
+        """A stream cannot wait for all its rows."""
+        if all(f.knots for f in self.schema.factors if isinstance(f, Spline)):
+            return self
+        schema = self.schema.with_factors(
+            lambda f: f.placed(self._seen(f), is_early=True) if isinstance(f, Spline) else f
+        )
+        return replace(self, schema=schema)
+
+    def _seen(self, spline: Spline) -> Floats:
+        return self.distinct.get(spline.name, np.empty(0))
 
     def merged(self, later: "Census") -> "Census":
         """Our schema's terms, with the levels of both."""
@@ -99,8 +123,9 @@ class Census:
             filters,
             self.began_in_version_1,
             self.quadratures,
+            self.distinct,
         )
-        return ours.counted(seen | later.counts, later.quadratures)
+        return ours.counted(seen | later.counts, later.quadratures | later.distinct)
 
     def settled(self) -> Schema:
         """Each category against the level that was asked for, or else its most frequent."""
@@ -129,6 +154,8 @@ class Census:
         return self.left_out, list(self.unmatched.values())
 
     def _settled(self, factor: Factor) -> Factor:
+        if isinstance(factor, Spline):
+            return factor.settled(self._seen(factor))
         if not isinstance(factor, Polynomial):
             return (
                 factor

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from streamsim.design.schema import Schema
+from streamsim.design.smooths import Smooth
 from streamsim.design.terms import Category, Factor, Term
 from streamsim.tables.columns.cells import parse_number
 
@@ -20,7 +21,7 @@ def lines(schema: Schema) -> Iterator[Line]:
     """Each reference is shown once: among its levels, or else before its first interaction."""
     position = {name: at for at, name in enumerate(schema.columns)}
     shown = {term.name for term in schema.terms if isinstance(term, Category) and not term.full}
-    for term in schema.terms:
+    for term in (term for term in schema.terms if not isinstance(term, Smooth)):
         for factor in term.factors:
             if factor.reference is not None and not factor.full and factor.name not in shown:
                 shown.add(factor.name)

@@ -9,8 +9,7 @@ import numpy as np
 
 from streamsim.design.contrasts import coded
 from streamsim.design.expansion import Expansion, Factors
-from streamsim.design.schema import Schema
-from streamsim.design.terms import KINDS
+from streamsim.design.schema import KINDS, Schema
 from streamsim.interface.errors import DataError
 from streamsim.interface.formula import Formula
 from streamsim.interface.options import Selection

@@ -4,17 +4,22 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from streamsim.design.terms import Factor, Term
+from streamsim.design.smooths import Curve, Smooth, Spline
+from streamsim.design.terms import Category, Factor, Number, Polynomial, Product, Term
 from streamsim.interface.errors import DataError
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.short_rows import Layout
 from streamsim.tables.columns.expressions import Expression, from_json, names_in
 
 _OF_FORMULAS = ("formula", "intercept", "response_expression", "offset_expression")
+KINDS: dict[str, Any] = {
+    term.kind: term for term in (Number, Category, Polynomial, Spline, Product, Smooth)
+}
 
 
 @dataclass(frozen=True)
@@ -78,8 +83,19 @@ class Schema:
 
     @cached_property
     def is_smooth(self) -> Bools:
-        """For each column."""
-        return np.zeros(len(self.columns), bool)
+        """For each column. Those that are come last."""
+        kinds = np.array([isinstance(term, Smooth) for term in self.terms], bool)
+        return np.repeat(kinds, [term.width for term in self.terms])
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        starts = accumulate((term.width for term in self.terms), initial=0)
+        pairs = zip(self.terms, starts, strict=False)
+        return [c for term, at in pairs if isinstance(term, Smooth) for c in term.curves(at)]
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(isinstance(term, Smooth) for term in self.terms)
 
     def check_names(self) -> None:
         for name, count in Counter(self.columns).items():
@@ -100,4 +116,14 @@ class Schema:
     def from_state(state: dict[str, Any]) -> "Schema":
         own: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in state.items()}
         own |= {name: from_json(v) for name, v in own.items() if name.endswith("_expression")}
-        return Schema(**own | {"terms": tuple(map(Term.from_state, own["terms"]))})
+        return Schema(**own | {"terms": tuple(map(_term_from_state, own["terms"]))})
+
+
+def _term_from_state(state: dict[str, Any]) -> Any:
+    own: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in state.items()}
+    if "expression" in own:
+        own["expression"] = from_json(own["expression"])
+    if "parts" in own:
+        own["parts"] = tuple(map(_term_from_state, own["parts"]))
+    by_levels = Number if own["levels"] is None else Category  # version 1 has no kind
+    return KINDS[own.pop("kind", by_levels.kind)](**own)

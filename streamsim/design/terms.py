@@ -13,7 +13,7 @@ import numpy as np
 from streamsim.design.polynomials import Recurrence
 from streamsim.numerics.arrays import Bools, Floats, Ints
 from streamsim.tables.columns.cells import Cells
-from streamsim.tables.columns.expressions import Expression, cut_labels, from_json, names_in
+from streamsim.tables.columns.expressions import Expression, cut_labels, names_in
 
 Key = tuple[str, str]
 Values = Mapping[Key, np.ndarray]
@@ -70,7 +70,8 @@ class Term(ABC):
         for factor in self.factors:
             width = factor.width
             own = stride * ((np.arange(width)[:, None] + np.arange(factor.band or width)) % width)
-            found = (own[:, None, :, None] + found[:, None]).reshape(width * len(found), -1)
+            shape = np.multiply(own.shape, found.shape)
+            found = (own[:, None, :, None] + found[:, None]).reshape(shape)
             stride *= width
         return found
 
@@ -91,16 +92,6 @@ class Term(ABC):
     def state(self) -> dict[str, Any]:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         return {"kind": self.kind} | {k: v for k, v in own.items() if v or k in _ALWAYS_STORED}
-
-    @staticmethod
-    def from_state(state: dict[str, Any]) -> Any:
-        own: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in state.items()}
-        if "expression" in own:
-            own["expression"] = from_json(own["expression"])
-        if "parts" in own:
-            own["parts"] = tuple(map(Term.from_state, own["parts"]))
-        by_levels = Number if own["levels"] is None else Category  # version 1 has no kind
-        return KINDS[own.pop("kind", by_levels.kind)](**own)
 
 
 @dataclass(frozen=True)
@@ -283,6 +274,3 @@ class Product(Term):
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"parts": [factor.state() for factor in self.parts]}
-
-
-KINDS: dict[str, Any] = {term.kind: term for term in (Number, Category, Polynomial, Product)}

@@ -1,6 +1,6 @@
 """From evidence to a fit, its variance and its verdict: one way for every route."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -89,4 +89,13 @@ def conclude(model: Model, evidence: Evidence) -> Conclusion:
     if checked := evidence.checked:
         return Conclusion(model, evidence, checked.solution, checked.variance)
     solution = model.fit(evidence.sample.weighted(), evidence.table, evidence.start)
-    return Conclusion(model, evidence, solution)
+    found = Conclusion(model, evidence, solution)
+    is_sampled = model.method.calibrate and evidence.sample.noise.any()
+    if model.schema.has_smooths and is_sampled and not solution.problem:
+        # The draw's noise would pass for signal, so λ is for as many rows as the sample is worth.
+        worth = max(int(evidence.table.rows / (1 + found.distance)), len(evidence.sample))
+        table = replace(evidence.table, rows=worth)
+        found = Conclusion(
+            model, evidence, model.fit(evidence.sample.weighted(), table, solution.fit)
+        )
+    return found

@@ -77,7 +77,7 @@ def first_point(
         line, slopes = replace(line, intercept=line.intercept + taken[-1]), slopes + taken[:-1]
     line = replace(line, scaling=scaling, slopes=slopes * kept, kept=kept)
     information = totals.information / totals.weight
-    penalty = model.penalised(model.method.lambda_ or 0.0, moments, information, guide.penalty)
+    penalty = model.penalised(model.method.lambda_ or 0.0, moments, information)
     return Solution(Fit(guide.family, line, penalty), totals)
 
 

@@ -14,7 +14,7 @@ from streamsim.fitting.sufficiency import check_enough, check_varies
 from streamsim.models.fit import Fit
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.linear.separation import separated_by_levels
-from streamsim.models.model import Model, Population
+from streamsim.models.model import MOST_TUNINGS, Model, Population
 from streamsim.models.newton import Solution
 from streamsim.models.rank import is_well_conditioned
 from streamsim.numerics.arrays import Floats
@@ -92,9 +92,9 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
         reach[:-1][side != 0] = 0.0
 
     earlier_move = np.inf
-    for _ in range(_MOST_STEPS):
+    for count in range(_MOST_STEPS):
         with job.timed("fit"):
-            point = model.retuned(point, table)
+            point = model.retuned(point, table) if count < MOST_TUNINGS else point
             move = _largest_move(layout, point, reach)
         if passes.has_fresh_leverages(earlier_move) and _is_last(
             point, move, is_exact and not problem

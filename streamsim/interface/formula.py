@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from streamsim.interface.syntax import CONSTANTS, FUNCTIONS, Node, Parser, Text
+from streamsim.interface.syntax import CONSTANTS, FUNCTIONS, SMOOTHS, Node, Parser, Text
 
 
 class Formula(NamedTuple):
@@ -23,6 +23,7 @@ class Formula(NamedTuple):
     def names(self) -> list[str]:
         """Those on the right that are sure to be columns, and not labels or constants."""
         compared = {arg for node in self.nodes("==", "!=", "in", "C") for arg in node.args[1:]}
+        compared |= {part for node in self.nodes(*SMOOTHS) for part in node.args[-2].walk()}
         bare = [node for node in self.nodes("name") if node.value.lower() not in CONSTANTS]
         return [node.value for node in bare + self.nodes("column") if node not in compared]
 
@@ -37,6 +38,7 @@ def parse_formula(typed: str) -> Formula:
     parser.expects("end", "+ and a term")
     if response:
         _check_variable(text, response)
+        _refuse_smooths(text, response, "cannot be the response")
     summands, offsets, has_intercept = list[Node](), [], True
     for node in right.args if right.kind == "+" else [right]:
         number = node.args[0] if node.kind == "-" else node
@@ -50,7 +52,17 @@ def parse_formula(typed: str) -> Formula:
             for part in node.args if node.kind == "index" else [number]:
                 _check_terms(text, part)
             summands.append(node)
-    return Formula(text, response, summands, offsets, has_intercept)
+    formula = Formula(text, response, summands, offsets, has_intercept)
+    for product in formula.nodes(":", "*"):
+        _refuse_smooths(text, product, "has no interactions. Write s(x, by=g), or te(x, z)")
+    for node in () if has_intercept else summands:
+        _refuse_smooths(text, node, "is centred on an intercept, so leave out the - 1")
+    return formula
+
+
+def _refuse_smooths(text: Text, node: Node, why: str) -> None:
+    for smooth in (part for part in node.walk() if part.kind in SMOOTHS):
+        raise text.mistake(smooth, f"a smooth {why}")
 
 
 def _check_terms(text: Text, node: Node) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from streamsim.interface.errors import StreamsimError, suggestion
 from streamsim.interface.formula import Formula, parse_formula
+from streamsim.interface.syntax import SMOOTHS
 
 
 class Parts(NamedTuple):
@@ -270,6 +271,10 @@ def _model_for(formula: Formula, asked: str | None) -> str:
         if model not in ("linear", "sim"):
             raise formula.text.mistake(index, f"a {model} model takes no index; sim does")
         model = "sim"
+    for smooth in formula.nodes(*SMOOTHS) if model in ("sim", "ridge") else ():
+        raise formula.text.mistake(
+            smooth, f"{'an index' if model == 'sim' else 'ridge'} takes no smooths. Use poly or cut"
+        )
     if model == "sim" and not formula.has_intercept:
         raise StreamsimError("an index's link has a level of its own, so leave out the - 1")
     return model

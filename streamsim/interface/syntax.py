@@ -16,13 +16,15 @@ FUNCTIONS = {
     "C": "x ref?",
     "cut": "x breaks",
     "poly": "x degree",
+    "s": "x k? by? bs? range?",
+    "te": "x z k? by? bs? range?",
     "index": "...",
     "c": "...",
 }
 CONSTANTS = {"inf": ("inf",), "true": 1, "false": 0}
 """In any case, unless a column has that name."""
-_SMOOTHS = ("s", "te")
-_KNOWN_ELSEWHERE = {"factor": "C", "as.factor": "C", "ln": "log"}
+SMOOTHS = ("s", "te")
+_KNOWN_ELSEWHERE = {"factor": "C", "as.factor": "C", "ln": "log", "bs": "s", "ns": "s", "ti": "te"}
 _SPELLINGS = {"**": "^", "=": "==", "%in%": "in", "!": "not"} | {
     sign * count: word for sign, word in (("&", "and"), ("|", "or")) for count in (1, 2)
 }
@@ -216,8 +218,6 @@ def _token(match: re.Match[str]) -> Node:
 
 
 def _unknown_function(name: str) -> str:
-    if name in _SMOOTHS:
-        return f"smooth terms such as {name}() are not available yet. Use poly(x, 3) or cut"
     known = [one for one in FUNCTIONS if one != "c"]
     hint = suggestion(_KNOWN_ELSEWHERE.get(name, name.rpartition(".")[2]), known)
     return f'there is no function "{name}".{hint or " The functions are " + ", ".join(known)}'

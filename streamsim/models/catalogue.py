@@ -14,6 +14,7 @@ from streamsim.models.model import Model
 _SOLVERS = {
     "least squares": ("linear.least_squares", "LeastSquares"),
     "glm": ("linear.glm", "Glm"),
+    "additive": ("linear.additive", "Additive"),
     "single-index": ("index.search", "SingleIndexModel"),
 }
 
@@ -26,7 +27,8 @@ def make_model(method: Method, schema: Schema) -> Model:
         )
     if schema.exposure and not family.takes_exposure:
         raise DataError("--exposure needs a log link, as --model poisson has; use --offset")
-    model: Model = _imported(*_SOLVERS[method.parts.solver])(method, schema, family)
+    solver = "additive" if schema.has_smooths else method.parts.solver
+    model: Model = _imported(*_SOLVERS[solver])(method, schema, family)
     awaits_levels = any(term.levels == () for term in schema.factors)  # in a stream's later batches
     if (
         not awaits_levels
@@ -45,7 +47,7 @@ def family_named(name: str) -> type[Family]:
 def fit_from_state(state: dict[str, Any]) -> Fit:
     constants = dict(state["family"])
     family = family_named(constants.pop("name"))(**constants)
-    model = _imported(*_SOLVERS[state["kind"]])
+    model = _imported(*_SOLVERS["additive" if "curves" in state else state["kind"]])
     return Fit(family, model.predictor.from_state(state), model.penalty.from_state(state))
 
 

@@ -23,6 +23,8 @@ from streamsim.numerics.block import Block
 # Squared standard errors that a fit may stop short of its optimum.
 PILOT_SLACK = 0.05
 FINAL_SLACK = 1e-4
+# A penalty that still moves after so many steps only swings between values that fit alike.
+MOST_TUNINGS = 15
 TOO_LARGE = "some values are too large to fit. If one stands for missing, give --missing"
 
 
@@ -82,9 +84,7 @@ class Model(ABC):
         """Whether a table's moments settle its fit. `rows` are some of the table's, or none."""
         return False
 
-    def penalised(
-        self, strength: float, moments: Moments, information: float, earlier: Penalty | None = None
-    ) -> Penalty:
+    def penalised(self, strength: float, moments: Moments, information: float) -> Penalty:
         """The penalty to start from, for rows with these moments and this mean information."""
         return self.penalty(strength)
 

@@ -7,7 +7,7 @@ import numpy as np
 from streamsim.compiled.kernel import kernel
 from streamsim.compiled.primitives import DOUBLES, get, put
 from streamsim.compiled.routine import step
-from streamsim.compiled.signature import IntVector, Matrix, SingleMatrix, Vector
+from streamsim.compiled.signature import Cube, IntVector, Matrix, SingleMatrix, Vector
 from streamsim.numerics.arrays import Floats
 
 NARROW = 40
@@ -97,3 +97,23 @@ def add_band_gram(first: IntVector, values: Matrix, weighted: Matrix, out: Matri
             factor = weighted[d, i]
             for e in range(4):
                 out[np.uint64(at + d), np.uint64(at + e)] += factor * row[e]
+
+
+@kernel
+def spline_values(x: Vector, knots: Vector, pieces: Cube, first: IntVector, out: Matrix) -> None:
+    """Counting the knots below x vectorises, and so beats a search."""
+    for start in range(0, len(x), 4 * TILE):
+        own, piece = x[start : start + 4 * TILE], first[start : start + 4 * TILE]
+        for i in range(len(own)):
+            piece[i] = 0
+        for knot in knots[1:-1]:
+            for i in range(len(own)):
+                piece[i] += own[i] >= knot
+        for i in range(len(own)):
+            at = np.uint64(piece[i])
+            t = (own[i] - knots[at]) / (knots[at + np.uint64(1)] - knots[at])
+            t = min(max(t, 0.0), 1.0) if abs(own[i]) < np.inf else np.nan
+            for d in range(4):
+                cubic = pieces[at, d]
+                value = cubic[0] + t * (cubic[1] + t * (cubic[2] + t * cubic[3]))
+                out[d, np.uint64(start + i)] = value

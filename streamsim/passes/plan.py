@@ -158,7 +158,7 @@ def suits_short_rows(schema: Schema, method: Method) -> bool:
         return False
     width, values = schema.layout.width, schema.layout.values
     is_faster = width - values >= _LEAST_SAVED and values**2 <= _PRODUCTS_A_COLUMN * width
-    return is_faster or bool(schema.is_smooth.any())
+    return is_faster or schema.has_smooths
 
 
 def plan_short_rows(source: Source, method: Method, resources: Resources, budget: Budget) -> Plan:

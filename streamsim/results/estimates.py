@@ -64,6 +64,7 @@ class Estimates:
     intercept_se: float | None
     lambda_: float
     knots: int | None
+    smooths: list[dict[str, Any]] = field(default_factory=list)
     event: float | str | None
     deviance: float
     dispersion: float
@@ -117,6 +118,20 @@ class Estimates:
         value = jacobian.times(predictor.parameters)
         margin = normal_quantile(level) * standard_errors(jacobian, self.fitted.covariance)
         return Curve(at, value, value - margin, value + margin)
+
+    def smooth(self, name: str, at: ArrayLike | None = None, level: float = LEVEL) -> Curve:
+        """A smooth's part of the linear predictor, with its pointwise band.
+
+        `at` has values of its variable, or rows of te's two. Default: a grid between its knots.
+        """
+        from streamsim.results.curves import curve_named, curve_rows
+
+        curve = curve_named(self.fitted.schema, name)
+        (points, rows), own = curve_rows(curve, at), curve.columns
+        jacobian = RowMatrix((rows / self.fitted.fit.predictor.scaling.scale[own]).T)
+        se = standard_errors(jacobian, self.fitted.covariance[own, own])
+        value, margin = rows @ self.coef[own], normal_quantile(level) * se
+        return Curve(points, value, value - margin, value + margin)
 
 
 def standard_errors(jacobian: RowMatrix, covariance: Floats) -> Floats:

@@ -1,10 +1,13 @@
-"""The link, the coefficients and the residuals, side by side."""
+"""The link, the coefficients and the residuals side by side, and a panel for each smooth."""
 
+import math
 import os
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamsim.design.smooths import Curve
 from streamsim.files.kinds import Kind
 from streamsim.files.outputs import output
 from streamsim.interface.errors import import_extra, printable
@@ -16,22 +19,28 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_COEFFICIENTS = 40
+_MOST_COEFFICIENTS, _MOST_CURVES = 40, 24
 _BINS = 20
 _LINE, _POINTS, _ACCENT = "#1f5fa8", "#8a8f98", "#d1622b"
 
 
 def plot(result: Estimates, path: str | os.PathLike[str] | None, force: bool) -> "Figure":
-    height = max(4.2, 1.2 + 0.17 * min(len(result.coef), _MOST_COEFFICIENTS))
+    schema = result.fitted.schema
+    height = max(4.2, 1.2 + 0.17 * min(int((~schema.is_smooth).sum()), _MOST_COEFFICIENTS))
+    drawers: list[Any] = [_link, *[_coefficients] * (not schema.is_smooth.all()), _residuals]
+    drawers += [partial(_smooth, curve) for curve in schema.curves[:_MOST_CURVES]]
+    heights = [height] + [3.4] * ((len(drawers) - 1) // 3)
     with import_extra("matplotlib", "plot").rc_context({"font.size": 9}):
         figure: Figure = import_extra("matplotlib.figure", "plot").Figure(
-            (13, height), layout="constrained"
+            (13, sum(heights)), layout="constrained"
         )
-        panels = figure.subplots(1, 3)
-        for draw, axes in zip((_link, _coefficients, _residuals), panels, strict=True):
-            draw(axes, result)
+        grid = figure.add_gridspec(len(heights), 3, height_ratios=heights)
+        for at, draw in enumerate(drawers):
+            draw(axes := figure.add_subplot(grid[at]), result)
             axes.spines[["top", "right"]].set_visible(False)
         warning = "" if result.converged else " (not converged)"
+        if len(schema.curves) > _MOST_CURVES:
+            warning += f"; the first {_MOST_CURVES} of {len(schema.curves):,} smooths"
         figure.suptitle(
             f"{result.model} model of {_short(result.response)}, {result.rows:,} rows{warning}"
         )
@@ -72,6 +81,7 @@ def _coefficients(axes: "Axes", result: Estimates) -> None:
     """Times each column's spread, which puts columns in any units on one axis."""
     scale = result.fitted.fit.predictor.scaling.scale
     effect, margin = result.coef * scale, normal_quantile(LEVEL) * np.nan_to_num(result.se) * scale
+    effect = effect[~result.fitted.schema.is_smooth]
     shown = np.sort(np.argsort(-np.abs(effect))[:_MOST_COEFFICIENTS])
     position = -np.arange(len(shown))
     axes.axvline(0, color=_POINTS, linewidth=0.8)
@@ -79,6 +89,7 @@ def _coefficients(axes: "Axes", result: Estimates) -> None:
         effect[shown], position, xerr=margin[shown], fmt="o", markersize=3, capsize=2, color=_LINE
     )
     axes.set_yticks(position, [_short(result.columns[j]) for j in shown])
+    axes.locator_params(axis="x", nbins=5)
     which = (
         "Coefficients" if len(shown) == len(effect) else f"The {len(shown)} largest coefficients"
     )
@@ -100,6 +111,28 @@ def _residuals(axes: "Axes", result: Estimates) -> None:
     else:
         axes.locator_params(axis="x", nbins=5)  # long numbers would run into each other
     axes.legend(frameon=False)
+
+
+def _smooth(curve: Curve, axes: "Axes", result: Estimates) -> None:
+    at, value, lower, upper = result.smooth(curve.name)
+    freedom = next(one["edf"] for one in result.smooths if one["name"] == curve.name)
+    names = [_short(spline.variable) for spline in curve.term.splines]
+    axes.set(title=f"{_short(curve.name)}, {freedom:.1f} degrees of freedom", xlabel=names[0])
+    axes.locator_params(axis="x", nbins=6)
+    if at.ndim == 1:
+        axes.axhline(0, color=_POINTS, linewidth=0.8)
+        axes.fill_between(at, lower, upper, color=_LINE, alpha=0.3, linewidth=0)
+        axes.plot(at, value, color=_LINE)
+        axes.set(ylabel=f"effect, with {LEVEL:.0%} band")
+        return
+    sides = [one.reshape(math.isqrt(len(at)), -1) for one in (*at.T, value)]
+    filled = axes.contourf(*sides, levels=14, cmap="RdBu_r", norm=_centred(value))
+    axes.figure.colorbar(filled, ax=axes, label="effect")
+    axes.set(ylabel=names[1])
+
+
+def _centred(value: Floats) -> Any:
+    return import_extra("matplotlib.colors", "plot").CenteredNorm(0, np.abs(value).max() or 1.0)
 
 
 def _has_log_link(result: Estimates) -> bool:

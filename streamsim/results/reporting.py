@@ -38,6 +38,11 @@ def report(found: Conclusion, selection: Selection) -> Result:
     finished, covariance = predictor.finished(
         np.add(*found.covariance()), totals.dispersion * root.T @ root
     )
+    smooths: list[dict[str, Any]] = []
+    if model.schema.has_smooths:
+        from streamsim.results.curves import with_curves
+
+        covariance, se, smooths = with_curves(found.solution, covariance, model.schema)
     stored, draws = (
         replace(fit, predictor=finished),
         provenance.sample_rows or evidence.sample.draws,
@@ -62,6 +67,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
         intercept_se=float(se[-1]) if has_intercept else None,
         lambda_=method.lambda_ or float(fit.penalty.strength),
         knots=predictor.knots,
+        smooths=smooths,
         event=fit.family.event_name(model.schema.response_levels),
         deviance=float(totals.deviance / totals.weight * weight),
         dispersion=float(pearson * rows / max(rows - len(root), 1)),

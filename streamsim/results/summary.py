@@ -6,30 +6,32 @@ from typing import Self
 import numpy as np
 
 from streamsim.design import listing
+from streamsim.design.smooths import Spline
 from streamsim.interface.errors import printable
 from streamsim.interface.options import LEVEL, MODELS
 from streamsim.results.estimates import Estimates, normal_quantile
+from streamsim.results.text_plots import text_plots
 
 _NOTABLE_DROP = 0.02
-_MOST_NAMED = 20
+_MOST_NAMED, _MOST_SMOOTHS = 20, 30
+_TIGHT = 0.9
 _WIDTH = 88
-_PLOT_WIDTH, _PLOT_HEIGHT = 56, 9
 
 
 class Summary(str):
     """The summary's text; a notebook shows its coefficients as a table."""
 
-    _parts: tuple[list[str], list[list[str]], list[str]]
+    _parts: tuple[list[str], list[list[list[str]]], list[str]]
 
     def __new__(cls, result: Estimates) -> Self:
-        head, cells, notes = _heading(result), _cells(result), _notes(result)
-        plot = _text_plot(result) if result.fitted.fit.predictor.is_flexible else []
+        head, notes = _heading(result), _notes(result)
+        tables = [_cells(result), *[_smooth_cells(result)] * bool(result.smooths)]
         wrapped = [
             line for note in notes for line in textwrap.wrap(note, _WIDTH, subsequent_indent="  ")
         ]
-        sections = [head, aligned(cells), plot, wrapped]
+        sections = [head, *map(aligned, tables), *text_plots(result), wrapped]
         summary = super().__new__(cls, "\n\n".join("\n".join(lines) for lines in sections if lines))
-        summary._parts = head, cells, notes
+        summary._parts = head, tables, notes
         return summary
 
     def __repr__(self) -> str:
@@ -41,13 +43,16 @@ class Summary(str):
     def _repr_html_(self) -> str:
         import html
 
-        head, cells, notes = self._parts
-        rows = (
-            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-            for tag, row in zip(["th"] + ["td"] * (len(cells) - 1), cells, strict=True)
-        )
+        def table(cells: list[list[str]]) -> str:
+            rows = (
+                "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+                for tag, row in zip(["th"] + ["td"] * (len(cells) - 1), cells, strict=True)
+            )
+            return f"<table>{''.join(rows)}</table>"
+
+        head, tables, notes = self._parts
         before, after = ("<br>".join(map(html.escape, lines)) for lines in (head, notes))
-        return f"<p>{before}</p><table>{''.join(rows)}</table><p>{after}</p>"
+        return f"<p>{before}</p>{''.join(map(table, tables))}<p>{after}</p>"
 
 
 def aligned(cells: list[list[str]]) -> list[str]:
@@ -109,6 +114,31 @@ def _cells(result: Estimates) -> list[list[str]]:
     return cells
 
 
+def _smooth_cells(result: Estimates) -> list[list[str]]:
+    cells, rest = [["smooth", "edf", "of", "chi2", "df", "p"]], len(result.smooths) - _MOST_SMOOTHS
+    for one, curve in zip(
+        result.smooths[:_MOST_SMOOTHS], result.fitted.schema.curves, strict=False
+    ):
+        p = "<1e-15" if one["p_value"] < 1e-15 else f"{one['p_value']:.2g}"
+        figures = f"{one['edf']:.1f}", str(curve.most_freedom), f"{one['chi2']:.4g}", str(one["df"])
+        cells.append([printable(one["name"]), *figures, p])
+    return cells + [[f"... {rest:,} more", *[""] * 5]] * (rest > 0)
+
+
+def _smooths(result: Estimates) -> list[str]:
+    schema, notes = result.fitted.schema, []
+    pairs = zip(result.smooths, schema.curves, strict=True)
+    if tight := [one["name"] for one, curve in pairs if one["edf"] > _TIGHT * curve.most_freedom]:
+        notes.append(f"A larger k may show more detail in {_some(tight)}.")
+    for spline in (f for f in schema.factors if isinstance(f, Spline) and f.is_early):
+        notes.append(
+            f"The stream fixed the knots for {spline.variable} at its start, from "
+            f"{spline.knots[0]:.4g} to {spline.knots[-1]:.4g}; {spline.beyond:.1%} of the values "
+            "lie beyond them."
+        )
+    return notes
+
+
 def _to_precision(value: float, se: float) -> str:
     """Down to the standard error's second digit."""
     with np.errstate(all="ignore"):
@@ -130,7 +160,7 @@ def _notes(result: Estimates) -> list[str]:
     if result.lambda_ or result.knots is not None:
         knots = "" if result.knots is None else f", {result.knots} interior knots"
         notes.append(f"Penalty lambda {result.lambda_:.3g}{knots}.")
-    notes += [_subsampling(result), *_estimator(result), *_rows(result)]
+    notes += [*_smooths(result), _subsampling(result), *_estimator(result), *_rows(result)]
     reasons: dict[str, list[str]] = {}
     for column, reason in result.left_out.items():
         reasons.setdefault(reason, []).append(column)
@@ -197,22 +227,3 @@ def _rows(result: Estimates) -> list[str]:
     if result.rows_unlabelled:
         notes.append(f"{result.rows_unlabelled:,} listed rows were left unlabelled.")
     return notes
-
-
-def _text_plot(result: Estimates) -> list[str]:
-    """The link over the middle 99% of the rows, in ASCII so that any terminal shows it."""
-    low, high = np.quantile(result.fitted.points[:, 0], [0.005, 0.995])
-    value = result.link(np.linspace(low, high, _PLOT_WIDTH)).value
-    height = np.rint((value - value.min()) / (np.ptp(value) or 1) * (_PLOT_HEIGHT - 1))
-    labels = {_PLOT_HEIGHT - 1: f"{value.max():.5g}", 0: f"{value.min():.5g}"}
-    margin = max(map(len, labels.values()))
-    lines = [
-        (
-            labels.get(level, "").rjust(margin)
-            + " |"
-            + "".join(np.where(height == level, "*", " "))
-        ).rstrip()
-        for level in reversed(range(_PLOT_HEIGHT))
-    ]
-    axis = f"{low:<12.4g}{'index':^{_PLOT_WIDTH - 24}}{high:>12.4g}"
-    return ["The link:", *lines, " " * margin + " +" + "-" * _PLOT_WIDTH, " " * (margin + 2) + axis]

@@ -55,6 +55,7 @@ def open_batch(
             _check_still_text(roles, known.schema, census)
             unused = unused_columns(table, selection, roles)
             census = known.merged(replace(census, left_out=unused))
+        census = census.with_early_knots()
     return LocalSource(placed, census, census.schema)
 
 

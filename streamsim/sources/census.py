@@ -4,9 +4,11 @@ import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from streamsim.design.knots import summary_of
 from streamsim.design.levels import (
     Census,
     LabelCounts,
@@ -16,9 +18,11 @@ from streamsim.design.levels import (
 )
 from streamsim.design.polynomials import Quadrature
 from streamsim.design.roles import Roles
+from streamsim.design.smooths import Spline
 from streamsim.design.terms import Category, Factor, Polynomial
 from streamsim.interface.errors import DataError, naming, suggestion
 from streamsim.interface.progress import Progress, silent
+from streamsim.numerics.arrays import Floats
 from streamsim.sources.placement import Placement
 from streamsim.sources.walker import Walker
 from streamsim.system.threads import map_in_order
@@ -37,29 +41,30 @@ def take_census(placed: Placement, progress: Progress = silent) -> Census:
     def counted_in(roles: Roles) -> list[tuple[Factor, Column]]:
         pairs = zip(factors, [*roles.factors, roles.single.get("y")], strict=True)
         return [
-            (f, c) for f, c in pairs if c and (f.levels is not None or isinstance(f, Polynomial))
+            (f, c)
+            for f, c in pairs
+            if c and (f.levels is not None or isinstance(f, Polynomial | Spline))
         ]
 
     if not (columns := sources_of(column for _, column in counted_in(parts[0].roles))):
         return census
     walker = Walker(parts, lambda r: [c for _, c in counted_in(r)] + r.tested, schema.missing)
 
-    def count(start: int) -> tuple[LabelCounts, dict[str, Quadrature]]:
+    def count(start: int) -> tuple[LabelCounts, dict[str, Any]]:
         found: LabelCounts = defaultdict(Counter)
-        values: dict[str, Quadrature] = {}
+        values: dict[str, Any] = {}
         for part, reading in walker.walk(slice(start, min(start + _TASK_ROWS, rows.stop))):
             with naming(part.name):
                 passing = reading.passing(part.roles.conditions)
                 for factor, column in counted_in(part.roles):
                     name, cells = factor.name, reading.cells(column)
-                    if not isinstance(factor, Polynomial):
+                    if factor.levels is not None:
                         found[name].update(count_labels(cells, passing, factor.levels or ()))
                         continue
                     x = cells.numbers()
                     used = np.isfinite(x) if passing is None else np.isfinite(x) & passing
-                    more = Quadrature.of(x if used.all() else x[used], factor.degree)
-                    values[name] = (
-                        more.merged(values[name], factor.degree) if name in values else more
+                    values[name] = _summarised(
+                        factor, x if used.all() else x[used], values.get(name)
                     )
         return found, values
 
@@ -71,6 +76,13 @@ def take_census(placed: Placement, progress: Progress = silent) -> Census:
             census = census.counted(*found)
             progress("levels", min(start + _TASK_ROWS, rows.stop) - rows.start, len(rows))
     return census
+
+
+def _summarised(factor: Factor, x: Floats, earlier: Any) -> Any:
+    if not isinstance(factor, Polynomial):
+        return summary_of(x if earlier is None else np.append(earlier, x))
+    more = Quadrature.of(x, factor.degree)
+    return more if earlier is None else more.merged(earlier, factor.degree)
 
 
 def with_spellings(

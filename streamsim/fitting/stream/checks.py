@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamsim.design.schema import Schema
+from streamsim.design.smooths import Spline
 from streamsim.fitting.stream.state import KEPT
 from streamsim.interface.errors import DataError, suggestion
 from streamsim.models.model import check_squares
@@ -54,6 +55,11 @@ def check_same_terms(ours: Schema, theirs: Schema) -> None:
         raise DataError(
             f'"{term.name}" is a different kind of column in each. '
             "If it is a category that one saw no values of, give both categorical"
+        )
+    knots = [{f.name: f.knots for f in s.factors if isinstance(f, Spline)} for s in (ours, theirs)]
+    for name in (name for name in knots[0] if knots[0][name] != knots[1][name]):
+        raise DataError(
+            f"each has fixed its own knots for {name}. Give the smooth a range=[low, high]"
         )
     by_name = {factor.name: factor for factor in theirs.factors if factor.levels is not None}
     for term in (factor for factor in ours.factors if factor.levels is not None):

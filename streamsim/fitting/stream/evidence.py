@@ -9,7 +9,6 @@ from streamsim.fitting.stream.recoding import pick_columns, recode, recode_momen
 from streamsim.fitting.stream.state import StreamState
 from streamsim.fitting.stream.stretches import stretch_auxiliaries
 from streamsim.models.fit import Fit
-from streamsim.models.linear.ridge import Ridge
 from streamsim.models.model import Model
 from streamsim.passes.loop import Tally
 from streamsim.passes.scoring import auxiliary_totals
@@ -62,7 +61,8 @@ def _fit_to_calibrate_at(model: Model, evidence: Evidence) -> Fit:
     guide = model.guide(rows, evidence.start)
     if model.predictor.is_flexible:
         return guide.fit
-    freed = replace(guide, fit=replace(guide.fit, penalty=Ridge(model.method.lambda_ or 0.0)))
+    penalty = replace(guide.fit.penalty, strength=model.method.lambda_ or 0.0)
+    freed = replace(guide, fit=replace(guide.fit, penalty=penalty))
     if freed.is_optimal(1 / len(rows)):  # within one of the sample's standard errors
         return guide.fit
     solution = model.fit(rows, evidence.table, guide.fit)

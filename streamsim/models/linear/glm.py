@@ -67,18 +67,9 @@ class Glm(Model):
         return newton_fit(rows, solution.fit, None, self.exact_slack / table.rows, is_rough)
 
     def tilted_fit(self, rows: Block, point: Solution) -> Solution:
-        line, table, own = point.fit.predictor, point.totals, point.fit.totals(rows)
-        gap = line.unmixed_gradient(table.gradient - own.gradient)
-
-        def tilt(fit: Fit[Linear], totals: Totals) -> Totals:
-            fall = 2 * float(gap @ (fit.predictor.unmixed - line.unmixed))
-            return totals._replace(
-                deviance=totals.deviance + table.deviance - own.deviance - fall,
-                gradient=totals.gradient + fit.predictor.mixed(gap),
-            )
-
+        line, tilt = point.fit.predictor, tilt_to(point, rows)
         flat = self._flat(rows, line.scaling, line.kept)[0]
-        return newton_fit(rows, flat, point.fit, self.exact_slack / table.rows, tilt=tilt)
+        return newton_fit(rows, flat, point.fit, self.exact_slack / point.totals.rows, tilt=tilt)
 
     def _rough_moments(self, rows: Block) -> Moments:
         """Good enough to standardise by, and to tell which columns are independent."""
@@ -95,6 +86,21 @@ class Glm(Model):
         if not self.schema.intercept:
             line = _through_zero(line, rows)
         return Fit(family, line, Ridge(self.method.lambda_ or 0.0)), information
+
+
+def tilt_to(point: Solution, rows: Block) -> Callable[[Fit[Linear], Totals], Totals]:
+    """Adds to these rows' objective the plane that gives it the point's value and gradient."""
+    line, table, own = point.fit.predictor, point.totals, point.fit.totals(rows)
+    gap = line.unmixed_gradient(table.gradient - own.gradient)
+
+    def tilt(fit: Fit[Linear], totals: Totals) -> Totals:
+        fall = 2 * float(gap @ (fit.predictor.unmixed - line.unmixed))
+        return totals._replace(
+            deviance=totals.deviance + table.deviance - own.deviance - fall,
+            gradient=totals.gradient + fit.predictor.mixed(gap),
+        )
+
+    return tilt
 
 
 def flat_level(model: Model, rows: Block) -> tuple[Family, float, float]:

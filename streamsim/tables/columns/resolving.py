@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from streamsim.interface.errors import DataError
-from streamsim.interface.syntax import COMPARISONS, CONSTANTS, Node, Text
+from streamsim.interface.syntax import COMPARISONS, CONSTANTS, SMOOTHS, Node, Text
 from streamsim.tables.columns.cells import parse_number
 from streamsim.tables.columns.expressions import Expression, computed, edge_values, is_typed
 from streamsim.tables.columns.limits import MAX_LEVELS
@@ -76,7 +76,7 @@ class Resolver:
             return self._comparison(node)
         if kind == "cut":
             return kind, self._expression(args[0]), *self._edges(args[1])
-        if kind in ("C", "poly", "offset", "index", *_MISPLACED):
+        if kind in ("C", "poly", "offset", "index", *SMOOTHS, *_MISPLACED):
             otherwise = f"{kind}() is a term of a formula, and has no place here"
             raise self._text.mistake(node, _MISPLACED.get(kind, otherwise))
         unbounded = None, ("-", ("inf",)), ("inf",)  # clip's

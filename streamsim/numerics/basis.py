@@ -1,0 +1,73 @@
+"""The cubic B-splines of a smooth, and the axes along which its roughness is a sum of squares."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamsim.numerics import kernels
+from streamsim.numerics.arrays import Floats, Ints
+
+# A long piece holds few rows. Its ∫f″² counts more, by this power of its length over the median,
+# or the sharp bends that suit the dense part would let a long tail swing freely.
+_STIFFENING = 3
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Level beyond the end knots, or, if it is cyclic, repeating from the last to the first."""
+
+    knots: tuple[float, ...]
+    is_cyclic: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) + (-1 if self.is_cyclic else 2)
+
+    def __call__(self, x: Floats) -> tuple[Ints, Floats]:
+        """The first of each x's four B-splines, and their values: NaN unless x is finite."""
+        x, low, high = np.ascontiguousarray(x, float), self.knots[0], self.knots[-1]
+        if self.is_cyclic:
+            with np.errstate(invalid="ignore"):
+                x = x - np.floor((x - low) / (high - low)) * (high - low)
+        first, values = np.empty(len(x), np.int64), np.empty((4, len(x)))
+        kernels.spline_values(x, np.array(self.knots), self._pieces, first, values)
+        return first, values
+
+    def full(self, x: Floats) -> Floats:
+        """[x, B-spline]."""
+        (first, values), full = self(x), np.zeros((len(x), self.size))
+        full[np.arange(len(x)), (first + np.arange(4)[:, None]) % self.size] = values
+        return full
+
+    @cached_property
+    def _pieces(self) -> Floats:
+        """[piece, B-spline, power], in the share of the piece that lies below x."""
+        knots, count = np.array(self.knots) - self.knots[0], len(self.knots) - 1
+        at = np.arange(-3, count + 4)
+        turns, within = np.divmod(at, count)
+        outer = turns * knots[-1] + knots[within] if self.is_cyclic else knots[at.clip(0, count)]
+        near = outer[np.arange(count)[:, None] + np.arange(8)]
+        near = ((near - knots[:-1, None]) / np.diff(knots)[:, None])[:, :, None]
+        cubics = np.tile([1.0, 0, 0, 0], (count, 1, 1))
+        for degree in (1, 2, 3):  # Cox and de Boor's recursion
+            low, high = near[:, 4 - degree : 4], near[:, 4 : 4 + degree]
+            rising = (np.roll(cubics, 1, axis=2) - low * cubics) / (high - low)
+            none = np.zeros((count, 1, 4))
+            cubics = np.hstack([cubics - rising, none]) + np.hstack([none, rising])
+        return cubics
+
+    @cached_property
+    def roughness(self) -> tuple[Floats, Floats]:
+        """Orthonormal columns of coefficients, and the ∫f″² of each, with the knots from 0 to 1."""
+        count = len(self.knots) - 1
+        width = np.diff(self.knots)[:, None] / (self.knots[-1] - self.knots[0])
+        # f″ is linear on a piece: ∫f″² = width·(its middle)² + width·(its rise)²/12.
+        rise = 6 * self._pieces[:, :, 3]
+        own = np.stack([2 * self._pieces[:, :, 2] + rise / 2, rise / np.sqrt(12)]) / width**1.5
+        own *= np.maximum(width / np.median(width), 1) ** (_STIFFENING / 2)
+        root, piece = np.zeros((2, count, self.size)), np.arange(count)[:, None]
+        root[:, piece, (piece + np.arange(4)) % self.size] = own
+        _, values, axes = np.linalg.svd(root.reshape(-1, self.size))
+        bent = self.size - (1 if self.is_cyclic else 2)
+        return axes.T, np.append(np.square(values[:bent]), np.zeros(self.size - bent))
