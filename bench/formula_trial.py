@@ -10,9 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from .messy_tables import MessyTable, messy_table
 from .reference_fit import Undecided
+from .smooth_reference import compare
 from .trial import CHECKED, CHECKED_LIMIT, ROUTES, UNCHECKED_LIMIT, Judge, Verdict
 
 Columns = dict[str, pd.Series]
+_SMOOTH_DISTANCE = 0.02
 _TRANSFORMS: dict[str, Callable[[pd.Series], pd.Series]] = {
     "log1p(abs({}))": lambda x: np.log1p(x.abs()),
     "log({})": lambda x: np.log(x.where(x > 0)),
@@ -83,12 +85,46 @@ def try_formula(number: int) -> list[Verdict]:
     return [Verdict(number, table.model, table.messes, *verdict) for verdict in verdicts]
 
 
+def try_smooths(number: int) -> list[Verdict]:
+    """With smooths of up to two columns. Samplers that merge need their knots' range."""
+    table, verdicts = messy_table(number), []
+    rows, names = table.frame.dropna(), table.options["x"]
+    smooth = [name for name in ("x0", "x1") if name in names and rows[name].nunique() > 3]
+    model, others = table.model.replace("ridge", "linear"), [n for n in names if n not in smooth]
+    columns = pd.get_dummies(rows[others]).to_numpy(float) if others else np.empty((len(rows), 0))
+    with threadpool_limits(1):
+        for route, fit in ROUTES.items() if smooth else ():
+            ranges = [f", range={rows[name].quantile([0.01, 0.99]).tolist()}" for name in smooth]
+            terms = [
+                f"s({n}, k=10{r * (route == 'merged')})"
+                for n, r in zip(smooth, ranges, strict=True)
+            ]
+            asked = {"x": None, "formula": f"y ~ {' + '.join(terms + others)}", "model": model}
+            try:
+                result = fit(table._replace(options=table.options | asked))
+            except Exception as error:
+                verdicts.append((route, "error", f"{type(error).__name__}: {error}"))
+                continue
+            if not result.converged:
+                verdicts.append((route, "unconverged", result.problem or ""))
+                continue
+            distance = compare(result, rows, columns).distance
+            limit = _SMOOTH_DISTANCE + (route not in CHECKED) * UNCHECKED_LIMIT * (
+                1 + result.distance
+            )
+            verdicts.append(
+                (route, "right" if distance <= limit else "wrong", f"at {distance:.2g}")
+            )
+    return [Verdict(number, model, table.messes, *verdict) for verdict in verdicts]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", nargs="?", type=int, default=200)
-    verdicts = []
-    for number in range(parser.parse_args().count):
-        verdicts += (found := try_formula(number))
+    parser.add_argument("--smooths", action="store_true", help="in place of the transforms")
+    given, verdicts = parser.parse_args(), []
+    for number in range(given.count):
+        verdicts += (found := (try_smooths if given.smooths else try_formula)(number))
         for verdict in filter(lambda one: one.failed, found):
             print(verdict, flush=True)
     outcomes = pd.DataFrame(verdicts)

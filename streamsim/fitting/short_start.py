@@ -19,6 +19,8 @@ from streamsim.passes.short_sums import ShortSums, Summed
 
 # Of a column's mean square: less variance than this is rounding.
 _CONSTANT = 1e-13
+# Of an effect on the link's scale, where the pilot has next to no rows for it.
+_PRIOR_PRECISION = 0.1
 
 
 def guide_for(model: Model, layout: Layout, rows: Block) -> Fit[Linear]:
@@ -46,7 +48,7 @@ def guide_for(model: Model, layout: Layout, rows: Block) -> Fit[Linear]:
         sums.absorb(rows)
         return sums.summed()
 
-    ridge = max(information, 1.0) / len(rows)
+    ridge = max(information, _PRIOR_PRECISION) / len(rows)
     penalty = model.penalised(ridge, _moments(line, summed(flat).second, len(rows)), information)
     slack = PILOT_SLACK * max(layout.width / 10, 1) / len(rows)
     return model.optimum(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -29,8 +30,11 @@ _MOST_STEPS = 25
 _STEP_LENGTHS = (0.4, 0.1, 0.02, 1e-3)
 # A step that moves no row's predictor further changes no standard error by more than half of that.
 _STEADY = 0.04
+# A curve moves most in its sparse ends, where its band is the penalty's rather than the rows'.
+_STEADY_CURVES = 0.3
 # What a last step may leave: of any coefficient's variance, and of the deviance.
 _LEFT, _DEVIANCE_ERROR = 0.002, 0.1
+_FAR_FROM_LAST = 4.0
 _STALE_LEVERAGE = 0.01
 _EXACT, _EXACT_MOVE = 1e-14, 1e-6
 _UNRESOLVED = 1e-9
@@ -47,16 +51,19 @@ class _Passes:
     misjudged: float = np.inf
     """By what share the last pass's dispersion was off."""
 
-    def __call__(self, fit: Fit[Linear], near: Solution[Linear]) -> Solution[Linear]:
+    def __call__(
+        self, fit: Fit[Linear], near: Solution[Linear], may_be_last: bool = True
+    ) -> Solution[Linear]:
         """Leverages come from the point `near`."""
         expected = near.after_step() if fit.family.has_even_noise else near
         noise = Sandwich(expected, self.job.method.errors, near.totals.rows).noise
         inverse = np.empty((0, 0))
-        if noise.absorbed:
+        if noise.absorbed and may_be_last:
             inverse = ShortSums.leverages(self.layout, fit.predictor, near.step.whitener)
         self.last = _sum(self.job, ShortSums(self.layout, fit, noise, inverse))
         before, now = expected.totals.dispersion, self.last.totals.dispersion
         self.misjudged = max(abs(before - now) - near.allowed_gain(0.0), 0) / (now or 1.0)
+        self.misjudged = self.misjudged if may_be_last else np.inf
         return Solution(fit, self.last.totals)
 
     def has_fresh_leverages(self, earlier_move: float) -> bool:
@@ -91,19 +98,27 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
         point = passes(replace(point.fit, predictor=replace(line, slopes=slopes)), point)
         reach[:-1][side != 0] = 0.0
 
-    earlier_move = np.inf
+    earlier_move, is_plain = np.inf, np.append(~model.schema.is_smooth, True)
     for count in range(_MOST_STEPS):
         with job.timed("fit"):
             point = model.retuned(point, table) if count < MOST_TUNINGS else point
             move = _largest_move(layout, point, reach)
-        if passes.has_fresh_leverages(earlier_move) and _is_last(
-            point, move, is_exact and not problem
+            plain_move = _largest_move(layout, point, reach * is_plain)
+        is_steady = plain_move <= _STEADY and move <= _STEADY_CURVES
+        if (
+            is_steady
+            and passes.has_fresh_leverages(earlier_move)
+            and _is_last(point, move, is_exact and not problem)
         ):
             break
-        lower = _lower_point(point, _steps(layout, point, reach), passes)
+        lower = _lower_point(
+            point,
+            _steps(layout, point, reach * is_plain),
+            partial(passes, may_be_last=move < _FAR_FROM_LAST),
+        )
         if lower is None:
             return None
-        point, earlier_move = lower, move
+        point, earlier_move = lower, plain_move
     else:
         return None
 
@@ -149,8 +164,7 @@ def _is_last(point: Solution, move: float, is_exact: bool) -> bool:
     unit, gain = point.allowed_gain(1 / point.totals.rows), point.step.gain
     if point.fit.family.has_even_noise:  # the sandwich needs the residuals of the fit itself
         return gain <= _LEFT * unit
-    is_short = (move / 2) ** 2 * gain <= _LEFT * unit and move / 3 * gain <= _DEVIANCE_ERROR * unit
-    return move <= _STEADY and is_short
+    return (move / 2) ** 2 * gain <= _LEFT * unit and move / 3 * gain <= _DEVIANCE_ERROR * unit
 
 
 def _steps(layout: Layout, point: Solution[Linear], reach: Floats) -> Iterator[Floats]:

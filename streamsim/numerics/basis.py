@@ -8,9 +8,12 @@ import numpy as np
 from streamsim.numerics import kernels
 from streamsim.numerics.arrays import Floats, Ints
 
-# A long piece holds few rows. Its ∫f″² counts more, by this power of its length over the median,
-# or the sharp bends that suit the dense part would let a long tail swing freely.
-_STIFFENING = 3
+# A piece over so many times the median's length holds few rows, so it is made as stiff as one of
+# that length. Otherwise the sharp bends that suit the dense part would let a long tail swing.
+_LONG = 4
+# ∫f″² alone would have 1/√12. This adds ∫f‴², which damps the ripples that further knots allow, so
+# that a generous k costs a gentle curve no precision.
+_RISE = 3.0
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,13 @@ class Basis:
 
     @cached_property
     def roughness(self) -> tuple[Floats, Floats]:
-        """Orthonormal columns of coefficients, and the ∫f″² of each, with the knots from 0 to 1."""
+        """Orthonormal columns of coefficients, and the roughness of each, with the knots from 0 to 1."""
         count = len(self.knots) - 1
         width = np.diff(self.knots)[:, None] / (self.knots[-1] - self.knots[0])
         # f″ is linear on a piece: ∫f″² = width·(its middle)² + width·(its rise)²/12.
         rise = 6 * self._pieces[:, :, 3]
-        own = np.stack([2 * self._pieces[:, :, 2] + rise / 2, rise / np.sqrt(12)]) / width**1.5
-        own *= np.maximum(width / np.median(width), 1) ** (_STIFFENING / 2)
+        own = np.stack([2 * self._pieces[:, :, 2] + rise / 2, _RISE * rise]) / width**1.5
+        own *= np.maximum(width / np.median(width) / _LONG, 1) ** 1.5
         root, piece = np.zeros((2, count, self.size)), np.arange(count)[:, None]
         root[:, piece, (piece + np.arange(4)) % self.size] = own
         _, values, axes = np.linalg.svd(root.reshape(-1, self.size))

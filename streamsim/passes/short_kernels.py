@@ -103,12 +103,28 @@ def _add_matrices(groups: Groups, z: Floats, out: Floats) -> None:
             out[0, place] += product * lanes[i, 0]
             out[0, place + np.uint64(1)] += product * lanes[i, 1]
         for k in range(0, more if more > 1 else 0, 4):
-            for i in range(TILE):
-                at = 2 * (start + ours[i] * down + theirs[i] * across + k)
-                scaled = get(doubled, i, 2 * (in_row + k)) * get(lanes, i, 0)
-                for j in range(first, first + count):
-                    put(out, 0, at, get(out, 0, at) + scaled * z[np.uint64(j), i])
-                    at += 2 * slots
+            for j in range(count):
+                own, base = z[first + j], start + j * slots + k
+                if a == b == len(groups.outline) - 1:
+                    total = get(out, 0, 2 * base)
+                    for i in range(TILE):
+                        total = (
+                            total + get(doubled, i, 2 * (in_row + k)) * get(lanes, i, 0) * own[i]
+                        )
+                    put(out, 0, 2 * base, total)
+                elif j % 4 == 0 and j + 4 <= count:
+                    for i in range(TILE):
+                        at = 2 * (base + ours[i] * down + theirs[i] * across)
+                        scaled = get(doubled, i, 2 * (in_row + k)) * get(lanes, i, 0)
+                        for d in range(4):
+                            value = z[np.uint64(first + j + d), i]
+                            put(out, 0, at, get(out, 0, at) + scaled * value)
+                            at += 2 * slots
+                elif j >= count - count % 4:
+                    for i in range(TILE):
+                        at = 2 * (base + ours[i] * down + theirs[i] * across)
+                        scaled = get(doubled, i, 2 * (in_row + k)) * get(lanes, i, 0)
+                        put(out, 0, at, get(out, 0, at) + scaled * own[i])
 
 
 @step
@@ -125,13 +141,31 @@ def _find_lengths(groups: Groups, z: Floats, length: Floats) -> None:
             place = np.uint64(2 * (start + ours[i] * down + theirs[i] * across))
             length[i] += z[np.uint64(first), i] * z[np.uint64(other), i] * inverse[0, place]
         for k in range(0, more if more > 1 else 0, 4):
-            for i in range(TILE):
-                at = 2 * (start + ours[i] * down + theirs[i] * across + k)
-                total = get(inverse, 0, at) * z[np.uint64(first), i]
-                for j in range(first + 1, first + count):
-                    at += 2 * slots
-                    total = total + get(inverse, 0, at) * z[np.uint64(j), i]
-                put(lanes, i, 0, get(lanes, i, 0) + total * get(doubled, i, 2 * (in_row + k)))
+            for j in range(count):
+                own, base = z[first + j], start + j * slots + k
+                if j % 4 == 0 and j + 4 <= count:
+                    for i in range(TILE):
+                        at = 2 * (base + ours[i] * down + theirs[i] * across)
+                        total = get(inverse, 0, at) * own[i]
+                        for d in range(1, 4):
+                            value = z[np.uint64(first + j + d), i]
+                            total = total + get(inverse, 0, at + 2 * slots * d) * value
+                        put(
+                            lanes,
+                            i,
+                            0,
+                            get(lanes, i, 0) + total * get(doubled, i, 2 * (in_row + k)),
+                        )
+                elif j >= count - count % 4:
+                    for i in range(TILE):
+                        at = 2 * (base + ours[i] * down + theirs[i] * across)
+                        total = get(inverse, 0, at) * own[i]
+                        put(
+                            lanes,
+                            i,
+                            0,
+                            get(lanes, i, 0) + total * get(doubled, i, 2 * (in_row + k)),
+                        )
     for i in range(TILE):
         length[i] += lanes[i, 0] + lanes[i, 2] + lanes[i, 4] + lanes[i, 6]
 

@@ -1,4 +1,4 @@
-"""The penalty of an additive model: each curve's ∫f″², beside a ridge on the other columns."""
+"""The penalty of an additive model: each curve's roughness, beside a ridge on the other columns."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
@@ -68,8 +68,12 @@ class CurvePenalty:
         """On the axes: what does not depend on λ."""
         straight = np.eye(len(self.means))[~self.roughness.any(axis=0)]
         mean = self.means @ self.axes / (np.linalg.norm(self.means) or 1.0)
-        rows = np.vstack([np.sqrt(max(_TIE_BREAK, ridge)) * straight, mean])
-        return np.sqrt(self.information) * rows
+        rows = np.sqrt(self.information) * np.vstack([np.sqrt(_TIE_BREAK) * straight, mean])
+        if not ridge:
+            return rows
+        # It spares the constant, which is the centring's to settle.
+        deviations = self.axes - self.axes.mean(axis=0) * self.means.any()
+        return np.vstack([rows, np.sqrt(ridge) * deviations])
 
     def state(self) -> dict[str, Any]:
         own = {"first": self.first, "means": self.means, "information": self.information}

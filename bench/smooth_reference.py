@@ -1,0 +1,63 @@
+"""A model with plain smooths, fitted in memory with SciPy's B-splines at a result's knots and λ."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import BSpline
+from scipy.linalg import block_diag
+from scipy.special import expit
+
+import streamsim
+from streamsim.numerics.arrays import Floats
+
+
+class Comparison(NamedTuple):
+    distance: float
+    """The squared gap between the two linear predictors, over the reference's sampling variance."""
+    freedom: float
+    """Of the whole model."""
+
+
+def _columns_and_root(knots: Floats, x: Floats) -> tuple[Floats, Floats]:
+    """The B-splines less the first, which the intercept spans, and the documented roughness."""
+    splines = BSpline(np.pad(knots, 3, "edge"), np.eye(len(knots) + 2)[:, 1:], 3)
+    span, width = np.ptp(knots), np.diff(knots)[:, None]
+    middle = knots[:-1] + width[:, 0] / 2
+    weight = width * span**3 * np.maximum(width / np.median(width) / 4, 1) ** 3
+    root = np.sqrt(weight) * np.stack([splines(middle, 2), 3 * width * splines(middle, 3)])
+    return splines(x.clip(knots[0], knots[-1])), np.vstack(root)
+
+
+def compare(result: streamsim.Result, rows: pd.DataFrame, others: Floats) -> Comparison:
+    """`rows` are complete, with y and any weights and exposure. `others` are the other columns."""
+    weight, y = np.asarray(rows.get("weights", np.ones(len(rows)))), rows.y.to_numpy()
+    offset = np.log(np.asarray(rows.get("exposure", np.ones(len(rows)))))
+    spread = np.where(others.std(axis=0) > 0, others.std(axis=0), 1)
+    columns = [np.ones((len(y), 1)), (others - others.mean(axis=0)) / spread]
+    roots = [np.zeros((0, 1 + others.shape[1]))]
+    for curve, figures in zip(result.fitted.schema.curves, result.smooths, strict=True):
+        (spline,) = curve.term.splines
+        own, root = _columns_and_root(np.array(spline.knots), rows[spline.variable].to_numpy(float))
+        columns.append(own)
+        roots.append(np.sqrt(figures["lambda"][0] * weight.sum()) * root)
+    x, root = np.hstack(columns), block_diag(*roots)
+    ours = eta = result.predict_columns(rows, index=True)["index"]
+    for _ in range(50):  # the objective is convex, so where it starts is of no account
+        mean = {"linear": eta, "logistic": expit(eta)}.get(result.model, np.exp(eta.clip(max=300)))
+        score = y / mean - 1 if result.model == "gamma" else y - mean
+        slope = {"logistic": mean * (1 - mean), "poisson": mean}.get(result.model, 1.0)
+        size = np.sqrt(weight * np.maximum(slope, 1e-30))
+        left, values, _ = np.linalg.svd(np.vstack([x * size[:, None], root]), full_matrices=False)
+        left = left[: len(y), values > 1e-13 * values[0]]
+        working = size * (eta - offset) + weight * score / size
+        before, eta = eta, left @ (left.T @ working) / size + offset
+        variance = np.square(weight * score / size) @ np.square(left @ _gram_root(left)).sum(axis=1)
+        if np.square(size * (eta - before)).sum() < 1e-6 * variance:
+            break
+    return Comparison(np.square(size * (ours - eta)).sum() / variance, np.square(left).sum())
+
+
+def _gram_root(left: Floats) -> Floats:
+    values, axes = np.linalg.eigh(left.T @ left)
+    return np.asarray(axes * np.sqrt(np.maximum(values, 0)))
