@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+import streamsim
+
 from .messy_tables import MessyTable, messy_table
 from .reference_fit import Undecided
 from .smooth_reference import compare
@@ -23,6 +25,14 @@ _TRANSFORMS: dict[str, Callable[[pd.Series], pd.Series]] = {
     "I({} > 0.5)": lambda x: (x > 0.5).astype(float).where(x.notna()),
     "I({}^2)": lambda x: x**2,
 }
+
+
+def _summed(table: MessyTable) -> streamsim.Result:
+    """Without sizes, which would ask for a sample."""
+    return streamsim.fit(table.frame, **table.options | {"pilot": None, "size": None})
+
+
+_SMOOTH_ROUTES = ROUTES | {"summed": _summed}
 
 
 def _polynomial(x: pd.Series, degree: int) -> Columns:
@@ -93,7 +103,7 @@ def try_smooths(number: int) -> list[Verdict]:
     model, others = table.model.replace("ridge", "linear"), [n for n in names if n not in smooth]
     columns = pd.get_dummies(rows[others]).to_numpy(float) if others else np.empty((len(rows), 0))
     with threadpool_limits(1):
-        for route, fit in ROUTES.items() if smooth else ():
+        for route, fit in _SMOOTH_ROUTES.items() if smooth else ():
             ranges = [f", range={rows[name].quantile([0.01, 0.99]).tolist()}" for name in smooth]
             terms = [
                 f"s({n}, k=10{r * (route == 'merged')})"
@@ -108,8 +118,12 @@ def try_smooths(number: int) -> list[Verdict]:
             if not result.converged:
                 verdicts.append((route, "unconverged", result.problem or ""))
                 continue
-            distance = compare(result, rows, columns).distance
-            limit = _SMOOTH_DISTANCE + (route not in CHECKED) * UNCHECKED_LIMIT * (
+            try:
+                distance = compare(result, rows, columns).distance
+            except np.linalg.LinAlgError as error:
+                verdicts.append((route, "undecided", str(error)))
+                continue
+            limit = _SMOOTH_DISTANCE + (route not in (*CHECKED, "summed")) * UNCHECKED_LIMIT * (
                 1 + result.distance
             )
             verdicts.append(

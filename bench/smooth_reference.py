@@ -11,6 +11,8 @@ from scipy.special import expit
 import streamsim
 from streamsim.numerics.arrays import Floats
 
+_TIED = 3e-6
+
 
 class Comparison(NamedTuple):
     distance: float
@@ -29,13 +31,27 @@ def _columns_and_root(knots: Floats, x: Floats) -> tuple[Floats, Floats]:
     return splines(x.clip(knots[0], knots[-1])), np.vstack(root)
 
 
+def _beside_the_slopes(result: streamsim.Result, rows: pd.DataFrame, others: Floats) -> Floats:
+    """A basis of as many of the other columns as were kept, less what the curves' slopes span."""
+
+    def axes(x: Floats) -> Floats:
+        x = x - x[0]  # so that a constant is exactly 0
+        x = x - x.mean(axis=0)
+        return np.linalg.svd(x / np.where(x.any(axis=0), x.std(axis=0), 1), full_matrices=False)[0]
+
+    splines = [curve.term.splines[0] for curve in result.fitted.schema.curves]
+    slopes = axes(np.array([rows[s.variable].clip(s.knots[0], s.knots[-1]) for s in splines]).T)
+    kept = axes(others)[:, : np.isfinite(result.se[~result.fitted.schema.is_smooth]).sum()]
+    left, values, _ = np.linalg.svd(kept - slopes @ (slopes.T @ kept), full_matrices=False)
+    return left[:, values > _TIED] * np.sqrt(len(rows))
+
+
 def compare(result: streamsim.Result, rows: pd.DataFrame, others: Floats) -> Comparison:
     """`rows` are complete, with y and any weights and exposure. `others` are the other columns."""
     weight, y = np.asarray(rows.get("weights", np.ones(len(rows)))), rows.y.to_numpy()
     offset = np.log(np.asarray(rows.get("exposure", np.ones(len(rows)))))
-    spread = np.where(others.std(axis=0) > 0, others.std(axis=0), 1)
-    columns = [np.ones((len(y), 1)), (others - others.mean(axis=0)) / spread]
-    roots = [np.zeros((0, 1 + others.shape[1]))]
+    columns = [np.column_stack([np.ones(len(y)), _beside_the_slopes(result, rows, others)])]
+    roots = [np.zeros((0, columns[0].shape[1]))]
     for curve, figures in zip(result.fitted.schema.curves, result.smooths, strict=True):
         (spline,) = curve.term.splines
         own, root = _columns_and_root(np.array(spline.knots), rows[spline.variable].to_numpy(float))
@@ -46,14 +62,17 @@ def compare(result: streamsim.Result, rows: pd.DataFrame, others: Floats) -> Com
     for _ in range(50):  # the objective is convex, so where it starts is of no account
         mean = {"linear": eta, "logistic": expit(eta)}.get(result.model, np.exp(eta.clip(max=300)))
         score = y / mean - 1 if result.model == "gamma" else y - mean
-        slope = {"logistic": mean * (1 - mean), "poisson": mean}.get(result.model, 1.0)
+        slope = {"linear": 1.0, "logistic": mean * (1 - mean), "poisson": mean}.get(
+            result.model, score + 1
+        )
         size = np.sqrt(weight * np.maximum(slope, 1e-30))
         left, values, _ = np.linalg.svd(np.vstack([x * size[:, None], root]), full_matrices=False)
         left = left[: len(y), values > 1e-13 * values[0]]
         working = size * (eta - offset) + weight * score / size
-        before, eta = eta, left @ (left.T @ working) / size + offset
+        step = left @ (left.T @ working) / size + offset - eta
+        eta = eta + step / (1 if result.model == "linear" else max(np.abs(step).max() / 2, 1))
         variance = np.square(weight * score / size) @ np.square(left @ _gram_root(left)).sum(axis=1)
-        if np.square(size * (eta - before)).sum() < 1e-6 * variance:
+        if np.square(size * step).sum() < 1e-6 * variance:
             break
     return Comparison(np.square(size * (ours - eta)).sum() / variance, np.square(left).sum())
 

@@ -1,6 +1,7 @@
 """Smooths against the truth and against mgcv's bam, on simulated tables and on freMTPL2."""
 
 import argparse
+import re
 import shutil
 import subprocess
 import tempfile
@@ -134,11 +135,14 @@ def insurance(rscript: str, path: Path) -> str:
         frame[name] = dummies.idxmax(axis=1).where(dummies.any(axis=1), "other")
     is_held = np.random.default_rng(0).random(len(frame)) < 0.2
     train, test = frame[~is_held], frame[is_held]
-    ours = streamsim.fit(train, formula=_INSURANCE, model="poisson", seed=1).predict(test)
-    theirs = np.exp(by_mgcv(rscript, _INSURANCE, "poisson", train, test))
-    y = test.ClaimNb.to_numpy()
-    a, b = (2 * np.sum(y * np.log(np.maximum(y, 1) / mean) - y + mean) for mean in (ours, theirs))
-    return f"The held-out deviance is {a:,.0f}, against `bam`'s {b:,.0f} ({a / b - 1:+.2%})."
+    y, lines = test.ClaimNb.to_numpy(), []
+    for size in ("", "k=10", "k=20", "k=40"):
+        formula = re.sub(r"\bs\((\w+)", rf"s(\1, {size}", _INSURANCE) if size else _INSURANCE
+        ours = streamsim.fit(train, formula=formula, model="poisson", seed=1).predict(test)
+        theirs = np.exp(by_mgcv(rscript, formula, "poisson", train, test))
+        a, b = (2 * np.sum(y * np.log(np.maximum(y, 1) / mu) - y + mu) for mu in (ours, theirs))
+        lines.append([size or "defaults", f"{a:,.0f}", f"{b:,.0f}", f"{a / b - 1:+.2%}"])
+    return table(["smooths", "held-out deviance", "`bam`'s", "difference"], lines)
 
 
 def main() -> None:

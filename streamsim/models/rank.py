@@ -50,8 +50,12 @@ def clear_columns(moments: Moments, among: Bools, some_rows: Floats) -> Bools | 
     covariance = own.covariance(scaling)[:-1, :-1]
     nothing = np.random.default_rng(0).uniform(1, 2, len(kept)) * (scaling.varies & ~kept)
     nothing[kept] = -solve(covariance[np.ix_(kept, kept)], covariance[kept] @ nothing)
-    left = np.abs(scaling.project(some_rows[:, among], nothing)).max()
-    return found if left < _LEFT_BY_ROUNDING * np.linalg.norm(nothing) else None
+    x = some_rows[:, among]
+    left = np.abs(scaling.project(x, nothing)).max()
+    # Beside a far row the others are all small, so the scale is theirs; but a level may be absent.
+    is_level = np.isin(x, (0, 1)).all(axis=0)
+    spread = np.where(is_level, 1.0, np.minimum(x.std(axis=0) / scaling.scale, 1.0))
+    return found if left < _LEFT_BY_ROUNDING * np.linalg.norm(nothing * spread) else None
 
 
 def independent_columns(rows: Block, moments: Moments, has_intercept: bool = True) -> Bools:

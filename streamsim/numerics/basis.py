@@ -34,7 +34,7 @@ class Basis:
             with np.errstate(invalid="ignore"):
                 x = x - np.floor((x - low) / (high - low)) * (high - low)
         first, values = np.empty(len(x), np.int64), np.empty((4, len(x)))
-        kernels.spline_values(x, np.array(self.knots), self._pieces, first, values)
+        kernels.spline_values(x, np.array(self.knots, float), self._pieces, first, values)
         return first, values
 
     def full(self, x: Floats) -> Floats:
@@ -46,7 +46,7 @@ class Basis:
     @cached_property
     def _pieces(self) -> Floats:
         """[piece, B-spline, power], in the share of the piece that lies below x."""
-        knots, count = np.array(self.knots) - self.knots[0], len(self.knots) - 1
+        knots, count = np.array(self.knots, float) - self.knots[0], len(self.knots) - 1
         at = np.arange(-3, count + 4)
         turns, within = np.divmod(at, count)
         outer = turns * knots[-1] + knots[within] if self.is_cyclic else knots[at.clip(0, count)]
@@ -62,7 +62,7 @@ class Basis:
 
     @cached_property
     def roughness(self) -> tuple[Floats, Floats]:
-        """Orthonormal columns of coefficients, and the roughness of each, with the knots from 0 to 1."""
+        """Orthonormal columns of coefficients, and each one's roughness for knots from 0 to 1."""
         count = len(self.knots) - 1
         width = np.diff(self.knots)[:, None] / (self.knots[-1] - self.knots[0])
         # f″ is linear on a piece: ∫f″² = width·(its middle)² + width·(its rise)²/12.

@@ -11,6 +11,7 @@ from streamsim.numerics.arrays import Floats, Ints
 
 SLOTS = DOUBLES // 2
 """In a kernel's lanes. A slot holds two sums side by side, which then cost one addition."""
+_LEAST_SAVED, _PRODUCTS_A_COLUMN = 32, 16
 
 
 def padded(count: int) -> int:
@@ -46,6 +47,12 @@ class Layout:
     @property
     def size(self) -> int:
         return len(self.coded) + self.values
+
+    @property
+    def is_faster(self) -> bool:
+        """Than dense rows, for sums with matrices."""
+        is_shorter = self.width - self.values >= _LEAST_SAVED
+        return is_shorter and self.values**2 <= _PRODUCTS_A_COLUMN * self.width
 
     @cached_property
     def by_value(self) -> list[Ints]:

@@ -31,9 +31,6 @@ _LEAST_BLOCK_ROWS = 256
 _LEAST_PILOT, _LEAST_SIZE = 5_000, 20_000
 # Below about this many samples' worth of rows, fitting them all is as fast as drawing some.
 _WHOLE_SAMPLES = 3
-# Dense rows are the faster unless short ones save so many columns, and unless a short row's
-# products are at most so many times the columns.
-_LEAST_SAVED, _PRODUCTS_A_COLUMN = 32, 16
 _SHORT_PILOT, _SHORT_PILOT_VALUES = 100_000, 2_000_000
 _SMALL_MODEL_BYTES = 8 * MB
 # Asking the system what is available would take longer than such a prediction.
@@ -156,9 +153,7 @@ def suits_short_rows(schema: Schema, method: Method) -> bool:
     options = ("pilot", "size", "criterion", "draw", "calibrate", "folds")
     if has_curve(method) or any(getattr(method, o) != getattr(usual, o) for o in options):
         return False
-    width, values = schema.layout.width, schema.layout.values
-    is_faster = width - values >= _LEAST_SAVED and values**2 <= _PRODUCTS_A_COLUMN * width
-    return is_faster or schema.has_smooths
+    return schema.layout.is_faster or schema.has_smooths
 
 
 def plan_short_rows(source: Source, method: Method, resources: Resources, budget: Budget) -> Plan:
@@ -193,22 +188,22 @@ def leaner(threads: int, block: int, least_block: int = 0) -> Iterator[tuple[int
 
 
 def plan_prediction(
-    source: Source, resources: Resources, budget: Budget, has_interval: bool
+    source: Source, resources: Resources, budget: Budget, has_interval: bool, short: bool
 ) -> tuple[int, int]:
     """The threads and the rows of a block. Its output is written while it goes on."""
     rows, columns = source.stop - source.start, len(source.schema.columns)
     kept = source.first_kept()
     writing = budget.writing_bytes(4 + len(kept), rows, row_bytes(kept))
     held = source.open_bytes + result_bytes(columns) + writing
-    output = 4 * 8 + row_bytes(kept)
+    output, width = 4 * 8 + row_bytes(kept), source.schema.layout.size if short else columns
 
     def need(choice: tuple[int, int]) -> int:
         threads, block = choice[0], min(choice[1], rows)
-        working = source.reader_bytes(block) + block * (8 * 12 + 4 * output)
-        working += has_interval * part_bytes(block, columns)
+        working = source.reader_bytes(block, short) + block * (8 * 12 + 4 * output)
+        working += 3 * 8 * block * width if short else has_interval * part_bytes(block, columns)
         return held + converting_bytes(block, output) + min(threads, -(-rows // block)) * working
 
-    ample = resources.threads or core_count(), block_rows(0, columns)
+    ample = resources.threads or core_count(), block_rows(0, width)
     if budget.given is None and need(ample) < _SMALL_PREDICTION_BYTES:
         return ample
     return budget.first_that_fits(leaner(*ample), need)

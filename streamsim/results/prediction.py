@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,14 @@ from streamsim.interface.errors import StreamsimError, naming
 from streamsim.interface.notices import warn_of
 from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
 from streamsim.models.families.family import Errors
+from streamsim.models.linear.predictor import Linear
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import add, parts
 from streamsim.passes.job import Setting
 from streamsim.passes.plan import Span, plan_prediction
 from streamsim.results.estimates import Estimates, normal_quantile, standard_errors
+from streamsim.results.short_line import ShortLine
 from streamsim.sources.batches import as_one_row, is_flat
 from streamsim.sources.source import LocalSource, open_source
 from streamsim.system.interrupts import kept_interrupts
@@ -83,14 +86,23 @@ class Prediction:
         self, resources: Resources, setting: Setting
     ) -> Iterator[Iterator[tuple[dict[str, np.ndarray], Outcome]]]:
         source, budget = self.source, setting.budget(resources)
-        threads, length = plan_prediction(source, resources, budget, self.level is not None)
+        has_interval, is_short = self.level is not None, self._short is not None
+        threads, length = plan_prediction(source, resources, budget, has_interval, is_short)
         with use_threads(threads):
             yield map_in_order(self._block, Span(range(source.start, source.stop), length).blocks())
 
+    @cached_property
+    def _short(self) -> ShortLine | None:
+        fitted, layout = self.result.fitted, self.source.schema.layout
+        line = fitted.fit.predictor
+        if isinstance(line, Linear) and line.is_plain and layout.is_faster:
+            return ShortLine(layout, line, fitted.covariance)
+        return None
+
     def _block(self, rows: slice) -> tuple[dict[str, np.ndarray], Outcome]:
-        fit, block = self.result.fitted.fit, self.source.read(rows)
+        fit, block = self.result.fitted.fit, self.source.read(rows, self._short is not None)
         with np.errstate(invalid="ignore", over="ignore"):
-            predictor = fit.predictor(block.x)
+            predictor = (self._short or fit.predictor)(block.x)
             for offset in (block.offset, self.offset or None):
                 if offset is not None:
                     predictor += offset
@@ -120,6 +132,8 @@ class Prediction:
         return kept | columns, outcome
 
     def _standard_errors(self, x: Floats, known: Bools) -> Floats:
+        if self._short:
+            return self._short.standard_errors(x[known])
         fit, covariance = self.result.fitted.fit, self.result.fitted.covariance
         rows = np.flatnonzero(known)
         pieces = (x[rows[part]] for part in parts(len(rows), len(covariance)))

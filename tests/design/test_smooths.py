@@ -119,6 +119,16 @@ def test_samples_and_their_refits(counts, full, tmp_path):
     assert other.converged and other.smooth("s(a):g[p]").index[-1] == counts.a.max()
 
 
+def test_dask(counts, full):
+    import dask.dataframe as dd
+    from distributed import Client
+
+    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None) as c:
+        parts = dd.from_pandas(counts, npartitions=3)
+        result = streamsim.fit(parts, client=c, formula=EVERY_KIND, model="poisson", seed=3)
+    assert result.fitted.schema == full.fitted.schema and gap(result, full, counts) < 0.002
+
+
 def test_labels(counts):
     job = {"formula": "y ~ s(a, k=8) + g", "model": "poisson", "seed": 1}
     result = streamsim.fit(counts, labels=lambda rows: counts.y.to_numpy()[rows], **job)

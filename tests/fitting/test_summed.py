@@ -104,6 +104,19 @@ def test_a_separated_level_is_named_and_spares_the_others(model, y):
     assert np.abs((result.coef[others] - without.coef) / without.se).max() < 0.1
 
 
+@pytest.mark.parametrize("options", [{}, {"size": 6_000}])
+def test_predictions_and_their_intervals_are_statsmodels(options):
+    frame = table("poisson", 6_000)
+    job = {"formula": "y ~ C(g) + a*h", "model": "poisson", "errors": "classical"}
+    reference = sm.GLM.from_formula(job["formula"], frame, family=FAMILIES["poisson"]).fit(
+        tol=1e-12
+    )
+    ours = streamsim.fit(frame, **job, **options).predict_columns(frame[:99], level=0.95)
+    expected = reference.get_prediction(frame[:99])
+    np.testing.assert_allclose(ours["prediction"], expected.predicted_mean, 1e-6)
+    np.testing.assert_allclose(np.c_[ours["lower"], ours["upper"]], expected.conf_int(), 1e-5)
+
+
 def test_more_than_a_thousand_levels_give_their_means():
     frame = table("linear", levels=1_200)
     result = streamsim.fit(frame, formula="y ~ C(g)", seed=1, memory="400M")

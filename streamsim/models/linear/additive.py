@@ -14,10 +14,11 @@ from streamsim.models.linear.separation import runaway_rows, separation
 from streamsim.models.model import MOST_TUNINGS, PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution, descend
-from streamsim.models.rank import independent_columns
+from streamsim.models.rank import are_clear, independent_columns
 from streamsim.numerics.block import Block
 
 _SLACK = 1e-6
+_CANCELLED = 1e-12
 # Of a column's values. A curve is level beyond its knots, which is wrong for any more.
 _MOST_BEYOND = 0.05
 
@@ -51,7 +52,7 @@ class Additive(Model):
             size = information * (float(squares[own].mean()) or 1 / moments.rows)
             bases = tuple(spline.basis for spline in term.splines)
             curves.append(CurvePenalty(own.start, bases, moments.mean[own] * term.is_centred, size))
-        return Roughness(strength, tuple(curves))
+        return Roughness(strength, _with_ties(curves, moments))
 
     def optimum(
         self,
@@ -86,7 +87,7 @@ class Additive(Model):
         if fit.family.dispersion and not self.schema.weights:
             noise = fit.family.dispersion * totals.weight / rows
         elif not fit.family.has_even_noise:
-            noise = max(totals.pearson, 1e-20 * totals.weight) / rows
+            noise = max(totals.dispersion, 1e-20) * totals.weight / rows
         penalty = fit.penalty.tuned(fit.predictor, totals, rows, noise)
         return replace(point, fit=replace(fit, penalty=penalty))
 
@@ -101,7 +102,7 @@ class Additive(Model):
             kept[plain] = independent_columns(others, moments.of_columns(plain))
         family, level, information = flat_level(self, rows)
         ridge = max(self.method.lambda_ or 0.0, is_held * information / len(rows))
-        moments = replace(moments, mean=np.append(scaling.centre, 0.0))
+        moments = replace(moments, mean=np.append(scaling.centre, 0.0))  # the table's, if known
         line = Linear(scaling, np.zeros(len(kept)), kept, level)
         flat = Fit(family, line, self.penalised(ridge, moments, information))
         if earlier and earlier.family == family:
@@ -132,3 +133,20 @@ class Additive(Model):
                     "that the stream fixed at its start; give its smooth a range=[low, high]"
                 )
         return None
+
+
+def _with_ties(curves: list[CurvePenalty], moments: Moments) -> tuple[CurvePenalty, ...]:
+    """The rank of what no roughness holds: the plain columns, then each curve's straight parts."""
+    if not curves:
+        return ()
+    ends = np.cumsum([curves[0].first, *(curve.straight.shape[1] for curve in curves)])
+    to_parts = np.zeros((len(moments.mean), ends[-1] + 1))
+    to_parts[range(ends[0]), range(ends[0])] = 1.0
+    for curve, start, stop in zip(curves, ends, ends[1:], strict=False):
+        to_parts[curve.columns, start:stop] = curve.straight
+    cross = to_parts.T @ moments.cross @ to_parts
+    varies = np.diagonal(cross) > _CANCELLED * (np.diagonal(moments.cross) @ np.square(to_parts))
+    parts = replace(moments, mean=moments.mean @ to_parts, cross=cross * np.outer(varies, varies))
+    is_free = varies[:-1] if are_clear(parts, varies[:-1]) else parts.independent
+    tied = (np.flatnonzero(~own).tolist() for own in np.split(is_free, ends[:-1])[1:])
+    return tuple(replace(c, tied=tuple(own)) for c, own in zip(curves, tied, strict=True))

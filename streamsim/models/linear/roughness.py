@@ -14,9 +14,8 @@ from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.basis import Basis
 from streamsim.numerics.linear_algebra import inverse_root
 
-# Of a curve's information, as a ridge on its straight part. It settles what two terms share, such
-# as the slope in s(x) + te(x, z), and is too small to move a fit.
-_TIE_BREAK = 1e-8
+# Of a curve's information. It is small, since a tie may hold only in a sample.
+_TIE_BREAK = 1e-6
 # λ times a typical axis's roughness, and times the least, over the information.
 _LEAST_STIFFNESS, _MOST_STIFFNESS = 1e-12, 1e7
 
@@ -39,6 +38,8 @@ class CurvePenalty:
     """Of a typical coefficient, for each unit of the rows' weight."""
     strengths: tuple[float, ...] = ()
     """λ for each variable."""
+    tied: tuple[int, ...] = ()
+    """Of its `straight` parts, those that earlier terms span, as s(x) does one of te(x, z)."""
 
     @property
     def columns(self) -> slice:
@@ -51,6 +52,14 @@ class CurvePenalty:
     @cached_property
     def roughness(self) -> Floats:
         return _axes(self.bases)[1]
+
+    @property
+    def straight(self) -> Floats:
+        """Orthonormal columns of coefficients that have no roughness, and a mean of 0."""
+        axes = self.axes[:, ~self.roughness.any(axis=0)]
+        if not self.means.any():
+            return axes
+        return np.asarray(axes @ np.linalg.svd((self.means @ axes)[None])[2][1:].T)
 
     @property
     def stiffness(self) -> Floats:
@@ -66,7 +75,7 @@ class CurvePenalty:
 
     def fixed_root(self, ridge: float) -> Floats:
         """On the axes: what does not depend on λ."""
-        straight = np.eye(len(self.means))[~self.roughness.any(axis=0)]
+        straight = self.straight.T[list(self.tied)] @ self.axes
         mean = self.means @ self.axes / (np.linalg.norm(self.means) or 1.0)
         rows = np.sqrt(self.information) * np.vstack([np.sqrt(_TIE_BREAK) * straight, mean])
         if not ridge:
@@ -78,13 +87,14 @@ class CurvePenalty:
     def state(self) -> dict[str, Any]:
         own = {"first": self.first, "means": self.means, "information": self.information}
         bases = [[list(basis.knots), basis.is_cyclic] for basis in self.bases]
-        return own | {"bases": bases, "strengths": list(self.strengths)}
+        return own | {"bases": bases, "strengths": list(self.strengths), "tied": list(self.tied)}
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> "CurvePenalty":
         bases = tuple(Basis(tuple(knots), is_cyclic) for knots, is_cyclic in state["bases"])
         means, strengths = np.array(state["means"], float), tuple(state["strengths"])
-        return CurvePenalty(state["first"], bases, means, state["information"], strengths)
+        tied = tuple(state["tied"])
+        return CurvePenalty(state["first"], bases, means, state["information"], strengths, tied)
 
 
 class _Turned(NamedTuple):
