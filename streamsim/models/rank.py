@@ -20,7 +20,7 @@ _LEAST_EIGENVALUE = 1e-8
 _ROUNDING_MARGIN = 10.0
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-14, 3e-8
 # Of a standardised column, by a solution with cross-products.
-_LEFT_BY_ROUNDING = 1e-9
+_LEFT_BY_ROUNDING = 1e-11
 
 
 def is_well_conditioned(gram: Floats) -> bool:

@@ -183,7 +183,7 @@ def predict_in_memory(
     if getattr(data, "shape", (1,))[:1] == (0,):
         names = ["prediction", *["index"] * index, *["lower", "upper"] * (level is not None)]
         return {name: np.empty(0) for name in names}
-    if is_flat(data) and len(result.columns) > 1:
+    if is_flat(data) and len(schema.names) > 1:
         data = as_one_row(data)
     outcome, blocks = Outcome(), []
     with (
