@@ -40,6 +40,12 @@ def judge(
     subsampling: Callable[[], Floats],
 ) -> Verdict:
     """`variances` are the coefficients'; `subsampling` is in the solution's white coordinates."""
+    if model.schema.has_smooths and _parts_the_classes(solution):
+        return Verdict(
+            "perfect separation: the smooths predict every response exactly, so no finite curves "
+            "fit best. Leave one out, or give a penalty with --lambda",
+            True,
+        )
     if solution.problem or evidence.provenance.exact or evidence.checked:
         return Verdict(solution.problem, solution.is_stuck)
     for j in np.flatnonzero(evidence.table.scaling.varies & ~solution.fit.predictor.kept):
@@ -70,6 +76,14 @@ def judge(
     if has_moved or evidence.provenance.rounds == 1:
         return Verdict("the fit had not settled, but was still far from the last; raise --size")
     return Verdict()
+
+
+def _parts_the_classes(solution: Solution) -> bool:
+    """One ordinary row on the wrong side of even odds would add this much to the deviance."""
+    fit, totals = solution.fit, solution.totals
+    if fit.family.event_name(None) is None or fit.penalty.strength:
+        return False
+    return bool(totals.deviance < 2 * np.log(2) * totals.weight / totals.rows)
 
 
 def _rests_on_loose_rows(sample: Sample, solution: Solution, subsampling: Floats) -> bool:

@@ -160,3 +160,10 @@ def test_separation_by_a_level_is_named(counts):
     for options in ({}, {"size": 5000}):
         result = streamsim.fit(frame, formula="y ~ s(a) + g", model="poisson", **options)
         assert 'separation by "g[r]"' in result.problem
+
+
+def test_separation_by_a_curve_is_no_fit():
+    x = np.linspace(0, 1, 60)
+    table, job = {"x": x, "y": x > 0.5}, {"formula": "y ~ s(x)", "model": "logistic"}
+    assert "perfect separation" in streamsim.fit(table, **job).problem
+    assert streamsim.fit(table, lambda_=1e-3, **job).converged
