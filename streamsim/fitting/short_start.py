@@ -44,7 +44,7 @@ def guide_for(model: Model, layout: Layout, rows: Block) -> Fit[Linear]:
         return flat
 
     def summed(fit: Fit[Linear]) -> Summed:
-        sums = ShortSums(layout, fit, Noise(), np.empty((0, 0)))
+        sums = ShortSums(layout, fit, Noise())
         sums.absorb(rows)
         return sums.summed()
 

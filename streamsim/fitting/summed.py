@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from streamsim.numerics.arrays import Floats
 from streamsim.numerics.short_rows import Layout
 from streamsim.passes.check_kernels import Noise
 from streamsim.passes.job import Job
-from streamsim.passes.short_sums import ShortSums, Summed
+from streamsim.passes.short_sums import Leverages, ShortSums, Summed
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Variance
 
@@ -34,7 +33,8 @@ _STEADY = 0.04
 _STEADY_CURVES = 0.3
 # What a last step may leave: of any coefficient's variance, and of the deviance.
 _LEFT, _DEVIANCE_ERROR = 0.002, 0.1
-_FAR_FROM_LAST = 4.0
+# A leverage below this changes no standard error by more than half a percent.
+_LEAST_LEVERAGE = 0.01
 _STALE_LEVERAGE = 0.01
 _EXACT, _EXACT_MOVE = 1e-14, 1e-6
 _UNRESOLVED = 1e-9
@@ -48,22 +48,22 @@ class _Passes:
     job: Job
     layout: Layout
     last: Summed
+    least_leverage: float
     misjudged: float = np.inf
     """By what share the last pass's dispersion was off."""
 
-    def __call__(
-        self, fit: Fit[Linear], near: Solution[Linear], may_be_last: bool = True
-    ) -> Solution[Linear]:
+    def __call__(self, fit: Fit[Linear], near: Solution[Linear]) -> Solution[Linear]:
         """Leverages come from the point `near`."""
         expected = near.after_step() if fit.family.has_even_noise else near
         noise = Sandwich(expected, self.job.method.errors, near.totals.rows).noise
-        inverse = np.empty((0, 0))
-        if noise.absorbed and may_be_last:
-            inverse = ShortSums.leverages(self.layout, fit.predictor, near.step.whitener)
-        self.last = _sum(self.job, ShortSums(self.layout, fit, noise, inverse))
+        leverages = Leverages()
+        if noise.absorbed:
+            leverages = Leverages.of(
+                self.layout, fit.predictor, near.step.whitener, self.least_leverage
+            )
+        self.last = _sum(self.job, ShortSums(self.layout, fit, noise, leverages))
         before, now = expected.totals.dispersion, self.last.totals.dispersion
         self.misjudged = max(abs(before - now) - near.allowed_gain(0.0), 0) / (now or 1.0)
-        self.misjudged = self.misjudged if may_be_last else np.inf
         return Solution(fit, self.last.totals)
 
     def has_fresh_leverages(self, earlier_move: float) -> bool:
@@ -80,7 +80,7 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
     with job.timed("fit"):
         guide, shown = guide_for(model, layout, pilot.weighted()), _shown(layout, pilot)
     del pilot
-    first = _sum(job, ShortSums(layout, guide, Noise(), np.empty((0, 0))))
+    first = _sum(job, ShortSums(layout, guide, Noise()))
     check_enough(model, job.tally)
     with job.timed("fit"):
         point = first_point(model, guide, first, shown.rows.x)
@@ -90,7 +90,7 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
     is_exact = job.method.exact or table.rows <= job.plan.whole
     reach = first.reach * np.append(guide.predictor.scaling.scale / table.scaling.scale, 1.0)
     side, problem = separated_by_levels(point.fit, model.schema, first.responses, first.second[-1])
-    passes = _Passes(job, layout, first)
+    passes = _Passes(job, layout, first, 0.0 if is_exact else _LEAST_LEVERAGE)
     del first
     if problem:
         line = point.fit.predictor
@@ -114,7 +114,7 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
         lower = _lower_point(
             point,
             _steps(layout, point, reach * is_plain),
-            partial(passes, may_be_last=move < _FAR_FROM_LAST),
+            passes,
         )
         if lower is None:
             return None

@@ -15,6 +15,7 @@ from streamsim.passes.tile_kernels import (
     INFORMATION,
     PULL,
     SCORE,
+    SPARE,
     VALUE,
     WEIGHT,
     Link,
@@ -33,6 +34,10 @@ class Groups(NamedTuple):
     coefficients: Vector
     inverse: Matrix
     """The inverse Hessian as a quadratic form, in one row; or nothing, for no leverages."""
+    spreads: Vector
+    """The roots of its diagonal, in slots."""
+    least_leverage: float
+    """A tile whose rows surely have less is spared their computation."""
     cells: IntMatrix
     doubled: Matrix
     """A row's values, each twice, so as to fill its slot."""
@@ -171,6 +176,26 @@ def _find_lengths(groups: Groups, z: Floats, length: Floats) -> None:
 
 
 @step
+def _may_have_leverage(groups: Groups, scratch: Scratch) -> bool:
+    """A row's √(aᵀH⁻¹a) is at most the sum of its values' sizes times their spreads."""
+    z, work = scratch.z, scratch.work
+    bound = work[SPARE]
+    for i in range(TILE):
+        bound[i] = 0.0
+    for g in range(len(groups.outline)):
+        first, count, _, in_vector = groups.outline[g]
+        cell, slots = groups.cells[g], (count + 3) // 4 * 4
+        for k in range(count):
+            own, spreads = z[first + k], groups.spreads[in_vector + k :]
+            for i in range(TILE):
+                bound[i] += abs(own[i]) * spreads[np.uint64(cell[i] * slots)]
+    notable = 0
+    for i in range(TILE):
+        notable += work[CURVATURE, i] * bound[i] ** 2 >= groups.least_leverage
+    return notable > 0
+
+
+@step
 def _raise_bound(values: Floats, bounds: Floats, at: int) -> None:
     most, beyond = bounds[at], 0
     for i in range(TILE):  # counting vectorises, where a maximum does not
@@ -214,7 +239,7 @@ def measure_short(
         _add_vectors(groups, vectors)
         for i in range(TILE):
             spare[i] = 0.0
-        if groups.inverse.size:
+        if groups.inverse.size and _may_have_leverage(groups, scratch):
             _find_lengths(groups, z, spare)
         for i in range(TILE):
             spare[i] *= work[CURVATURE, i]

@@ -33,6 +33,23 @@ class Summed(NamedTuple):
     """The greatest."""
 
 
+class Leverages(NamedTuple):
+    """As `Groups` has them. By default there are none."""
+
+    inverse: Floats = np.empty((0, 0))
+    spreads: Floats = np.empty(0)
+    least: float = 0.0
+
+    @staticmethod
+    def of(layout: Layout, line: Linear, whitener: Floats, least: float) -> "Leverages":
+        unscaled = whitener / np.append(line.scaling.scale, 1.0)
+        inverse, slots = unscaled.T @ unscaled, aligned_zeros((1, 2 * layout.matrix_slots))
+        slots[0] = layout.quadratic_form(inverse).ravel()
+        return Leverages(
+            slots, np.sqrt(np.append(inverse.diagonal(), 0))[layout.vector_places], least
+        )
+
+
 @dataclass
 class ShortSums(Reducer):
     """The fit must centre only dense columns, since centring would fill a row's zeros."""
@@ -41,19 +58,11 @@ class ShortSums(Reducer):
     fit: Fit[Linear]
     noise: Noise
     """Without any, the second matrix is Σw·aaᵀ."""
-    inverse: Floats
-    """What `leverages` gives, or nothing."""
+    leverages: Leverages = Leverages()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         self.rows, self._largest = 0, np.zeros(self.layout.values + 1)
         self._sums: list[Floats] = []
-
-    @staticmethod
-    def leverages(layout: Layout, line: Linear, whitener: Floats) -> Floats:
-        unscaled = whitener / np.append(line.scaling.scale, 1.0)
-        slots = aligned_zeros((1, 2 * layout.matrix_slots))
-        slots[0] = layout.quadratic_form(unscaled.T @ unscaled).ravel()
-        return slots
 
     def absorb(self, block: Block) -> int:
         layout, family = self.layout, self.fit.family
@@ -102,7 +111,7 @@ class ShortSums(Reducer):
             layout.outline,
             layout.pairs,
             slopes[layout.vector_places],
-            self.inverse,
+            *self.leverages,
             np.zeros((len(layout.groups), TILE), np.int64),
             aligned_zeros((TILE, 2 * sum(padded(group.shape[1]) for group in layout.groups))),
             aligned_zeros((TILE, DOUBLES)),
