@@ -120,10 +120,10 @@ def matrix_bytes(method: Method, columns: int, threads: int) -> int:
     return 8 * (columns + 50) ** 2 * count
 
 
-def short_sums_bytes(layout: Layout, threads: int) -> int:
+def short_sums_bytes(layout: Layout, threads: int, has_smooths: bool) -> int:
     """The sums that wait to be merged, the square matrices, and the dense rows for plots."""
-    side = layout.width + 50
-    return 16 * layout.matrix_slots * (2 * threads + 5) + 8 * side * (16 * side + 3_000)
+    side, matrices = layout.width + 50, 22 if has_smooths else 13
+    return 16 * layout.matrix_slots * (2 * threads + 6) + 8 * side * (matrices * side + 2_000)
 
 
 def converting_bytes(rows: int, kept: int) -> int:

@@ -61,11 +61,14 @@ class Plan:
     """The sample size before the memory budget had its say."""
     is_short: bool = False
     """Whether the passes read short rows, and sum them all."""
+    least_span: int = 0
+    """Rows that are worth setting up and merging a task's sums for."""
 
     def spans(self, rows: range, chunk_rows: int = 1) -> list[Span]:
         """Enough tasks to balance the threads, each long enough that few chunks are cut."""
         blocks = min(max(len(rows) // (32 * self.block_rows), 1), 32)
         blocks = max(blocks, min(8 * chunk_rows, len(rows) // 8, 2**20) // self.block_rows)
+        blocks = max(blocks, min(self.least_span, len(rows) // 4) // self.block_rows)
         length = blocks * self.block_rows
         return [Span(rows[at : at + length], self.block_rows) for at in range(0, len(rows), length)]
 
@@ -161,17 +164,18 @@ def plan_short_rows(source: Source, method: Method, resources: Resources, budget
     rows, layout = source.stop - source.start, source.schema.layout
     pilot = min(_SHORT_PILOT, _SHORT_PILOT_VALUES // layout.size, rows // 10)
     pilot = max(pilot * (method.parts.family != "gaussian"), _LEAST_PILOT)
-    block = block_rows(0, layout.size)
+    block, span = block_rows(0, layout.size), layout.matrix_slots
 
     def choices() -> Iterator[Plan]:
         for threads, length in leaner(resources.threads or core_count(), block):
-            yield (plan := Plan(pilot, 0, max(pilot, _LEAST_SIZE), length, threads, 0, True))
+            yield (plan := Plan(pilot, 0, max(pilot, _LEAST_SIZE), length, threads, 0, True, span))
         yield replace(plan, pilot=_LEAST_PILOT, whole=_LEAST_PILOT)
 
     def need(plan: Plan) -> float:
         reading = source.reader_bytes(plan.block_rows, True) + plan.block_rows * 8 * 8
         held = sample_bytes(min(plan.whole, rows), layout.size)
-        peak = held + plan.threads * reading + short_sums_bytes(layout, plan.threads)
+        sums = short_sums_bytes(layout, plan.threads, source.schema.has_smooths)
+        peak = held + plan.threads * reading + sums
         return source.open_bytes + budget.with_outputs(peak, method, 0, layout.width)
 
     return budget.first_that_fits(choices(), need)
