@@ -264,9 +264,44 @@ def _frame(draft: _Draft) -> pd.DataFrame:
     return frame.reset_index(drop=True)
 
 
-def messy_table(number: int) -> MessyTable:
+_LINKS: dict[str, Callable[[Floats], Floats]] = {
+    "straight link": lambda u: u,
+    "plateaus": lambda u: 2 * np.tanh(u),
+    "hinge": lambda u: np.logaddexp(0, 2 * u),
+    "steep link": lambda u: np.exp(np.minimum(u, 6)),
+    "symmetric link": lambda u: np.minimum(u * u, 30),
+    "wiggle": lambda u: u + 0.5 * np.sin(3 * u),
+}
+
+
+def _through_a_link(draft: _Draft) -> Floats:
+    """A true single index, which it leaves in `eta`. Some columns have no part in it."""
+    draft.eta = draft.numbers["x0"] / np.clip(draft.numbers["x0"], -8, 8).std()
+    for name, x in list(draft.numbers.items())[1:]:
+        if name[0] == "x" or name == "t1":
+            draft.add_effect(x, draft.one_of(0, 1) / np.sqrt(len(draft.numbers)))
+    for codes in draft.codes.values():
+        draft.eta += draft.one_of(0, 0.5) * draft.random.normal(size=codes.max() + 1)[codes]
+    draft.eta -= draft.eta.mean()
+    draft.messes.append(link := draft.one_of(*_LINKS))
+    mean = _LINKS[link](draft.eta / np.clip(draft.eta, -8, 8).std())
+    if link in ("hinge", "steep link") and draft.has("counts", 0.5):
+        return draft.random.poisson(mean * draft.random.gamma(1, 1, draft.rows)).astype(float)
+    noise = (
+        draft.random.standard_t(3, draft.rows)
+        if draft.has("heavy-tailed y", 0.25)
+        else draft.normal()
+    )
+    if draft.has("unequal variances", 0.3):
+        noise *= np.exp(np.clip(draft.numbers["x0"], -3, 3) / 2)
+    y = mean + draft.one_of(0.05, 0.5, 2) * noise + draft.has("offset in y", 0.15) * 1e6
+    return y * _unit_of_y(draft)
+
+
+def messy_table(number: int, model: str | None = None) -> MessyTable:
+    """`model` may be sim, which has no plain fit to be judged by and so is not among `MODELS`."""
     random = np.random.default_rng(number)
-    model, large = list(MODELS)[number % len(MODELS)], random.random() < 1 / 8
+    model, large = model or list(MODELS)[number % len(MODELS)], random.random() < 1 / 8
     rows = int(random.integers(100_000, 250_000) if large else random.integers(20_000, 60_000))
     draft = _Draft(random, rows, np.zeros(rows))
     wide = draft.has("many columns", 0 if large else 0.03)
@@ -274,10 +309,12 @@ def messy_table(number: int) -> MessyTable:
     _near_collinear(draft)
     _levels(draft, many=draft.has("many levels", 0 if wide else 0.03 if large else 0.08))
     _multiplier(draft, "weights", 0.3)
-    draft.roles["y"] = MODELS[model](draft)
+    draft.roles["y"] = MODELS.get(model, _through_a_link)(draft)
+    if model == "sim":
+        draft.roles["index"] = draft.eta
     _spoil_numbers(draft)
     options = {"model": model, "x": [*draft.numbers, *draft.codes], "seed": number, "threads": 1}
-    options |= {role: role for role in draft.roles}
+    options |= {role: role for role in draft.roles if role != "index"}
     if not large:
         width = len(draft.numbers) + sum(int(codes.max()) for codes in draft.codes.values())
         pilot = max(rows // draft.one_of(10, 20), 30 * width)

@@ -47,9 +47,10 @@ class _Change(NamedTuple):
 def check(job: Job, found: Conclusion, may_search: bool) -> tuple[Conclusion, bool]:
     """And whether the table has rows of a kind that the sample lacks, and cannot do without."""
     model, evidence, start = found.model, found.evidence, found.solution
-    is_lost = found.verdict.is_stuck or (found.verdict.problem and not job.method.exact)
-    if is_lost and model.predictor.is_flexible:
-        return found, False  # steps would only polish what may be the wrong minimum
+    if model.predictor.is_flexible:
+        from streamsim.fitting.index_check import check_index
+
+        return check_index(job, found), False
     takes_moments = model.moments_suffice and (
         job.method.folds or len(model.columns) <= _FEW_COLUMNS
     )
@@ -103,7 +104,7 @@ def _by_steps(job: Job, found: Conclusion, point: Solution, table: Measures) -> 
     precision, earlier, variance, is_exact = least_precision(point), None, None, False
     for _ in range(_MOST_CHECKS):
         with job.timed("fit"):
-            if earlier or model.predictor.is_flexible:
+            if earlier:
                 own = point.fit.totals(sample.weighted(), True, precision)
                 point = Solution(point.fit, table.totals(point.fit, own.hessian, own.bend))
             if earlier and not point.step.gain < _SLOW * earlier.step.gain:
@@ -136,8 +137,7 @@ def _settled_variance(
 ) -> Variance | None:
     """Unless another check is called for."""
     model, evidence = found.model, found.evidence
-    # A curve's deviance depends more on its knots, which are the sample's.
-    if not (model.predictor.is_flexible or _has_deviance(before, left)):
+    if not _has_deviance(before, left):
         return None
     full = Sandwich(after, model.method.errors, evidence.table.rows).from_sample(evidence.sample)
     settled = Conclusion(model, evidence, after, Variance(full, left))
@@ -147,8 +147,6 @@ def _settled_variance(
 def _is_adequate(
     point: Solution, measured_at: Fit, sample: Sample, table: Measures, lends_hessian: bool
 ) -> bool:
-    if point.fit.predictor.is_flexible:  # summing its table takes several times the whole fit
-        return True
     expected = sample_measures(measured_at, sample)
     return agrees(expected, table, lends_hessian) and is_precise(point, sample, lends_hessian)
 
@@ -183,7 +181,7 @@ def _false_dependence(found: Conclusion, point: Solution, table: Measures) -> st
     """A column that depends on others in the sample must owe its gradient to theirs."""
     predictor, gradient, hessian = point.fit.predictor, point.totals.gradient, point.totals.hessian
     dropped = np.flatnonzero(found.evidence.table.scaling.varies & ~predictor.kept)
-    if not len(dropped) or predictor.is_flexible:
+    if not len(dropped):
         return None
     free, scaling = predictor.free(), predictor.scaling
     explained = hessian[dropped] @ free @ solve(free.T @ hessian @ free, free.T @ gradient)

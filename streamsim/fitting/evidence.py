@@ -66,14 +66,14 @@ class Checked(NamedTuple):
             "fit": solution.fit.state(),
             "totals": solution.totals._asdict(),
             "problem": solution.problem,
+            "doubt": solution.doubt,
             "is_surveyed": self.is_surveyed,
         }
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> "Checked":
-        solution = Solution(
-            fit_from_state(state["fit"]), Totals(**state["totals"]), state["problem"]
-        )
+        fit, totals = fit_from_state(state["fit"]), Totals(**state["totals"])
+        solution = Solution(fit, totals, state["problem"], doubt=state.get("doubt", 0.0))
         return Checked(
             solution, Variance(state["full"], state["subsampling"]), state["is_surveyed"]
         )

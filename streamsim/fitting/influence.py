@@ -63,12 +63,13 @@ class Sandwich:
     def variance(self, total: Floats) -> Floats:
         """The full fit's, from the sum of the rows' `Influence.sandwich`."""
         if self.errors != "classical":
-            return total
+            return total + self.point.doubt
         # Expected information takes the Hessian's place.
         fit, totals = self.point.fit, self.point.totals
         root = np.sqrt(totals.weight) * fit.penalty.root(fit.predictor) @ self.whitener.T
         inverse = solve(total + root.T @ root, np.eye(len(total)))
-        return (fit.family.dispersion or totals.pearson / self._freedom) * inverse @ total @ inverse
+        dispersion = fit.family.dispersion or totals.pearson / self._freedom
+        return dispersion * inverse @ total @ inverse + self.point.doubt
 
     def from_sample(self, sample: Sample) -> Floats:
         """The variance of a point that is the table's fit, and so not bent to the sample."""

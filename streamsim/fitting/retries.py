@@ -27,8 +27,7 @@ class Rounds:
         if gives_up or self.searches or not found.model.method.calibrate:
             return False
         self.number += 1
-        # A check removes the noise from a line, but not from the knots and λ of a curve.
-        if found.model.method.is_checked and not found.model.predictor.is_flexible:
+        if found.model.method.is_checked:  # which removes the noise
             return bool(found.verdict.problem)
         # Past the second round, more seldom help, unless this one fell far behind an earlier one.
         could_improve = is_first or found.distance > _SETBACK * self.least_distance

@@ -23,7 +23,7 @@ def fit_by_rounds(job: Job, model: Model, hands_out_rows: bool = False) -> Concl
     rounds, guide = Rounds(len(sample)), None
     while True:
         with job.timed("fit"):
-            if guide is None or guide.problem:
+            if guide is None or guide.problem or model.predictor.is_flexible:
                 guide = model.guide(sample.weighted(), guide.fit if guide else None)
             if rounds.searches:
                 scorer = searching_scorer(guide, sample.weighted())

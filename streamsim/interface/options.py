@@ -134,13 +134,18 @@ class Method(_Checked):
         choices=MODELS,
     )
     lambda_: float | None = _option(
-        None, float, "The penalty. Default: by GCV for sim and ridge, else none.", "VALUE", least=0
+        None, float, "The penalty. Default: chosen for sim and ridge, else none.", "VALUE", least=0
     )
     knots: int | None = _option(
-        None, int, "Interior knots of sim's link. Default: by GCV.", "K", least=0, most=MAX_KNOTS
+        None,
+        int,
+        "Interior knots of sim's link, in place of its lattice.",
+        "K",
+        least=0,
+        most=MAX_KNOTS,
     )
     spacing: str | None = _option(
-        None, str, "Where the knots lie. Default: by GCV.", choices=("equal", "mixed", "quantile")
+        None, str, "Where those knots lie. Default: mixed.", choices=("equal", "mixed", "quantile")
     )
     basis: str = _option(
         "bspline",

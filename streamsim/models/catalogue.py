@@ -15,7 +15,7 @@ _SOLVERS = {
     "least squares": ("linear.least_squares", "LeastSquares"),
     "glm": ("linear.glm", "Glm"),
     "additive": ("linear.additive", "Additive"),
-    "single-index": ("index.search", "SingleIndexModel"),
+    "single-index": ("index.model", "SingleIndexModel"),
 }
 
 

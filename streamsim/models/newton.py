@@ -36,6 +36,8 @@ class Solution(Generic[AnyPredictor]):
     """Why this is not the optimum, if it is not."""
     is_stuck: bool = False
     """Whether further steps, on however many rows, would leave the problem as it is."""
+    doubt: Floats | float = 0.0
+    """Variance that is not the rows' noise, in the coordinates of the step's whitener."""
 
     @cached_property
     def objective(self) -> float:

@@ -57,7 +57,8 @@ class Penalty(ABC):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(float(state["penalty"]), *(state[own.name] for own in fields(cls)[1:]))
+        own = {field.name: state[field.name] for field in fields(cls)[1:] if field.name in state}
+        return cls(float(state["penalty"]), **own)
 
 
 def _whitener(free: Floats, hessian: Floats, bend: Floats | float) -> Floats:

@@ -10,7 +10,9 @@ from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.rowmatrix import Band, RowMatrix
 
 _LOOKUP_CELLS = 2048
-_SWING = 0.1
+# Bending is no cheaper beyond this index, or the link would soar on its way to a far row.
+
+_FAR = 20
 _DERIVATIVE = np.diag([1.0, 2.0, 3.0], -1)
 
 
@@ -104,8 +106,20 @@ class Knots:
         return wide
 
     @cached_property
-    def _inner_pieces(self) -> Floats:
-        return self.spread(self.pieces)[1:-1]
+    def wide(self) -> Floats:
+        """[B-spline, piece, power]."""
+        return np.ascontiguousarray(self.spread(self.pieces).swapaxes(0, 1))
+
+    @cached_property
+    def sites(self) -> Floats:
+        """Greville's: a spline is determined by its values there."""
+        padded = np.pad(self.at, 2, "edge")
+        return (padded[:-2] + padded[1:-1] + padded[2:]) / 3
+
+    @cached_property
+    def from_values(self) -> Floats:
+        """From values at the sites to coefficients."""
+        return np.linalg.inv(self.design(self.sites).full().T)
 
     def roughness(self, basis: str) -> Floats:
         """D such that ‖D·coefficients‖² is the basis's penalty.
@@ -113,13 +127,15 @@ class Knots:
         Truncated powers span the same splines, and their knot coefficients are the jumps of the
         cubic term. So both bases are fitted as B-splines, which are far better conditioned.
         """
-        inner = self._inner_pieces
+        inner = self.wide.swapaxes(0, 1)[1:-1]
         if basis == "truncated":
             return np.diff(inner[:, :, 3], axis=0)
         # m'' is linear on a piece: ∫m''² = width·(its middle)² + width·(its rise)²/12.
         width = np.diff(self.at)[:, None]
         rise = 6 * inner[:, :, 3] * width
         middle = 2 * inner[:, :, 2] + rise / 2
+        nearest = np.maximum(self.at[:-1], -self.at[1:])[:, None]
+        width = width * np.maximum(nearest / _FAR, 1) ** 3
         return np.vstack([np.sqrt(width) * middle, np.sqrt(width / 12) * rise])
 
 
@@ -137,18 +153,23 @@ class Spline:
         cubics[:, 0] += own[:, 0]
         return cubics
 
+    @cached_property
+    def derivatives(self) -> Floats:
+        """[piece, order, power], up to the second."""
+        slopes = differentiate(self.cubics)
+        return np.stack([self.cubics, slopes, differentiate(slopes)], axis=1)
+
     def __call__(self, u: Floats, derivatives: int = 0) -> Floats:
         """A row of values, then one for each derivative."""
-        stack = [self.cubics]
-        for _ in range(derivatives):
-            stack.append(differentiate(stack[-1]))
-        return self.knots.evaluate(u, np.stack(stack, axis=1))[1]
+        return self.knots.evaluate(u, self.derivatives[:, : derivatives + 1])[1]
 
-    def swings_past(self, values: Floats) -> bool:
-        """Whether somewhere between its knots it goes well outside the range of `values`."""
-        low, high = values.min(), values.max()
-        between = self(self.knots.grid(4))[0]
-        return bool(max(low - between.min(), between.max() - high) > _SWING * (high - low) > 0)
+    def on(self, knots: Knots, shift: float = 0.0, scale: float = 1.0) -> "Spline":
+        """u ↦ m(shift + scale·u), interpolated on other knots."""
+        if knots is self.knots and (shift, scale) == (0, 1):
+            return self
+        level = self.coefficients[len(self.coefficients) // 2]
+        values = Spline(self.knots, self.coefficients - level)(shift + scale * knots.sites)[0]
+        return Spline(knots, level + knots.from_values @ values)
 
     def mirrored(self) -> "Spline":
         """u ↦ m(−u)."""

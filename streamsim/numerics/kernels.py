@@ -18,6 +18,11 @@ TILE = 128
 
 @step
 def add_cross_products(tile: Floats, out: Floats) -> None:
+    add_products_between(tile, tile, out)
+
+
+@step
+def add_products_between(tile: Floats, other: Floats, out: Floats) -> None:
     """Adds to the lanes of the lower half of `out`, 3 × 3 at a time. See `CrossProducts`."""
     for j in range(0, len(tile), 3):
         for k in range(0, j + 1, 3):
@@ -27,7 +32,7 @@ def add_cross_products(tile: Floats, out: Floats) -> None:
             cp, cq, cr = get(out, j + 2, m), get(out, j + 2, n), get(out, j + 2, o)
             for i in range(0, TILE, DOUBLES):
                 a, b, c = get(tile, j, i), get(tile, j + 1, i), get(tile, j + 2, i)
-                p, q, r = get(tile, k, i), get(tile, k + 1, i), get(tile, k + 2, i)
+                p, q, r = get(other, k, i), get(other, k + 1, i), get(other, k + 2, i)
                 ap, aq, ar = ap + a * p, aq + a * q, ar + a * r
                 bp, bq, br = bp + b * p, bq + b * q, br + b * r
                 cp, cq, cr = cp + c * p, cq + c * q, cr + c * r

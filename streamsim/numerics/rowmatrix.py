@@ -28,7 +28,9 @@ def parts(rows: int, width: int) -> list[slice]:
 
 
 def add(a: Sums, b: Sums) -> Sums:
-    """The field-by-field sum of two named tuples."""
+    """The field-by-field sum of two named tuples, either of which may be None."""
+    if a is None or b is None:
+        return b if a is None else a
     return type(a)(*(left + right for left, right in zip(a, b, strict=True)))
 
 

@@ -151,9 +151,7 @@ def _with_floor(guide: Solution, pilot: Block, metric: Metric, certain: Ints | N
     metric = metric._replace(floor=floor, cap=_CAP_OVER_FLOOR * floor)
     if metric.c and guide.fit.predictor.is_flexible:
         # The link is only extrapolated at the index's ends, and the end knots lie on those rows.
-        tails = np.array([1, len(pilot) - 1]) / len(pilot)
-        low, high = weighted_quantiles(guide.fit.predictor.index(pilot.x), weight, tails).tolist()
-        metric = metric._replace(low=low, high=high, reach=_REACH * floor * len(pilot))
+        metric = reaching(metric, guide.fit, pilot, _REACH * floor * len(pilot))
     elif metric.a and not guide.fit.family.has_even_noise:
         # A far row that the pilot predicts perfectly has no residual and no curvature. Yet it
         # forbids its slope to change sign, which the sample's fit has to know.
@@ -163,6 +161,13 @@ def _with_floor(guide: Solution, pilot: Block, metric: Metric, certain: Ints | N
         reach = floor / _FLOOR_SHARE / span
         metric = metric._replace(low=low - 2 * span, high=high + 2 * span, reach=reach)
     return Scorer(guide.fit, metric, float((usual + floor) @ weight), certain)
+
+
+def reaching(metric: Metric, guide: Fit, pilot: Block, reach: float) -> Metric:
+    """With `reach` added to a row's score for each unit that its index lies beyond the pilot's."""
+    tails = np.array([1, len(pilot) - 1]) / len(pilot)
+    low, high = weighted_quantiles(guide.predictor.index(pilot.x), pilot.weights(), tails).tolist()
+    return metric._replace(low=low, high=high, reach=reach)
 
 
 def scoring_metric(guide: Solution, criterion: str, least: float | None = None) -> Metric:

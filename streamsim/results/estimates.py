@@ -39,6 +39,8 @@ class Fitted:
     schema: Schema
     points: Floats
     """Rows of index, response less any linear terms, fitted value and residual, for plots."""
+    widening: Floats | None = None
+    """What the coefficients' variances have beyond that."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -62,6 +64,10 @@ class Estimates:
     se_subsampling: Floats
     intercept: float | None
     intercept_se: float | None
+    effects: Floats | None = None
+    effects_se: Floats | None = None
+    second_index: dict[str, Any] | None = None
+    is_binary: bool = False
     lambda_: float
     knots: int | None
     smooths: list[dict[str, Any]] = field(default_factory=list)
@@ -102,7 +108,8 @@ class Estimates:
     def covariance(self) -> Floats:
         """Of `coef`: the full fit's own and the subsampling's, together."""
         jacobian = self.fitted.fit.predictor.coefficients().jacobian[: len(self.coef)]
-        return jacobian @ self.fitted.covariance @ jacobian.T
+        wider = 0.0 if self.fitted.widening is None else np.diag(self.fitted.widening)
+        return jacobian @ self.fitted.covariance @ jacobian.T + wider
 
     def conf_int(self, level: float = LEVEL) -> Floats:
         """A row of lower and upper limit for each coefficient."""

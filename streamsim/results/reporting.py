@@ -24,7 +24,13 @@ def report(found: Conclusion, selection: Selection) -> Result:
     predictor, method, columns = fit.predictor, model.method, model.columns
     values = predictor.coefficients().values
     full, subsampling = found.coefficient_variances()
-    se = np.sqrt(full + subsampling)
+    covariance, own, wider = np.add(*found.covariance()), {}, None
+    if method.parts.solver == "single-index":
+        from streamsim.results.index_report import index_fields, widening
+
+        own = index_fields(predictor, covariance, evidence.sample, model.schema)
+        wider = widening(predictor, covariance)
+    se = np.sqrt(full + subsampling + (0.0 if wider is None else wider))
     unfitted = np.where(predictor.kept, 0.0, np.nan)
     left_out = provenance.left_out | {
         columns[j]: _why_left_out(j, evidence) for j in np.flatnonzero(~predictor.kept).tolist()
@@ -35,9 +41,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
         weight = evidence.sample.weighted().weights().sum() if model.schema.weights else weight
     pearson = totals.pearson / totals.weight * weight / tally.used
     has_intercept, root = len(values) > len(columns), found.solution.step.whitener
-    finished, covariance = predictor.finished(
-        np.add(*found.covariance()), totals.dispersion * root.T @ root
-    )
+    finished, covariance = predictor.finished(covariance, totals.dispersion * root.T @ root)
     smooths: list[dict[str, Any]] = []
     if model.schema.has_smooths:
         from streamsim.results.curves import with_curves
@@ -52,6 +56,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
         distinct_rows=draws
         if provenance.exact or provenance.sample_rows == tally.used
         else len(evidence.sample),
+        **own,
         model=method.model,
         response=model.schema.response or "y",
         rows=int(tally.used),
@@ -77,7 +82,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
         problem=found.verdict.problem,
         options=plain(_given(selection) | _given(method)),
         version=__version__,
-        fitted=Fitted(stored, covariance, model.schema, _points(stored, evidence.sample)),
+        fitted=Fitted(stored, covariance, model.schema, _points(stored, evidence.sample), wider),
     )
 
 

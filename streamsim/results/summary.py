@@ -13,6 +13,7 @@ from streamsim.results.estimates import Estimates, normal_quantile
 from streamsim.results.text_plots import text_plots
 
 _NOTABLE_DROP = 0.02
+_SURE, _NOTABLE_SHARE = 1e-3, 0.01
 _MOST_NAMED, _MOST_SMOOTHS = 20, 30
 _TIGHT = 0.9
 _WIDTH = 88
@@ -87,30 +88,33 @@ def _cells(result: Estimates) -> list[list[str]]:
     ratio, percent = result.fitted.fit.family.ratio, f"{LEVEL:.0%}"
     cells = [["column", "coef", "se", f"{percent} from", "to"]]
     cells[0] += [ratio, "from", "to"] if ratio else []
+    cells[0] += [] if result.effects is None else ["effect", "se"]
     inside = len(result.columns) - result.fitted.schema.linear_columns
-    rows: list[tuple[str, float, float] | tuple[str, str]] = []
+    rows: list[tuple[str, int | None] | tuple[str, str]] = []
     for name, j in listing.lines(result.fitted.schema):
         if isinstance(j, str):
             rows.append((name, j))
             continue
         name += " (linear)" * (j >= inside and result.fitted.fit.predictor.is_flexible)
-        rows.append(
-            (name, "left out") if np.isnan(result.se[j]) else (name, result.coef[j], result.se[j])
-        )
+        rows.append((name, "left out") if np.isnan(result.se[j]) else (name, j))
     if result.intercept is not None:
-        rows.append(("(intercept)", result.intercept, result.intercept_se or 0.0))
-    for row in rows:
-        if len(row) == 2:
-            shown = ["", ""] if row[1] == "omitted" else ["0", row[1]]
-            cells.append([printable(row[0]), *shown, *[""] * (len(cells[0]) - 3)])
+        rows.append(("(intercept)", None))
+    for name, at in rows:
+        if isinstance(at, str):
+            shown = ["", ""] if at == "omitted" else ["0", at]
+            cells.append([printable(name), *shown, *[""] * (len(cells[0]) - 3)])
             continue
-        name, coef, se = row
+        coef = result.intercept if at is None else result.coef[at]
+        se = result.intercept_se or 0.0 if at is None else result.se[at]
         limits = coef + normal_quantile(LEVEL) * se * np.array([0, -1, 1])
         middle, lower, upper = (_to_precision(value, se) for value in limits)
         cells.append([printable(name), middle, _to_precision(se, se), lower, upper])
         if ratio:
             ratios = np.exp(np.minimum(limits, 700))
             cells[-1] += [_to_precision(value, float(ratios[0]) * float(se)) for value in ratios]
+        if at is not None and result.effects is not None and result.effects_se is not None:
+            error = result.effects_se[at]
+            cells[-1] += [_to_precision(result.effects[at], error), _to_precision(error, error)]
     return cells
 
 
@@ -160,7 +164,8 @@ def _notes(result: Estimates) -> list[str]:
     if result.lambda_ or result.knots is not None:
         knots = "" if result.knots is None else f", {result.knots} interior knots"
         notes.append(f"Penalty lambda {result.lambda_:.3g}{knots}.")
-    notes += [*_smooths(result), _subsampling(result), *_estimator(result), *_rows(result)]
+    notes += [*_index(result), *_smooths(result), _subsampling(result)]
+    notes += [*_estimator(result), *_rows(result)]
     reasons: dict[str, list[str]] = {}
     for column, reason in result.left_out.items():
         reasons.setdefault(reason, []).append(column)
@@ -173,12 +178,28 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0)
 
 
+def _index(result: Estimates) -> list[str]:
+    if (second := result.second_index) is None:
+        return []
+    notes = ["An effect is the response's mean change for each unit of a column, or for a level."]
+    if second["p_value"] < _SURE and second["share"] >= _NOTABLE_SHARE:
+        notes.append(
+            f"ONE INDEX IS NOT ENOUGH: other directions explain {second['share']:.0%} of the "
+            f"squared error that is left, mainly through {', '.join(second['columns'])}. A "
+            "small coefficient need not mean that a column is irrelevant. Try a --formula with "
+            "further terms for them."
+        )
+    if result.is_binary:
+        notes.append(
+            "The response has two values, and these predictions can lie outside them. "
+            "For probabilities, use --model logistic."
+        )
+    return notes
+
+
 def _subsampling(result: Estimates) -> str:
-    given = ", given the sample's knots and lambda" * bool(
-        result.knots is not None and result.rounds
-    )
     if result.exact:
-        return f"Subsampling added no error: this is the fit to every row{given}."
+        return "Subsampling added no error: this is the fit to every row."
     wanted = result.wanted_sample_rows
     cut = f" The memory budget cut the sample from {wanted:,} rows." if wanted else ""
     if result.checks and result.converged:
@@ -186,7 +207,7 @@ def _subsampling(result: Estimates) -> str:
         how_far = "less than 0.01" if away < 0.01 else f"about {away:.2f}"
         return (
             f"Checked against the table: a typical coefficient is {how_far} standard errors "
-            f"from that of a fit to every row{given}.{cut}"
+            f"from that of a fit to every row.{cut}"
         )
     wider = np.sqrt(1 + result.distance)
     how_much = f"{wider - 1:.1%} wider than" if wider < 2 else f"{wider:.1f} times as wide as"

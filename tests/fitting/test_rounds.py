@@ -273,8 +273,8 @@ def test_an_index_that_does_not_vary_is_refused_with_the_reason():
         streamsim.fit(x, y, seed=0)
     x[[7, 50_000], 1], y[[7, 50_000]] = 1, 40
     with pytest.raises(StreamsimError, match="varies in the sample; raise --size"):
-        streamsim.fit(x, y, seed=0)
-    assert_allclose(streamsim.fit(x, y, size=len(y)).predict(x[6:8]), [0, 40], atol=0.05)
+        streamsim.fit(x, y, seed=0, criterion="uniform", size=1000)
+    assert_allclose(streamsim.fit(x, y, seed=0).predict(x[6:8]), [0, 40], atol=0.05)
 
 
 def test_a_huge_penalty_gives_the_straight_line(simulate):

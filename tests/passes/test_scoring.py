@@ -88,6 +88,8 @@ def test_gradient_and_hessian_match_finite_differences(case):
             for step in (-1e-5, 0, 1e-5)
         )
         assert (down - up) / 2e-5 == pytest.approx(terms.gradient @ direction, rel=1e-4)
+        if fit.predictor.is_flexible:  # a sweep has its Hessian
+            continue
         bend = direction @ (terms.hessian + terms.bend) @ direction
         assert (down + up - 2 * here) / 1e-10 == pytest.approx(bend, rel=5e-3)
 

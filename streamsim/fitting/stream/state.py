@@ -28,7 +28,7 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import parts
 from streamsim.passes.memory import stretch_bytes
 from streamsim.passes.scan_kernels import Metric
-from streamsim.passes.scoring import Scorer, scoring_metric
+from streamsim.passes.scoring import Scorer, reaching, scoring_metric
 from streamsim.passes.stream_plan import StreamPlan
 from streamsim.passes.sums import Variation, merged_folds
 from streamsim.sampling.randomness import priorities, stream_key
@@ -44,6 +44,7 @@ _UNWEIGHTED = 0.25
 _MOST_DRIFT_REFITS = 40
 # The most that a block far from a curve's pilot is favoured. Without a curve, rare levels make such
 # blocks, and favouring them starves the rest.
+_REACH = 10  # usual scores, for each standard deviation of the index
 _MOST_NOVELTY = 30.0
 
 
@@ -172,6 +173,10 @@ class StreamState:
         # The pilot bends to a row with high leverage, whose small residual then says nothing.
         bent = guide.totals.dispersion / len(pilot)
         metric: Metric = scoring_metric(guide, "d-optimal")._replace(a=1.0, c=bent)
+        if model.predictor.is_flexible and not prior:
+            # A far row on a plateau tells nothing of the index, but the link must pass it.
+            usual = np.sqrt(guide.totals.dispersion * len(model.columns))
+            metric = reaching(metric, guide.fit, pilot, _REACH * usual)
         rows = self.used + len(block)
         scorer, number = Scorer(guide.fit, metric), len(self.stretches) - 1
         return Scoring(number, scorer, self.schema, len(model.classes), rows, 0.0)

@@ -1,65 +1,222 @@
-"""From one starting index to its local minimum."""
+"""From one starting index to its local minimum, with the link profiled out."""
 
-from dataclasses import replace
-from typing import NamedTuple
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
-from streamsim.interface.options import Method
-from streamsim.models.families.gaussian import Gaussian
-from streamsim.models.fit import Fit
+import numpy as np
+
 from streamsim.models.index.predictor import SingleIndex
-from streamsim.models.index.smoothing import Layout, Scatter, Smoother, best_smooth
-from streamsim.models.newton import MOST_STEPS, Solution, descend
-from streamsim.numerics.block import Block
+from streamsim.models.index.smoothing import Smoother
+from streamsim.models.index.sweep import ONE, Hints, Reading, Sweep
+from streamsim.models.spline import Spline
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.linear_algebra import NotDefinite, inverse_root
 
-SHORT_STEPS = 8
-# Knots and λ are chosen again while moving β still lowers the objective by this share.
-_UNSETTLED = 3e-3
-
-IndexSolution = Solution[SingleIndex]
-
-
-class Effort(NamedTuple):
-    layouts: list[Layout]
-    table_rows: int
-    slack: float
-    most_steps: int = MOST_STEPS
-    most_alternations: int = 10
+_STEP_LENGTHS = (1.0, 0.4, 0.1, 0.02, 2e-3)
+_NEAR, _SLOW, _MOST_EXTRAPOLATION = 1e-3, 0.05, 5
+LEVEL_SCALE = 2.0
+_ROUNDING, _FLATTEST = 1e-24, 1e-13
 
 
-def settle(rows: Block, index: SingleIndex, effort: Effort, method: Method) -> IndexSolution:
-    """Alternate between choosing the knots and λ, and moving β."""
+class Rules(NamedTuple):
+    """What stays as it is while the index moves."""
 
-    def evaluate(fit: Fit[SingleIndex], bent: bool) -> IndexSolution:
-        if fit is not start:
-            smoother = Smoother(scatter(fit.predictor, rows), smooth.spline.knots)
-            spline = smoother.spline(smooth.penalty)
-            fit = replace(fit, predictor=replace(fit.predictor, spline=spline))
-        point = Solution(fit, fit.totals(rows, bent))
-        objectives.append(point.objective)
-        return point
+    basis: str
+    penalty: float | None
+    """λ, if the user gave it."""
+    layout: tuple[int, str] | None
+    """The number of knots and their spacing, if the user gave either."""
+    rows: int
+    """The table's."""
+    spans: Floats
+    """For a column of the index that has two values, their distance; for the others 0."""
 
-    tolerance, most_steps = effort.slack / effort.table_rows, effort.most_steps
-    for remaining in reversed(range(effort.most_alternations)):
-        smooth = best_smooth(
-            scatter(index, rows), effort.table_rows, effort.layouts, method.basis, method.lambda_
-        )
-        start = Fit(Gaussian(), replace(index, spline=smooth.spline), smooth.penalty)
-        objectives: list[float] = []
-        # Knots that are about to be placed again are not worth a long descent.
-        steps = SHORT_STEPS if remaining else most_steps
-        solution = descend(start, evaluate, tolerance, most_steps=steps)
-        settled = solution.objective >= (1 - _UNSETTLED) * objectives[0]
-        if settled and solution.problem and steps < most_steps:
-            solution = descend(solution.fit, evaluate, tolerance, True, most_steps)
-        index = solution.fit.predictor
-        if len(objectives) == 1 or (
-            settled and not index.spline.swings_past(index.spline(index.index(rows.x))[0])
-        ):
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """An index with its sweep, and the penalties by which it is judged."""
+
+    swept: SingleIndex
+    smoother: Smoother
+    rules: Rules
+    penalty: float
+    noise: float
+    """A row's share of the deviance."""
+    span: tuple[float, float]
+    """The rows' least and greatest index."""
+
+    @staticmethod
+    def of(index: SingleIndex, reading: Reading, rules: Rules, hints: Hints) -> "Point":
+        smoother = Smoother.of(index, reading.sweep, rules.basis, hints)
+        penalty = smoother.for_index() if rules.penalty is None else smoother.bounded(rules.penalty)
+        noise = float(smoother.deviance(penalty)) / rules.rows
+        return Point(index, smoother, rules, penalty, noise, (reading.low, reading.high))
+
+    @property
+    def sweep(self) -> Sweep:
+        return self.smoother.sweep
+
+    @property
+    def is_bent(self) -> bool:
+        return bool(np.ndim(self.sweep.curving))
+
+    def link_change(self, penalty: float) -> Floats:
+        return self.smoother.axes @ self.smoother.change(penalty)
+
+    @cached_property
+    def index(self) -> SingleIndex:
+        """With its best link."""
+        return self.swept.with_link_moved(self.link_change(self.penalty))
+
+    @cached_property
+    def levels(self) -> Floats:
+        """How far each column of two values moves the index, in the prior's scale."""
+        return self.swept.slopes * self._reach
+
+    @cached_property
+    def _reach(self) -> Floats:
+        return self.rules.spans / self.swept.scaling.scale / LEVEL_SCALE
+
+    @cached_property
+    def ridge(self) -> Floats:
+        """The Cauchy prior on each level, as the ridge that has its gradient here."""
+        return self.noise * self._reach**2 / (1 + self.levels**2)
+
+    def objective(self, judge: Self) -> float:
+        prior = judge.noise * np.log1p(self.levels**2).sum()
+        return float(self.smoother.objective(judge.penalty) + prior)
+
+    @property
+    def effective_rows(self) -> float:
+        return self.smoother.effective_rows
+
+    def criterion(self, effective_rows: float) -> float:
+        prior = np.log1p(self.levels**2).sum() / self.rules.rows
+        return float(self.smoother.criterion(self.penalty, effective_rows) + prior)
+
+    def gradient(self, penalty: float) -> Floats:
+        """In the slopes, of this point's link, at the residuals of the link that has `penalty`."""
+        index, sweep = self.index, self.sweep
+        link = index.spline.coefficients
+        pull = (link - link[len(link) // 2]) @ self._bend
+        pull[index.outside] = sweep.total(index.outside, pulled=True)
+        return pull - self.link_change(penalty) @ self.cross - self.ridge * index.slopes
+
+    def hints(self, bent: bool) -> Hints:
+        smoother, knots = self.smoother, self.swept.spline.knots
+        detail = self.link_change(smoother.loosest) - self.link_change(self.penalty)
+        bending = smoother.objective(self.penalty) - smoother.deviance(self.penalty)
+        pressure = 1.5 * bending / self.sweep.total(ONE) if bent else None
+        tails = smoother.tails if smoother.hints.detail else None
+        return Hints(Spline(knots, detail), pressure, smoother.loosest, tails)
+
+    @cached_property
+    def cross(self) -> Floats:
+        return self.sweep.cross(self.index)
+
+    @cached_property
+    def _bend(self) -> Floats:
+        return self.sweep.bend(self.swept)
+
+    @cached_property
+    def _coupling(self) -> Floats:
+        """Between the link, in the smoother's coordinates, and the slopes."""
+        return self.smoother.axes.T @ (self.sweep.cross(self.swept) - self.is_bent * self._bend)
+
+    @cached_property
+    def hessian(self) -> Floats:
+        """In the slopes, with the link following them."""
+        absorbed = self._coupling.T / self.smoother.stiffness(self.penalty) @ self._coupling
+        return self.sweep.hessian + self.sweep.curving - absorbed + np.diag(self.ridge)
+
+    @cached_property
+    def free(self) -> Floats:
+        """An orthonormal basis of the ways in which the slopes can move."""
+        return self.swept.directions(self.swept.kept)[: len(self.ridge)]
+
+    def definite(self, hessian: Floats) -> Floats:
+        """In the free directions. Where it curves down, it is taken to curve up as much."""
+        free = self.free
+        sizes = ((self.sweep.hessian + np.diag(self.ridge)) @ free * free).sum(axis=0)
+        scale = np.sqrt(np.maximum(sizes, self.allowed_gain(1e-12) or 1.0))
+        unit = free.T @ hessian @ free / scale / scale[:, None]
+        try:
+            np.linalg.cholesky(unit - _FLATTEST * np.eye(len(unit)))
+        except np.linalg.LinAlgError:
+            values, axes = np.linalg.eigh(unit)
+            unit = axes * np.maximum(np.abs(values), _FLATTEST) @ axes.T
+        return unit * scale * scale[:, None]
+
+    @cached_property
+    def whitener(self) -> Floats:
+        return inverse_root(self.definite(self.hessian)) @ self.free.T
+
+    @cached_property
+    def white_step(self) -> Floats:
+        return self.whitener @ self.gradient(self.penalty)
+
+    @property
+    def gain(self) -> float:
+        return float(self.white_step @ self.white_step)
+
+    def is_within(self, slack: float) -> bool:
+        return self.gain <= self.allowed_gain(slack)
+
+    def allowed_gain(self, slack: float) -> float:
+        """That of a step of √slack standard errors."""
+        link = self.swept.spline.coefficients
+        rounding = self.smoother.explained + self.sweep.total(ONE) * link[len(link) // 2] ** 2
+        return slack * self.noise + _ROUNDING * rounding
+
+    @cached_property
+    def step(self) -> Floats:
+        return self.whitener.T @ self.white_step
+
+    def moved(self, step: Floats) -> SingleIndex:
+        follows = -self._coupling @ step / self.smoother.stiffness(self.penalty)
+        return self.index.moved(np.append(step, self.smoother.axes @ follows))
+
+
+Measure = Callable[[SingleIndex, Hints], Point]
+
+
+def descend(
+    point: Point, measure: Measure, is_close: Callable[[Point], bool], most_steps: int
+) -> Point:
+    """Gauss-Newton's steps, and Newton's once those slow down. λ is chosen again after each."""
+    bent, earlier = point.is_bent, None
+    for count in range(most_steps):
+        if is_close(point):
             break
-    return solution
+        before = point.objective(point)
+        is_near = point.gain < _NEAR * before
+        step = _extrapolated(point, *earlier) if earlier and is_near else point.step
+        step = step * min(2 * before / point.gain, 1.0)
+        # λ and the index's scale shift under a step, so a short one need not lower the objective.
+        allowed = before + is_near * (point.gain + _NEAR**1.5 * before)
+        for length in _STEP_LENGTHS:
+            with contextlib.suppress(NotDefinite, np.linalg.LinAlgError):  # rows thrown far off
+                trial = measure(point.moved(length * step), point.hints(bent))
+                if trial.objective(point) < allowed:
+                    break
+        else:
+            if bent:
+                break
+            bent, earlier, point = True, None, measure(point.index, point.hints(True))
+            continue
+        earlier = (point, length * step) if point.is_bent else None
+        bent = bent or (count >= 1 and trial.gain > _SLOW * point.gain)
+        point = trial
+    return point
 
 
-def scatter(index: SingleIndex, rows: Block) -> Scatter:
-    """What is left for the link to explain, against the index."""
-    y = rows.y - index.linear_part(rows.x) - (0.0 if rows.offset is None else rows.offset)
-    return Scatter(index.index(rows.x), y, rows.weights())
+def _extrapolated(point: Point, earlier: Point, taken: Floats) -> Floats:
+    """Anderson's step. Newton's does not foresee that λ moves, so it falls short."""
+    change = point.whitener @ (point.gradient(point.penalty) - earlier.gradient(earlier.penalty))
+    share = change @ point.white_step / (change @ change or 1.0)
+    if not -_MOST_EXTRAPOLATION < share < 1:
+        return point.step
+    return point.step - share * (taken + point.whitener.T @ change)

@@ -4,6 +4,8 @@ The tangent at an end knot may rest on a row or two, and point anywhere. A chord
 enough inward to be well determined takes its place, by way of one more, very short, piece.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamsim.models.spline import Knots, Spline
@@ -12,33 +14,53 @@ from streamsim.numerics.arrays import Floats
 # A slope is well determined if its standard error is below this share of the link's mean slope.
 _TOLERATED_ERROR = 0.5
 _SHORT = 0.01  # of the piece beside it
+_SHORTEST = 1e-4
 
 
-def with_steady_ends(spline: Spline, covariance: Floats, plain: Floats) -> tuple[Spline, Floats]:
-    """The same spline between its end knots, and the new covariance, in which it comes last.
+class Finish(NamedTuple):
+    low: float
+    high: float
+    """The least and the greatest index of any row."""
+    caution: float
+    """How many rows count as one, where a slope is to be trusted far beyond them."""
+    mass: Floats
+    """The rows' total weight under each B-spline."""
+
+
+def finished(
+    spline: Spline, finish: Finish, covariance: Floats, plain: Floats
+) -> tuple[Spline, Floats]:
+    """The same spline as far as there are rows, and the new covariance, in which it comes last.
 
     `plain` is the covariance under equal noise. Unlike the sandwich, it does not trust a row for
     having been fitted exactly.
     """
-    knots, own = spline.knots, slice(len(covariance) - spline.knots.size, None)
-    tolerance = _TOLERATED_ERROR * np.ptp(spline(knots.at)[0]) / np.ptp(knots.at)
-    cautious = (covariance + plain)[own, own] / 2
-    ends, slopes = [], []
-    for inward in (knots.at, knots.at[::-1]):
-        chord = _steady_chord(knots, inward, cautious, tolerance)
+    knots, count = spline.knots, len(covariance) - spline.knots.size
+    low, high = np.clip([finish.low, finish.high], *knots.at[[0, -1]])
+    high = max(high, low + _SHORTEST)
+    at = np.concatenate(
+        [[low], knots.at[(knots.at > low + _SHORTEST) & (knots.at < high - _SHORTEST)], [high]]
+    )
+    tolerance = _TOLERATED_ERROR * np.ptp(spline(at)[0]) / np.ptp(at)
+    cautious = (covariance + finish.caution * plain)[count:, count:] / 2
+    grid, ends, slopes = Knots(at).grid(3), [], []
+    for inward, has_rows in (
+        (at, finish.low < low - _SHORTEST),
+        (at[::-1], finish.high > high + _SHORTEST),
+    ):
+        chord = None if has_rows else _steady_chord(knots, inward, cautious, tolerance)
         if chord is not None:
             ends.append(inward[0] - _SHORT * (inward[1] - inward[0]))
             slopes.append(chord)
-    if not ends:
-        return spline, covariance
 
-    longer = Knots(np.sort(np.append(knots.at, ends)))
-    grid = knots.grid(3)
+    longer = Knots(np.sort(np.append(at, ends)))
     conditions = np.vstack([_basis(longer, grid), _basis(longer, np.array(ends), slopes=True)])
     to_longer = np.linalg.lstsq(conditions, np.vstack([_basis(knots, grid), *slopes]))[0]
-    to_new = np.eye(len(covariance) + len(ends), len(covariance))
-    to_new[own, own] = to_longer
-    return Spline(longer, to_longer @ spline.coefficients), to_new @ covariance @ to_new.T
+    to_new = np.eye(count + longer.size, len(covariance))
+    to_new[count:, count:] = to_longer
+    level = spline.coefficients[knots.size // 2]  # taken out, it costs the rest no digits
+    link = Spline(longer, level + to_longer @ (spline.coefficients - level))
+    return link, to_new @ covariance @ to_new.T
 
 
 def _steady_chord(

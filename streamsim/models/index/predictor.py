@@ -6,59 +6,65 @@ from typing import Any, Self
 import numpy as np
 
 from streamsim.models.families.family import Family
-from streamsim.models.index.ends import with_steady_ends
+from streamsim.models.index.ends import Finish, finished
 from streamsim.models.predictor import Coefficients, Predictor, shared_fields
 from streamsim.models.spline import Knots, Spline
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.rowmatrix import RowMatrix, band_cross
+from streamsim.numerics.rowmatrix import RowMatrix
 
 
 @dataclass(frozen=True)
 class SingleIndex(Predictor):
-    """The index has unit variance, so knots keep their meaning as β moves over that sphere."""
+    """The index is standard, so knots keep their meaning as β moves."""
 
     kind = "single-index"
     is_flexible = True
-    covariance: Floats
-    """Of the index's standardised columns, which come first."""
+    normal: Floats
+    """How the index's scale grows with the slope of each of its columns, which come first."""
     spline: Spline
+    steering: Spline | None = None
+    """A stiffer link, if the index was fitted by the slopes of that."""
+    finish: Finish | None = None
     rivals: tuple["SingleIndex", ...] = ()
-    """Other local minima that fitted nearly as well."""
+    """Other minima that the rows cannot tell from this one."""
 
     @property
     def inside(self) -> slice:
-        return slice(len(self.covariance))
+        return slice(len(self.normal))
 
     @property
     def outside(self) -> slice:
-        return slice(len(self.covariance), len(self.slopes))
+        return slice(len(self.normal), len(self.slopes))
 
     @property
     def parameters(self) -> Floats:
         return np.concatenate([self.slopes, self.spline.coefficients])
 
-    def with_slopes(self, slopes: Floats) -> Self:
-        slopes = slopes * self.kept
-        beta = slopes[self.inside]
-        beta /= np.sqrt(beta @ self.covariance @ beta)
-        return replace(self, slopes=slopes)
+    @property
+    def free_slopes(self) -> int:
+        return int(self.kept.sum()) - 1
 
     def moved(self, step: Floats) -> Self:
-        slopes, coefficients = np.split(self.parameters + step, [len(self.slopes)])
-        return replace(self.with_slopes(slopes), spline=Spline(self.spline.knots, coefficients))
+        slopes = self.slopes + step[: len(self.slopes)]
+        return replace(self.with_link_moved(step[len(slopes) :]), slopes=slopes)
+
+    def with_link_moved(self, change: Floats) -> Self:
+        return replace(self, spline=Spline(self.spline.knots, self.spline.coefficients + change))
 
     def mirrored(self) -> Self:
         """The same model with the index's sign reversed."""
         slopes = self.slopes.copy()
         slopes[self.inside] *= -1
-        return replace(self, slopes=slopes + 0.0, spline=self.spline.mirrored())
+        return replace(
+            self, slopes=slopes + 0.0, normal=-self.normal, spline=self.spline.mirrored()
+        )
 
     def directions(self, columns: Bools) -> Floats:
-        """The sphere's tangent space at β, which needs no pivot, and the linear terms."""
+        """Those that keep the index's scale, and the linear terms."""
         axes = np.eye(len(self.parameters), len(columns))
         inside, outside = columns[self.inside], columns[self.outside]
-        normal = (self.covariance @ self.slopes[self.inside])[inside]
+        normal = self.normal[inside]
         tangent = np.linalg.qr(normal[:, None], mode="complete").Q[:, 1:]
         return np.hstack(
             [axes[:, self.inside][:, inside] @ tangent, axes[:, self.outside][:, outside]]
@@ -71,7 +77,7 @@ class SingleIndex(Predictor):
         return self.scaling.project(x, self.slopes, self.inside)
 
     def linear_part(self, x: Floats) -> Floats | float:
-        if len(self.covariance) == len(self.slopes):
+        if len(self.normal) == len(self.slopes):
             return 0.0
         return self.scaling.project(x, self.slopes, self.outside)
 
@@ -82,26 +88,13 @@ class SingleIndex(Predictor):
         z = self.scaling.apply(x)
         u = self.slopes[self.inside] @ z[self.inside]
         value, slope = self.spline(u, derivatives=1)
-        z[self.inside] *= slope
+        z[self.inside] *= self.steering(u, derivatives=1)[1] if self.steering else slope
         return RowMatrix(z, self.spline.knots.basis(u)), value + self.linear_part(x)
-
-    def bend(self, x: Floats, weighted_score: Floats) -> Floats:
-        inside, spline = self.inside, slice(len(self.slopes), None)
-        z = self.scaling.apply(x)[inside]
-        u = self.slopes[inside] @ z
-        _, slope, second = self.spline(u, derivatives=2)
-        weighted = z * weighted_score
-        bend = np.zeros((len(self.parameters),) * 2)
-        sphere = (weighted_score * slope) @ u * self.covariance
-        bend[inside, inside] = sphere - (weighted * second) @ z.T
-        bend[inside, spline] = -band_cross(self.spline.knots.basis(u, slopes=True), weighted)
-        bend[spline, inside] = bend[inside, spline].T
-        return bend
 
     def control_features(self, rows: Block, family: Family) -> RowMatrix:
         """The jacobian and the residual, with z, y, u² and u³ for rows beyond the knots."""
         columns = len(self.slopes)
-        features = self.scaling.apply(rows.x, spare=len(self.covariance) + 4)
+        features = self.scaling.apply(rows.x, spare=len(self.normal) + 4)
         z = features[self.inside]
         u = self.slopes[self.inside] @ z
         value, slope = self.spline(u, derivatives=1)
@@ -134,8 +127,10 @@ class SingleIndex(Predictor):
         return index, RowMatrix(np.outer(at_zero, np.ones(len(u))), knots.basis(u))
 
     def finished(self, covariance: Floats, plain: Floats) -> tuple[Predictor, Floats]:
-        spline, covariance = with_steady_ends(self.spline, covariance, plain)
-        return replace(self, spline=spline, rivals=()), covariance
+        if self.finish is None:
+            return self, covariance
+        spline, covariance = finished(self.spline, self.finish, covariance, plain)
+        return replace(self, spline=spline, steering=None, finish=None, rivals=()), covariance
 
     @property
     def knots(self) -> int:
@@ -154,7 +149,7 @@ class SingleIndex(Predictor):
     def scan_fields(self) -> dict[str, Any]:
         knots = self.spline.knots
         return {
-            "index_columns": len(self.covariance),
+            "index_columns": len(self.normal),
             "edges": knots.edges,
             "lookup": knots.lookup,
             "cells_per_unit": knots.cells_per_unit,
@@ -172,13 +167,15 @@ class SingleIndex(Predictor):
         return dense[:-1], np.einsum("pbd,pd->b", knots.spread(knots.pieces), piece_moments)
 
     def state(self) -> dict[str, Any]:
-        own = {
-            "index_covariance": self.covariance,
+        own: dict[str, Any] = {
+            "index_covariance": np.outer(self.normal, self.normal),
             "knots": self.spline.knots.at,
             "spline_coefficients": self.spline.coefficients,
         }
-        rivals = {"rivals": [rival.state() for rival in self.rivals]} if self.rivals else {}
-        return super().state() | own | rivals
+        if self.steering and self.finish:
+            own |= {"steering": self.steering.coefficients, "finish": self.finish._asdict()}
+            own |= {"rivals": [rival.state() for rival in self.rivals]}
+        return super().state() | own
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -189,5 +186,10 @@ class SingleIndex(Predictor):
             raise ValueError("the knots do not increase")
         if covariance.shape != (min(len(covariance), len(state["slopes"])),) * 2:
             raise ValueError("index_covariance has the wrong shape")
-        rivals = tuple(map(cls.from_state, state.get("rivals", ())))
-        return cls(*shared_fields(state), covariance, spline, rivals)
+        scaling, slopes, kept = shared_fields(state)
+        index = cls(scaling, slopes, kept, covariance @ slopes[: len(covariance)], spline)
+        if "steering" not in state:
+            return index
+        steering = Spline(knots, np.array(state["steering"], float).reshape(knots.size))
+        rivals = tuple(map(cls.from_state, state["rivals"]))
+        return replace(index, steering=steering, finish=Finish(**state["finish"]), rivals=rivals)

@@ -1,229 +1,216 @@
-"""Fitting the penalised single-index model: the spline is profiled out and β moves on a sphere."""
+"""The search among local minima: coarse knots to fine, and again on other rows until two agree."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 
-from streamsim.interface.errors import DataError
-from streamsim.models.fit import Fit
-from streamsim.models.index.descent import SHORT_STEPS, Effort, IndexSolution, scatter, settle
+from streamsim.models.index.descent import Point, descend
+from streamsim.models.index.landscape import Landscape
+from streamsim.models.index.lattice import FINEST, warp
 from streamsim.models.index.predictor import SingleIndex
-from streamsim.models.index.smoothing import Layout, Roughness
-from streamsim.models.index.starts import Starts, ranks
-from streamsim.models.model import FINAL_SLACK, PILOT_SLACK, Model, Population
-from streamsim.models.moments import Moments, Scaling
-from streamsim.models.newton import Solution
-from streamsim.models.spline import Knots, Spline
-from streamsim.numerics.arrays import Floats
+from streamsim.models.index.starts import Starts
+from streamsim.numerics.arrays import Floats, weighted_quantiles
 from streamsim.numerics.block import Block
-from streamsim.numerics.linear_algebra import solve
 
-_LAYOUTS = [
-    Layout("equal", 10),
-    Layout("mixed", 10),
-    Layout("equal", 20),
-    Layout("mixed", 20),
-    Layout("equal", 40),
-    Layout("mixed", 40),
-]
-_SEARCH_LAYOUT = [Layout("mixed", 10)]
-_SEARCH_ROWS = 2500
-_SCATTERED_STARTS = 12
-_BLIND_GAIN, _FAR_FETCHED_GAIN = 0.7, 0.1
-_DOMINANT_SHARE = 0.1
-_CLEAR_GAIN = 0.98
-_MOST_GRID_COLUMNS, _MOST_GRID_VALUES = 8, 12
-_SAME_INDEX = 0.99
-_MOST_RIVALS = 3
-_RIVAL_MARGIN = 1.15
+_STEPS = FINEST * np.array([8, 4, 2, 1])
+_LEAST_ROWS, _ROWS_PER_COLUMN = 2500, 30
+_BEAM, _PATIENCE, _ROUGH_STEPS, _MOST_STEPS = 3, 2, 12, 60
+_MOST_SEARCHES = 8
+# Of the error, or of what is explained if that is less: a smaller gain is not worth a far search.
+_MATERIAL = 0.03
+_PLAINLY = 0.25  # so large a difference needs no test, which a few huge residuals would spoil
+_VARIANT = 0.99
+_HUGE = 10
+_SHORTLIST = 4  # material differences
+_CAUTION = 2.25  # makes two standard errors three
 
 
-class _Minimum(NamedTuple):
-    """A solution without its square matrices."""
-
-    fit: Fit[SingleIndex]
-    objective: float
-
-    @staticmethod
-    def of(solution: IndexSolution) -> "_Minimum":
-        return _Minimum(solution.fit, solution.objective)
+@dataclass(eq=False)
+class Minimum:
+    point: Point
+    is_plain: bool
+    """Whether a descent from least squares leads to it."""
+    wins: int = 0
+    """The searches that found nothing better."""
 
 
-@dataclass(frozen=True)
-class SingleIndexModel(Model):
-    predictor, penalty = SingleIndex, Roughness
-    spare_rows = 5
-
-    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
-        moments = self.moments(rows)
-        return self._best(
-            rows, moments, Population(len(rows), moments.scaling()), previous, PILOT_SLACK
-        )
-
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
-        moments = self.moments(rows)
-        inside = slice(len(self.columns) - self.schema.linear_columns)
-        if not moments.independent[inside].any():
-            where = " in the sample; raise --size" * bool(table.scaling.varies[inside].any())
-            raise DataError(f"no predictor of the index varies{where}")
-        best = self._best(rows, moments, table, start, FINAL_SLACK)
-        fit = best.fit
-        if _points_down(fit.predictor, rows):
-            fit = replace(fit, predictor=fit.predictor.mirrored())
-        return Solution(fit, fit.totals(rows, bent=True), best.problem)
-
-    def _best(
-        self, rows: Block, moments: Moments, table: Population, earlier: Fit | None, slack: float
-    ) -> IndexSolution:
-        scaling = table.scaling
-        blank = self._blank(moments, scaling)
-        starts = []
-        for index in (earlier.predictor, *earlier.predictor.rivals) if earlier else ():
-            slopes = index.slopes / index.scaling.scale * scaling.scale * blank.kept
-            starts += [blank.with_slopes(slopes)] if slopes[blank.inside].any() else []
-        starts = starts or self._search(rows, blank)
-        starts += self._steadied(rows, starts[0])
-        effort = Effort(self._layouts(), table.rows, slack)
-        first, *others = (settle(rows, start, effort, self.method) for start in starts)
-        on_grid = _grid_slopes(first.fit.predictor, rows)
-        others += [settle(rows, blank.with_slopes(s), effort, self.method) for s in on_grid]
-        # The rows were drawn and calibrated for the first, so a rival has to win clearly.
-        clear = [other for other in others if other.objective < _CLEAR_GAIN * first.objective]
-        best = min([first, *clear], key=lambda solution: solution.objective)
-        rivals = _distinct(list(map(_Minimum.of, [best, first, *others])), keep_first=True)[1:]
-        index = replace(best.fit.predictor, rivals=tuple(rival.fit.predictor for rival in rivals))
-        return replace(best, fit=replace(best.fit, predictor=index))
-
-    def _layouts(self) -> list[Layout]:
-        spacing, knots = self.method.spacing, self.method.knots
-        wanted = (Layout(spacing or s, k if knots is None else knots) for s, k in _LAYOUTS)
-        return list(dict.fromkeys(wanted))
-
-    def _blank(self, moments: Moments, scaling: Scaling) -> SingleIndex:
-        """No link yet, and the linear terms' slopes from least squares."""
-        inside, kept = len(self.columns) - self.schema.linear_columns, moments.independent.copy()
-        covariance = moments.covariance(scaling)
-        if not kept[:inside].any():  # a pilot in which nothing varies must still point somewhere
-            kept[0], covariance[0, 0] = True, 1.0
-        used, slopes = np.flatnonzero(kept), np.zeros(len(kept))
-        slopes[used] = solve(covariance[np.ix_(used, used)], covariance[used, -1])
-        flat = Spline(Knots(np.array([0.0, 1.0])), np.zeros(4))
-        return SingleIndex(scaling, slopes, kept, covariance[:inside, :inside].copy(), flat)
-
-    def _search(self, rows: Block, blank: SingleIndex) -> list[SingleIndex]:
-        """The best few local minima, from rough fits to some of the rows."""
-        some = rows[:: max(1, len(rows) // max(_SEARCH_ROWS, 30 * len(self.columns)))]
-        some = rows if len(some) == len(rows) else Block.concatenate([some])  # contiguous again
-        used = np.flatnonzero(blank.kept[blank.inside])
-        points = scatter(blank, some)
-        z = blank.scaling.apply(some.x)
-        for at, column in enumerate(used):  # in place, as it may be as large as the sample
-            z[at] = z[column]
-        starts = Starts(
-            z[: len(used)], points.y, points.weight, blank.covariance[np.ix_(used, used)]
-        )
-
-        def rough(direction: Floats, rows: Block = some) -> _Minimum:
-            slopes = blank.slopes * (rows is some)
-            slopes[used] = direction
-            effort = Effort(_SEARCH_LAYOUT, len(some), 1.0, SHORT_STEPS, 2)
-            return _Minimum.of(settle(rows, blank.with_slopes(slopes), effort, self.method))
-
-        least_squares = starts.least_squares()
-        plain = [rough(direction) for direction in least_squares]
-        others = [rough(direction) for direction in starts.principal()]
-        best = _distinct(plain + others)[0].fit.predictor
-        if (
-            plain
-            and len(used) > 1
-            and not all(_same_index(best, other.fit.predictor) for other in plain)
-        ):
-            # Starts that disagree mean a rugged objective. That of the ranks is smoother.
-            on_ranks = replace(some, y=ranks(points.y), offset=None)
-            plain.append(rough(rough(least_squares[0], on_ranks).fit.predictor.slopes[used]))
-            # Among many blind starts one always wins a little, by fitting these rows' accidents.
-            bar = _BLIND_GAIN * min(solution.objective for solution in plain + others)
-            blind = map(rough, starts.scattered(best.slopes[used], _SCATTERED_STARTS))
-            others += [solution for solution in blind if solution.objective < bar]
-        # A far-fetched index can gain a little by giving each category a stretch of the link to
-        # itself. It must halve the error, or explain a good deal more.
-        spread = np.cov(points.y, aweights=points.weight, ddof=0) * points.weight.sum()
-        error = min((solution.objective for solution in plain), default=np.inf)
-        bar = max(error / 2, error - _FAR_FETCHED_GAIN * (spread - error))
-        found = plain + [solution for solution in others if solution.objective < bar]
-        return [solution.fit.predictor for solution in _distinct(found)]
-
-    def _steadied(self, rows: Block, start: SingleIndex) -> list[SingleIndex]:
-        """One more start where a few huge responses dominate, from a fit to their logarithms.
-
-        A wrong index that threads the link through those few rows is a local minimum.
-        """
-        _, y, weight = scatter(start, rows)
-        low, middle, high = np.quantile(y[:: len(y) // _SEARCH_ROWS + 1], [0.1, 0.5, 0.9])
-        squares = weight * np.square(y - middle)
-        if squares.max() <= _DOMINANT_SHARE * squares.sum() or low == high:
-            return []
-        inside = replace(
-            start, slopes=start.slopes * (np.arange(len(start.slopes)) < len(start.covariance))
-        )
-        logged = replace(
-            rows, y=np.arcsinh((y - low) / (middle - low or high - low)), offset=None, weight=None
-        )
-        effort = Effort([Layout("mixed", 20)], len(y), 1.0, SHORT_STEPS, 3)
-        found = settle(logged, inside, effort, self.method).fit.predictor
-        return [
-            start.with_slopes(np.append(found.slopes[start.inside], start.slopes[start.outside]))
-        ]
+def materially(point: Point) -> float:
+    """A material difference in the criterion."""
+    return _MATERIAL * min(point.smoother.explained / (point.noise * point.rules.rows), 1.0)
 
 
-def _same_index(a: SingleIndex, b: SingleIndex) -> bool:
-    return abs(float(a.slopes[a.inside] @ a.covariance @ b.slopes[b.inside])) > _SAME_INDEX
-
-
-def _grid_slopes(index: SingleIndex, rows: Block) -> list[Floats]:
-    """The slopes cut down to their largest, where those belong to columns with few values.
-
-    The index then takes few values too, and the link can fit each. No descent finds such a
-    minimum from outside, since the other columns blur it.
-    """
-    size = np.abs(index.slopes[index.inside])
-    order, discrete = np.argsort(-size), 0
-    while discrete < min(_MOST_GRID_COLUMNS, len(order) - 1):
-        if len(np.unique(rows.x[:1000, order[discrete]])) > _MOST_GRID_VALUES:
-            break
-        discrete += 1
-    cuts = [
-        k
-        for k in range(2, discrete + 1)
-        if size[order[k - 1]] > 2 * size[order[k]] > 1e-2 * size.max()
+def ranked(minima: list[Minimum], rows: Block) -> tuple[list[Minimum], Floats]:
+    """The best first, with their criteria. One unlike any plain one has to win materially."""
+    best = min((one.point for one in minima), key=lambda point: point.noise)
+    criteria = np.array([one.point.criterion(best.effective_rows) for one in minima])
+    plain = [one.point for one in minima if one.is_plain]
+    is_far = [
+        not (one.is_plain or any(_is_variant(one.point, to, rows) for to in plain))
+        for one in minima
     ]
-    return [index.slopes * ~np.isin(np.arange(len(index.slopes)), order[k:]) for k in cuts[:2]]
+    order = np.argsort(criteria + materially(best) * np.array(is_far))
+    return [minima[at] for at in order], criteria[order]
 
 
-def _distinct(solutions: list[_Minimum], keep_first: bool = False) -> list[_Minimum]:
-    """The best, and the different minima that come close to it."""
-    best, *others = solutions if keep_first else sorted(solutions, key=lambda s: s.objective)
-    chosen = [best]
-    for other in others:
-        is_new = not any(
-            _same_index(other.fit.predictor, earlier.fit.predictor) for earlier in chosen
-        )
-        if is_new and other.objective < _RIVAL_MARGIN * best.objective:
-            chosen.append(other)
-    return chosen[: 1 + _MOST_RIVALS]
+def is_worse(rival: Point, best: Point, rows: Block, noise: float = 1.0) -> bool:
+    """By two standard errors of the difference in these rows, with its variance times `noise`."""
+    y = rows.y if rows.offset is None else rows.y - rows.offset
+    gaps = np.square(y - rival.index(rows.x)) - np.square(y - best.index(rows.x))
+    spread = np.sqrt(noise * np.square(rows.weights() * gaps).sum())
+    lead = rival.criterion(best.effective_rows) - best.criterion(best.effective_rows)
+    return bool(lead > _PLAINLY or lead * best.noise * best.rules.rows > 2 * spread)
 
 
-def _points_down(index: SingleIndex, rows: Block) -> bool:
-    """The index should rise with y, or, if they are uncorrelated, with its largest slope."""
-    u, y, weight = scatter(index, rows)
-    centred = weight * (u - np.average(u, weights=weight))
-    products = centred * (y - np.average(y, weights=weight))
-    # A few huge responses hide a correlation from the test that their ranks still show.
-    for response in (lambda: y, lambda: ranks(y)):
-        values = response()
-        evidence = centred * (values - np.average(values, weights=weight))
-        if abs(evidence.sum()) > min(4, np.sqrt(len(y)) / 3) * np.linalg.norm(evidence):
-            return bool(products.sum() < 0)
-    beta = index.slopes[index.inside]
-    return bool(beta[np.argmax(np.abs(beta))] < 0)
+def _is_variant(a: Point, b: Point, rows: Block) -> bool:
+    """Nearly the same index for most rows, with no level sent elsewhere."""
+    is_in_place = np.abs(np.abs(a.levels) - np.abs(b.levels)).max() < 0.5
+    return bool(is_in_place and likeness(a.swept, b.swept, rows) > _VARIANT)
+
+
+def likeness(a: SingleIndex, b: SingleIndex, rows: Block) -> float:
+    """The size of the correlation of two indices."""
+    some = rows[:: len(rows) // _LEAST_ROWS + 1]
+    return correlation(warp(a.index(some.x)), warp(b.index(some.x)), some.weights())
+
+
+def correlation(a: Floats, b: Floats, weight: Floats) -> float:
+    a, b = (t - weight @ t / weight.sum() for t in (a, b))
+    return float(abs(weight @ (a * b)) / np.sqrt((weight @ (a * a)) * (weight @ (b * b)) + 1e-300))
+
+
+class _Found:
+    """The distinct minima of a landscape. A descent stops when it comes to one of them."""
+
+    def __init__(self, landscape: Landscape, slack: float, most_steps: int) -> None:
+        self.landscape, self.slack, self.most_steps = landscape, slack, most_steps
+        self.minima: list[Minimum] = []
+
+    def descend(self, start: SingleIndex, is_plain: bool) -> Minimum:
+        def is_close(point: Point) -> bool:
+            return point.is_within(self.slack) or self._known(point) is not None
+
+        landscape = self.landscape
+        point = descend(landscape.entered(start), landscape.measure, is_close, self.most_steps)
+        if not (found := self._known(point)):
+            if found := self._nearest(point):
+                found.point = point
+            else:
+                self.minima.append(found := Minimum(point, is_plain))
+        found.is_plain |= is_plain
+        return found
+
+    def explore(self, starts: Starts, random: np.random.Generator, patience: int) -> None:
+        """Minima lie a knot's spacing or two apart, so shake the best by that, both ways."""
+        best, tries = self.best()[0], 0
+        while tries < patience:
+            size = 2 * self.landscape.step * (1 + tries % 2)
+            for start in starts.shaken(best.point.index, size, random):
+                self.descend(start, False)
+            best, earlier = self.best()[0], best
+            tries = tries + 1 if best is earlier else 0
+
+    def _known(self, point: Point) -> Minimum | None:
+        """Unless the point is better: with little noise, alike indices can fit very unlike."""
+        near = self._nearest(point)
+        return near if near and point.noise > (1 - _MATERIAL) * near.point.noise else None
+
+    def _nearest(self, point: Point) -> Minimum | None:
+        """Minima lie about a bend of the link apart, and none is shorter than a knot's spacing."""
+        rows, alike = self.landscape.rows, 1 - self.landscape.step**2 / 8
+        near = (m for m in self.minima if likeness(m.point.swept, point.swept, rows) > alike)
+        return next(near, None)
+
+    def best(self) -> list[Minimum]:
+        """Those that other rows might prefer."""
+        (best, *others), criteria = ranked(self.minima, self.landscape.rows)
+        near = criteria[1:] < criteria[0] + _SHORTLIST * materially(best.point)
+        kept = [
+            other
+            for other, is_near in zip(others, near, strict=True)
+            if is_near or not is_worse(other.point, best.point, self.landscape.rows, _CAUTION)
+        ]
+        return [best, *kept][:_BEAM]
+
+
+def search(landscape: Landscape, blank: SingleIndex, number: int = 0) -> list[Minimum]:
+    """On the `number`th of several sets of the rows. The best comes first."""
+    rows = _some(landscape.rows, number)
+    rules = landscape.rules._replace(basis="bspline", penalty=None, layout=None, rows=len(rows))
+    starts, random = Starts(blank, rows), np.random.default_rng(number)
+    beam, before = starts.first(), np.inf
+    for step in _STEPS:
+        found = _Found(Landscape(rows, rules, step), 1.0, _ROUGH_STEPS)
+        for start, is_plain in beam:
+            found.descend(start, is_plain)
+        best = found.best()[0].point
+        if np.log(before / best.noise) > materially(best):  # new minima come with new detail
+            found.explore(starts, random, _PATIENCE)
+        beam, before = [(one.point.index, one.is_plain) for one in found.best()], best.noise
+    return found.best()
+
+
+def searches(
+    landscape: Landscape, blank: SingleIndex, earlier: list[SingleIndex], slack: float
+) -> list[Minimum]:
+    """The best minima on all the rows, the first of which has won twice unless none would."""
+    found, gentle = _Found(landscape, slack, _MOST_STEPS), tempered(landscape)
+    halfway = _Found(gentle, 1.0, _MOST_STEPS)
+    onward = cache(lambda end: found.descend(end.point.index, end.is_plain))
+    for number in range(_MOST_SEARCHES):
+        ends = search(gentle, blank, number)
+        if gentle is not landscape:
+            ends = [halfway.descend(end.point.index, end.is_plain) for end in ends]
+        for end in set(map(onward, ends)):
+            end.wins += 1
+        if not number:
+            for start in earlier:
+                found.descend(start, False).wins += 1
+            line = _line_minimum(found, blank)
+        # Where searches differ at all, two that agree may both have missed the best.
+        best = found.best()[0]
+        if best.wins >= (2 if len(found.minima) == 1 else 3) or (best is line and number > 1):
+            break
+    if line:  # no luck goes into finding it
+        line.wins += 2
+    if len(found.minima) > 1:
+        found.explore(Starts(blank, _some(landscape.rows)), np.random.default_rng(0), 2 * _PATIENCE)
+    best, *others = found.best()
+    for other in others:  # what was only shaken into has its neighbours' support
+        if _is_variant(other.point, best.point, landscape.rows):
+            best.wins = other.wins = best.wins + other.wins
+    # By three standard errors, the table would hardly prefer it.
+    return [
+        best,
+        *(m for m in others if not is_worse(m.point, best.point, landscape.rows, _CAUTION)),
+    ]
+
+
+def _line_minimum(found: _Found, line: SingleIndex) -> Minimum | None:
+    """Where linear regression on all the rows leads, unless it is far behind."""
+    landscape = found.landscape
+    if not line.slopes[line.inside].any():
+        return None
+    rough = landscape.measure_at(landscape.placed(line, is_fresh=True))
+    is_behind = rough.noise > np.exp(_PLAINLY) * found.best()[0].point.noise
+    return None if is_behind else found.descend(rough.index, True)
+
+
+def tempered(landscape: Landscape) -> Landscape:
+    """With any huge responses pulled in. A wrong index that threads the link through a few of
+    them is a local minimum, and so steep a one that a descent has to start very near the right.
+    """
+    rows = landscape.rows
+    y = rows.y if rows.offset is None else rows.y - rows.offset
+    some = slice(None, None, len(y) // _LEAST_ROWS + 1)
+    low, middle, high = weighted_quantiles(y[some], rows.weights()[some], np.array([0.1, 0.5, 0.9]))
+    if not 0 < _HUGE * (high - low) < np.abs(y - middle).max():
+        return landscape
+    y = (high - low) * np.arcsinh((y - middle) / (high - low))
+    rules = landscape.rules._replace(basis="bspline", penalty=None, layout=None)
+    return replace(landscape, rows=replace(rows, y=y, offset=None), rules=rules)
+
+
+def _some(rows: Block, number: int = 0) -> Block:
+    count = max(len(rows) // max(_LEAST_ROWS, _ROWS_PER_COLUMN * rows.x.shape[1]), 1)
+    return Block.concatenate([rows[number % count :: count]]) if count > 1 else rows

@@ -1,37 +1,179 @@
-"""The penalised spline of a response on a given index, with knots and λ chosen by GCV."""
+"""The link at a given index, for every λ at once, and the two values of λ that a fit uses."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from streamsim.models.index.lattice import FINEST
 from streamsim.models.index.predictor import SingleIndex
+from streamsim.models.index.sweep import ONE, RESIDUAL, SQUARE, Hints, Sweep
 from streamsim.models.penalty import Penalty
-from streamsim.models.spline import Knots, Spline
-from streamsim.numerics.arrays import Floats, weighted_quantiles
-from streamsim.numerics.linear_algebra import inverse_root, solve
-from streamsim.numerics.rowmatrix import sum_over_parts
-from streamsim.system.threads import map_in_order
+from streamsim.models.spline import Knots
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.linear_algebra import inverse_root
 
-# Relative to the λ at which data and penalty weigh the same on a typical B-spline.
-_PENALTIES = np.logspace(-9, 9, 109)
-_TENSIONS = np.array([0, 1e-4, 1e-2, 0.1, 1, 10])  # in rows
-_LEAST_SPACING = 0.015  # standard deviations of the index
-_TOLERATED_NOISE = 0.005
-_QUANTILE_SHARE = {"equal": 0.0, "mixed": 0.5, "quantile": 1.0}
-_MOST_QUANTILE_ROWS = 20_000
+# Powers of ten, over the λ at which data and penalty weigh the same on a typical B-spline.
+_POWERS = np.linspace(-12, 10, 111)
+_C = 10
+_STALE = 1.02
+_PLAUSIBLE = 4.0  # χ² at 95%
+_MOST_ROWS = 5000
+_PF = 0.25
 
 
-class Layout(NamedTuple):
-    spacing: str
-    knots: int
-    """Interior ones."""
+@dataclass(frozen=True)
+class Smoother:
+    """In coordinates where the Gram matrix and the penalty are both diagonal."""
 
+    sweep: Sweep
+    axes: Floats
+    data: Floats
+    rough: Floats
+    """For λ = 1."""
+    own: Floats
+    """The link that the sweep was made with, less its level."""
+    pull: Floats
+    unit: float
+    explained: float
+    straight: int
+    """How many of the axes have no penalty."""
+    slopes: int
+    """Those that are free to move."""
+    hints: Hints
+    height: float
+    """The range of the pieces' mean responses."""
 
-class Scatter(NamedTuple):
-    u: Floats
-    y: Floats
-    weight: Floats
+    @staticmethod
+    def of(index: SingleIndex, sweep: Sweep, basis: str, hints: Hints) -> "Smoother":
+        knots, weight = index.spline.knots, sweep.total(ONE)
+        gram, root = sweep.gram(knots, ONE), np.sqrt(weight) * knots.roughness(basis)
+        roughness, mass = root.T @ root, gram.sum(axis=0)
+        unit = float(mass @ np.diagonal(gram) / (mass @ np.diagonal(roughness) or 1.0))
+        both = gram + unit * roughness
+        white = inverse_root(both)
+        axes = white.T @ np.linalg.eigh(white @ gram @ white.T).eigenvectors
+        data = np.maximum(((gram @ axes) * axes).sum(axis=0), 0)
+        link = index.spline.coefficients - mass @ index.spline.coefficients / weight
+        own = axes.T @ (gram @ link + unit * root.T @ (root @ link))
+        rough, pull = np.square(root @ axes).sum(axis=0), sweep.along(knots, RESIDUAL) @ axes
+        sizes = (
+            float(link @ gram @ link),
+            2 if basis == "bspline" else 4,
+            index.free_slopes,
+            hints,
+            np.ptp(sweep.means(index)[1]),
+        )
+        return Smoother(sweep, axes, data, rough, own, pull, unit, *sizes)
+
+    @cached_property
+    def _squares(self) -> float:
+        return float(self.sweep.total(RESIDUAL, pulled=True))
+
+    def stiffness(self, penalty: float | Floats) -> Floats:
+        return np.maximum(self.data + np.multiply.outer(penalty, self.rough), 1e-14)
+
+    def change(self, penalty: float | Floats) -> Floats:
+        """From the sweep's own link to the best one."""
+        pull = self.pull - np.multiply.outer(penalty, self.rough * self.own)
+        return pull / self.stiffness(penalty)
+
+    def deviance(self, penalty: float | Floats) -> Floats:
+        change = self.change(penalty)
+        left = self._squares - (change * (2 * self.pull - self.data * change)).sum(axis=-1)
+        return np.maximum(left, 1e-14 * self._squares + 1e-300)
+
+    def objective(self, penalty: float | Floats) -> Floats:
+        bending = np.square(self.own + self.change(penalty)) @ self.rough
+        return self.deviance(penalty) + penalty * bending
+
+    def freedom(self, penalty: float | Floats) -> Floats:
+        return (self.data / self.stiffness(penalty)).sum(axis=-1)
+
+    def bounded(self, penalty: float) -> float:
+        """Outside these the fit does not change, but rounding takes over."""
+        return float(np.clip(penalty, *self.unit * 10 ** _POWERS[[0, -1]]))
+
+    @cached_property
+    def tails(self) -> Floats:
+        """The sweep's noise, unless a step has moved rows off the detail that it was taken with."""
+        hints, noise = self.hints, self.sweep.noise
+        is_stale = hints.tails is not None and noise[0] > _STALE * self.deviance(hints.loosest)
+        return hints.tails if hints.tails is not None and is_stale else noise
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """As many as the index's link is made flexible for.
+
+        A few large residuals count as few rows, and each slope is a further way of steering rows
+        onto the link's bends. Detail that is faint beside both noise and signal is left out.
+        """
+        squares, fourth = self.tails
+        used = min(float(self.freedom(self._least_penalty)) + self.slopes + 1, self.sweep.rows - 1)
+        on_new_rows = squares / (1 - used / self.sweep.rows) ** 2
+        signal = max((self.explained + self._squares) / (on_new_rows or 1e-100) - 1, 1e-100)
+        even, plain = 3 * squares**2 / (fourth or 1.0), _MOST_ROWS / min(signal, 1)
+        steered = min(even, plain, self.sweep.rows) / (1 + _PF * self.slopes)
+        return float(min(max(steered, min(signal, _MOST_ROWS), 1), self.sweep.rows))
+
+    @cached_property
+    def loosest(self) -> float:
+        """The λ at which a bend of the link's whole height costs a degree of freedom."""
+        price = self.deviance(self._least_penalty) / self.sweep.total(ONE) / self.effective_rows
+        bending = _C * price / (self.height**2 or 1.0) * (2 * FINEST) ** 3
+        return self.bounded(max(bending, self._least_penalty))
+
+    @cached_property
+    def _least_penalty(self) -> float:
+        """It leaves two thirds of the rows to tell the noise by."""
+        freedom = self.freedom(self.unit * 10**_POWERS)
+        allowed = freedom[-1] + (self.sweep.rows - self.slopes) / 3
+        return float(self.unit * 10 ** np.interp(-allowed, -freedom, _POWERS))
+
+    def criterion(self, penalty: float | Floats, effective_rows: float) -> Floats:
+        """GCV's logarithm, with each degree of freedom priced as in so many rows."""
+        freedom, rows = self.freedom(penalty), self.sweep.rows
+        left = np.maximum(1 - (freedom + self.slopes) / rows, 1e-6)
+        return np.log(self.deviance(penalty) / left**2) + freedom * (2 / effective_rows - 2 / rows)
+
+    def for_index(self) -> float:
+        """By REML, which moves λ downhill on the same objective as the index, so both settle."""
+        penalties, bent = self._penalties, np.argsort(self.rough)[self.straight :]
+        rough = np.multiply.outer(penalties, np.maximum(self.rough[bent], 1e-300))
+        surprise = np.log1p(self.data[bent] / rough).sum(axis=1)
+        return self._least(np.log(self.objective(penalties)) + surprise / self.effective_rows)
+
+    def for_link(self, knots: Knots, most: float) -> tuple[float, float]:
+        """The best λ by Mallows's Cp, with each row's own noise; and the least plausible one."""
+        noise = ((self.sweep.gram(knots, SQUARE) @ self.axes) * self.axes).sum(axis=0)
+        # The stiff link's misfit is not noise: the detailed one's residuals set a bound.
+        squares, fourth = self.tails
+        noise, penalties = np.minimum(noise, fourth / (squares or 1.0) * self.data), self._penalties
+        left = np.maximum(1 - self.freedom(penalties) / self.sweep.rows, 1e-6)
+        optimism = 2 * (np.maximum(noise, 0) / self.stiffness(penalties)).sum(axis=1) / left
+        risk = self.deviance(penalties) + optimism
+        best = min(self._least(risk), most)
+        excess = np.minimum.accumulate(risk - risk.min()) / (self.noise or 1.0)
+        return best, min(best, np.exp(np.interp(-_PLAUSIBLE, -excess, np.log(penalties))))
+
+    @property
+    def noise(self) -> float:
+        """The variance of a row's w·e, for each unit of weight."""
+        return float(self.sweep.total(SQUARE) / self.sweep.total(ONE))
+
+    @cached_property
+    def _penalties(self) -> Floats:
+        every = self.unit * 10**_POWERS
+        return np.append(self.loosest, every[every > 1.001 * self.loosest])
+
+    def _least(self, values: Floats) -> float:
+        """The vertex of a parabola through the least three, so that λ moves smoothly."""
+        best = int(np.argmin(values))
+        if not 0 < best < len(values) - 1:
+            return float(self._penalties[best])
+        at = np.log(self._penalties[best - 1 : best + 2])
+        slopes, middles = np.diff(values[best - 1 : best + 2]) / np.diff(at), (at[1:] + at[:-1]) / 2
+        return float(np.exp(np.interp(0.0, slopes, middles)))
 
 
 @dataclass(frozen=True)
@@ -39,139 +181,11 @@ class Roughness(Penalty):
     """On the spline, whose coefficients are a predictor's last parameters."""
 
     basis: str
-    tension: float
-    """On the link's slope, used only where it would otherwise swing out between rows."""
-
-    def on(self, knots: Knots) -> Floats:
-        root = np.sqrt(self.strength) * knots.roughness(self.basis)
-        if not self.tension:
-            return root
-        return np.vstack([root, np.sqrt(self.tension) * np.diff(np.eye(knots.size), axis=0)])
+    ridge: Floats | float = 0.0
+    """On each slope."""
 
     def root(self, predictor: SingleIndex) -> Floats:
-        root = self.on(predictor.spline.knots)
-        return np.hstack([np.zeros((len(root), len(predictor.slopes))), root])
-
-
-class Smooth(NamedTuple):
-    spline: Spline
-    penalty: Roughness
-    error: float
-    """The weighted mean squared residual."""
-    freedom: float
-    """The effective number of parameters."""
-    leverage: float
-    """The weighted mean leverage: freedom over the number of rows, if weights are equal."""
-
-
-class _Equations(NamedTuple):
-    gram: Floats
-    right: Floats
-    noise: Floats
-    """The Gram matrix with squared weights."""
-
-
-def place_knots(points: Scatter, layouts: list[Layout]) -> list[Knots]:
-    """Equal spacing follows the tails; quantiles waste none when an outlier stretches the index."""
-    low, high = points.u.min(), points.u.max()
-    high = max(high, low + 1e-6)
-    thin = slice(None, None, len(points.u) // _MOST_QUANTILE_ROWS + 1)
-    shares = np.linspace(0, 1, 1001)
-    quantiles = weighted_quantiles(points.u[thin], points.weight[thin], shares)
-    quantiles[[0, -1]] = low, high
-    placed = []
-    for spacing, count in layouts:
-        # Knots split a blend of the index's distribution and the uniform one evenly.
-        share = _QUANTILE_SHARE[spacing]
-        blend = share * shares + (1 - share) * (quantiles - low) / (high - low)
-        at = np.interp(np.linspace(0, 1, count + 2), blend, quantiles)
-        spaced = [low]
-        for knot in at[1:-1].tolist():  # ties in the index pile quantiles up
-            if min(knot - spaced[-1], high - knot) > _LEAST_SPACING:
-                spaced.append(knot)
-        placed.append(Knots(np.array([*spaced, high])))
-    return placed
-
-
-class Smoother:
-    """The normal equations of one set of knots."""
-
-    def __init__(self, points: Scatter, knots: Knots) -> None:
-        self._points, self._knots = points, knots
-        total = points.weight.sum()
-        # B-splines sum to one, so a level can be taken out, which keeps the digits of the rest.
-        self._level = points.weight @ points.y / total
-
-        def of_part(part: slice) -> _Equations:
-            u, share = points.u[part], points.weight[part] / total
-            design = knots.design(u)
-            right = design.total(share * (points.y[part] - self._level))
-            return _Equations(design.gram(share), right, design.gram(share**2))
-
-        self._gram, self._right, self._noise = sum_over_parts(of_part, len(points.u), 12)
-
-    def _error(self, fitted: Floats) -> float:
-        squares = np.square(np.subtract(fitted, self._points.y, out=fitted), out=fitted)
-        return float(self._points.weight @ squares / self._points.weight.sum())
-
-    def spline(self, penalty: Roughness) -> Spline:
-        root = penalty.on(self._knots)
-        return Spline(self._knots, solve(self._gram + root.T @ root, self._right) + self._level)
-
-    def best(self, basis: str, penalty: float | None) -> Smooth:
-        """By GCV over the distinct rows, from one eigendecomposition."""
-        root = self._knots.roughness(basis)
-        roughness = root.T @ root
-        data, rough = np.diagonal(self._gram), np.diagonal(roughness)
-        both = (data > 0) & (rough > 0)
-        unit = float(np.median(data[both] / rough[both])) if both.any() else 1.0
-        if penalty is not None:  # past this the fit does not change, but rounding takes over
-            penalty = min(penalty, unit * _PENALTIES[-1])
-        relative = _PENALTIES if penalty is None else np.array([max(penalty / unit, 1e-12)])
-        root = inverse_root(self._gram + unit * roughness)
-        values, axes = np.linalg.eigh(root @ self._gram @ root.T)
-        values, axes = np.clip(values, 0, 1)[:, None], root.T @ axes
-        stiffness = values + relative * (1 - values)
-        along = (self._right @ axes)[:, None] / stiffness
-
-        # The loosest fit's error comes from its residuals; the others add what they give up.
-        loosest = self._error(
-            Spline(self._knots, axes @ along[:, 0] + self._level)(self._points.u)[0]
-        )
-        change = along[:, :1] - along
-        slope = relative[0] * (1 - values) * along[:, :1]
-        error = loosest + (values * change**2 + 2 * slope * change).sum(axis=0)
-
-        used = ((self._noise @ axes) * axes).sum(axis=0) @ (1 / stiffness)
-        gcv = error / np.maximum(1 - used, 1e-6) ** 2
-        best = int(np.argmin(np.where(used <= max(0.5, used[-1]), gcv, np.inf)))
-        chosen = unit * relative[best] if penalty is None else penalty
-        freedom = (values / stiffness)[:, best].sum()
-        return self._tamed(Roughness(float(chosen), basis, 0.0), float(freedom), float(used[best]))
-
-    def _tamed(self, penalty: Roughness, freedom: float, leverage: float) -> Smooth:
-        """GCV sees only the rows, so it does not mind a link that soars across a gap in them."""
-        for tension in _TENSIONS / len(self._points.u):
-            penalty = replace(penalty, tension=float(tension))
-            spline = self.spline(penalty)
-            fitted = spline(self._points.u)[0]
-            if not spline.swings_past(fitted):
-                break
-        return Smooth(spline, penalty, self._error(fitted), freedom, leverage)
-
-
-def best_smooth(
-    points: Scatter, table_rows: int, layouts: list[Layout], basis: str, penalty: float | None
-) -> Smooth:
-    """The layout with the least GCV on the table for which the points stand."""
-
-    def fit(knots: Knots) -> Smooth:
-        return Smoother(points, knots).best(basis, penalty)
-
-    def gcv(smooth: Smooth) -> float:
-        # One factor undoes the fit's optimism on the points. The other is its error on new rows:
-        # the table's own, unless the points are too few to come close to that.
-        on_new_rows = max(smooth.freedom / table_rows, smooth.leverage - _TOLERATED_NOISE)
-        return smooth.error / max(1 - smooth.leverage, 1e-6) / max(1 - on_new_rows, 1e-6)
-
-    return min(map_in_order(fit, place_knots(points, layouts)), key=gcv)
+        bending = np.sqrt(self.strength) * predictor.spline.knots.roughness(self.basis)
+        ridge = np.sqrt(np.broadcast_to(self.ridge, len(predictor.slopes)))
+        slopes = np.eye(len(ridge), len(predictor.parameters))[ridge > 0] * ridge[ridge > 0, None]
+        return np.vstack([slopes, np.pad(bending, ((0, 0), (len(ridge), 0)))])

@@ -1,10 +1,18 @@
 """Directions from which to search for a single index."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from streamsim.models.index.columns import tamed
+from streamsim.models.index.predictor import SingleIndex
+from streamsim.models.index.rare import rare_levels
 from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import inverse_root
-from streamsim.numerics.rowmatrix import parts
+from streamsim.numerics.rowmatrix import cross_products
+
+_RIDGE = 1e-10
 
 
 def ranks(y: Floats) -> Floats:
@@ -13,38 +21,60 @@ def ranks(y: Floats) -> Floats:
     return (np.cumsum(count) - count / 2)[position] / len(y)
 
 
-class Starts:
-    """From standardised index columns z, which run down, and a response. z is overwritten."""
+class Whitened:
+    """Some of the columns, made uncorrelated over the usual rows."""
 
-    def __init__(self, z: Floats, y: Floats, weight: Floats, covariance: Floats) -> None:
-        self._root = inverse_root(covariance)
-        self._share = weight / weight.sum()
-        self._white, self._parts = z[: len(self._root)], parts(len(y), len(z))
-        z -= (z @ self._share)[:, None]
-        for part in self._parts:
-            self._white[:, part] = self._root @ z[:, part]
-        self._y, self._rank = y, ranks(y)
-        self._rank -= self._rank @ self._share
+    def __init__(self, index: SingleIndex, rows: Block, columns: np.ndarray) -> None:
+        weight = tamed(rows, index.scaling).weights()
+        self.share = weight / weight.sum()
+        z = index.scaling.apply(rows.x)[columns]
+        z -= (z @ self.share)[:, None]
+        covariance = cross_products(z, self.share)
+        # A column that does not vary in these rows gets no slope from them.
+        spare = np.where(np.diagonal(covariance) > _RIDGE**2, _RIDGE * np.diagonal(covariance), 1.0)
+        self.root = inverse_root(covariance + np.diag(spare))
+        self.rows = self.root @ z
 
-    def least_squares(self) -> list[Floats]:
-        """On the ranks of y, which withstand a heavy tail, and on y itself."""
-        slopes = (self._white @ (self._share * values) for values in (self._rank, self._y))
-        return [self._root.T @ start for start in slopes if start.any()]
+    def slopes(self, y: Floats) -> Floats:
+        """Least squares."""
+        return self.rows @ (self.share * (y - self.share @ y))
 
-    def principal(self) -> list[Floats]:
+    def principal(self, y: Floats, count: int) -> Floats:
         """Principal Hessian directions find a symmetric link, whose least squares slope is zero."""
-        white, share, rank = self._white, self._share, self._rank
-        residual = rank - white @ (share * rank) @ white
+        residual = y - self.share @ y - self.slopes(y) @ self.rows
         # Dividing by the norm keeps a few far rows from deciding the Hessian.
-        norms = np.concatenate([np.square(white[:, part]).sum(axis=0) for part in self._parts])
-        tamed = share * residual / (len(white) + norms)
-        tamed -= tamed.sum() * share
-        hessian = sum((white[:, at] * tamed[at]) @ white[:, at].T for at in self._parts)
-        values, axes = np.linalg.eigh(hessian)
-        return list(axes.T[np.argsort(-np.abs(values))[:2]] @ self._root)
+        pull = self.share * residual / (len(self.rows) + np.square(self.rows).sum(axis=0))
+        values, axes = np.linalg.eigh((self.rows * (pull - pull.sum() * self.share)) @ self.rows.T)
+        return axes.T[np.argsort(-np.abs(values))[:count]]
 
-    def scattered(self, around: Floats, count: int) -> list[Floats]:
-        """Fixed pseudo-random directions, some near `around` and some anywhere."""
-        noise = np.random.default_rng(0).standard_normal((count, len(around)))
-        pull = np.resize([0.0, 0.7, 1.5], count)[:, None]
-        return list(noise / np.sqrt(len(around)) @ self._root + pull * around)
+
+class Starts:
+    """From a blank index, whose linear terms have their slopes."""
+
+    def __init__(self, blank: SingleIndex, rows: Block) -> None:
+        self._blank, self._used = blank, np.flatnonzero(blank.kept[blank.inside])
+        # A rare level starts where the others are: its few rows would send it anywhere.
+        common = np.setdiff1d(self._used, [j for j, *_ in rare_levels(rows, blank.inside)])
+        self._used = common if len(common) else self._used
+        self._white = Whitened(blank, rows, self._used)
+        self._y = rows.y - blank.linear_part(rows.x) - (0 if rows.offset is None else rows.offset)
+
+    def first(self) -> list[tuple[SingleIndex, bool]]:
+        """Each with whether it is least squares: on y, or on its ranks, which tame a heavy tail."""
+        white, rank = self._white, ranks(self._y)
+        directions = [white.slopes(rank), white.slopes(self._y), *white.principal(rank, 2)]
+        return [(self._along(one), at < 2) for at, one in enumerate(directions) if one.any()]
+
+    def shaken(
+        self, index: SingleIndex, size: float, random: np.random.Generator
+    ) -> list[SingleIndex]:
+        """With noise of this standard deviation added to the index, and taken from it."""
+        noise = self._along(random.standard_normal(len(self._used))).slopes
+        noise[index.outside] = 0.0
+        return [replace(index, slopes=index.slopes + way * noise) for way in (size, -size)]
+
+    def _along(self, direction: Floats) -> SingleIndex:
+        slopes = self._blank.slopes.copy()
+        slopes[self._blank.inside] = 0.0
+        slopes[self._used] = direction / np.linalg.norm(direction) @ self._white.root
+        return replace(self._blank, slopes=slopes)

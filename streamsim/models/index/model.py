@@ -1,0 +1,112 @@
+"""Fitting the single-index model to rows in memory."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamsim.interface.errors import DataError
+from streamsim.models.fit import Fit
+from streamsim.models.index.columns import robust_scaling, tamed, two_values
+from streamsim.models.index.descent import Rules
+from streamsim.models.index.landscape import Landscape
+from streamsim.models.index.lattice import FINEST
+from streamsim.models.index.outcome import outcome
+from streamsim.models.index.predictor import SingleIndex
+from streamsim.models.index.refinement import solution_at
+from streamsim.models.index.search import search, searches, tempered
+from streamsim.models.index.smoothing import Roughness
+from streamsim.models.model import FINAL_SLACK, PILOT_SLACK, Model, Population
+from streamsim.models.moments import Moments, Scaling
+from streamsim.models.newton import Solution
+from streamsim.models.rank import independent_columns
+from streamsim.models.spline import Knots, Spline
+from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import solve
+
+_EVIDENT = 5  # standard errors
+_KNOTS, _SPACING = 40, "mixed"
+
+
+@dataclass(frozen=True)
+class SingleIndexModel(Model):
+    predictor, penalty = SingleIndex, Roughness
+    spare_rows = 5
+
+    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
+        blank = self._blank(rows, self.moments(rows).scaling())
+        landscape = Landscape(rows, self._rules(rows, len(rows)), 2 * FINEST)
+        start = _carried_over(previous, blank) or [
+            search(tempered(landscape), blank)[0].point.index
+        ]
+        point = landscape.minimum(start[0], PILOT_SLACK, 20)
+        return solution_at(point, point.penalty)
+
+    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
+        inside = slice(len(self.columns) - self.schema.linear_columns)
+        if not self.moments(rows).independent[inside].any():
+            where = " in the sample; raise --size" * bool(table.scaling.varies[inside].any())
+            raise DataError(f"no predictor of the index varies{where}")
+        blank, landscape = (
+            self._blank(rows, table.scaling),
+            Landscape(rows, self._rules(rows, table.rows)),
+        )
+        slack = FINAL_SLACK if len(rows) == table.rows else PILOT_SLACK
+        minima = searches(landscape, blank, _carried_over(start, blank), slack)
+        found = outcome(landscape, minima, table.scaling.scale, slack)
+        for j in _missed_columns(found.fit, tamed(rows, blank.scaling)):
+            problem = (
+                f'"{self.columns[j]}" matters, but is too nearly a combination of earlier columns; '
+                "give its difference from them instead, with I() in a --formula"
+            )
+            return replace(found, problem=problem, is_stuck=True, minima=[])
+        return found
+
+    def _rules(self, rows: Block, table_rows: int) -> Rules:
+        method, layout = self.method, None
+        if (method.knots, method.spacing, method.basis) != (None, None, "bspline"):
+            layout = _KNOTS if method.knots is None else method.knots, method.spacing or _SPACING
+        spans = np.ptp(two_values(rows.x), axis=0)
+        spans[len(spans) - self.schema.linear_columns :] = 0.0
+        return Rules(method.basis, method.lambda_, layout, table_rows, spans)
+
+    def _blank(self, rows: Block, plain: Scaling) -> SingleIndex:
+        """Linear regression's slopes, and no link yet."""
+        scaling, inside = (
+            robust_scaling(rows, plain),
+            len(self.columns) - self.schema.linear_columns,
+        )
+        moments = Moments.of(rows := tamed(rows, scaling))
+        kept, covariance = moments.independent.copy(), moments.covariance(scaling)
+        if not kept[:inside].any():  # a pilot in which nothing varies must still point somewhere
+            kept[0], covariance[0, 0] = True, 1.0
+        used, slopes = np.flatnonzero(kept), np.zeros(len(kept))
+        slopes[used] = solve(covariance[np.ix_(used, used)], covariance[used, -1])
+        size = np.sqrt(slopes[:inside] @ covariance[:inside, :inside] @ slopes[:inside])
+        slopes[:inside] /= size or 1.0
+        flat = Spline(Knots(np.array([0.0, 1.0])), np.zeros(4))
+        return SingleIndex(scaling, slopes, kept, np.zeros(inside), flat)
+
+
+def _missed_columns(fit: Fit, rows: Block) -> list[int]:
+    """Those left out as collinear whose small difference from the others explains residuals."""
+    index = fit.predictor
+    if index.kept.all():
+        return []
+    missed = np.flatnonzero(independent_columns(rows, Moments.of(rows)) & ~index.kept)
+    z, at = index.scaling.apply(rows.x, spare=1), fit.linearise(rows)
+    z[-1], kept = 1.0, np.append(index.kept, True)
+    rest = z[missed] - np.linalg.lstsq(z[kept].T, z[missed].T)[0].T @ z[kept]
+    slope = np.where(
+        (missed < len(index.normal))[:, None], index.spline(index.index(rows.x), 1)[1], 1
+    )
+    pulls = rest * slope * at.score * rows.weights()
+    return missed[np.abs(pulls.sum(axis=1)) > _EVIDENT * np.linalg.norm(pulls, axis=1)].tolist()
+
+
+def _carried_over(earlier: Fit | None, blank: SingleIndex) -> list[SingleIndex]:
+    if earlier is None:
+        return []
+    slopes = earlier.predictor.slopes / earlier.predictor.scaling.scale * blank.scaling.scale
+    return [replace(blank, slopes=slopes * blank.kept)] * bool(
+        (slopes * blank.kept)[blank.inside].any()
+    )

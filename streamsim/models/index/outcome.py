@@ -1,0 +1,72 @@
+"""From the minima that the searches found to one solution, and what the others say about it."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamsim.models.index.landscape import Landscape
+from streamsim.models.index.predictor import SingleIndex
+from streamsim.models.index.rare import ambiguities
+from streamsim.models.index.refinement import Refinement, points_down
+from streamsim.models.index.search import Minimum, correlation, is_worse
+from streamsim.models.newton import MOST_STEPS, Solution
+from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
+
+# Predictions that are less alike than this tell different stories, which no interval joins.
+_ALIKE = 0.9
+# A descent that stalls within a tenth of a standard error has arrived.
+_ARRIVED = 0.01
+
+
+@dataclass(frozen=True)
+class Outcome(Solution[SingleIndex]):
+    """With what a check goes on from."""
+
+    minima: list[Minimum] = field(default_factory=list)
+
+
+def outcome(landscape: Landscape, minima: list[Minimum], scale: Floats, slack: float) -> Outcome:
+    best, *rivals = minima
+    index = best.point.index
+    anchor = landscape.minimum(
+        index.mirrored() if points_down(best.point, scale) else index, slack, MOST_STEPS
+    )
+    refinement = Refinement(anchor)
+    solution = refinement.solution(refinement.end(landscape.measure_at))
+    return judged(
+        solution,
+        [replace(best, point=anchor), *rivals],
+        landscape.rows,
+        anchor.is_within(max(slack, _ARRIVED)),
+    )
+
+
+def judged(solution: Solution, minima: list[Minimum], rows: Block, has_settled: bool) -> Outcome:
+    """The solution belongs to the first minimum. `rows` stand for those of the minima."""
+    best, *rivals = minima
+    problem, index, y = None, solution.fit.predictor, best.point.index(rows.x)
+    tied = [
+        rival.point.index
+        for rival in rivals
+        if not is_worse(rival.point, best.point, rows, len(rows) / best.point.sweep.rows)
+    ]
+    if not has_settled:
+        problem = "the index did not settle"
+    elif best.wins < 2:
+        problem = "the error has many local minima, and no two searches agreed on the best"
+    elif any(correlation(rival(rows.x), y, rows.weights()) < _ALIKE for rival in tied):
+        problem = "two quite different indices fit about equally well"
+    tied = [
+        rival if index.normal @ rival.slopes[index.inside] > 0 else rival.mirrored()
+        for rival in tied
+    ]
+    fit = replace(solution.fit, predictor=replace(index, rivals=tuple(tied)))
+    doubt, to_slopes = solution.doubt, solution.step.whitener[:, : len(index.slopes)]
+    to_slopes = to_slopes[len(to_slopes) - index.free_slopes :]
+    for change in ambiguities(best.point, rows):
+        known = np.square(to_slopes @ change).sum() / (change @ change or 1.0) * best.point.noise
+        if change @ change > 2 * known:  # well beyond its standard error
+            white = np.linalg.lstsq(to_slopes.T, change)[0]
+            doubt = doubt + np.outer(*2 * [np.pad(white, (index.spline.knots.size, 0))])
+    return Outcome(fit, solution.totals, problem, bool(problem), doubt, minima)

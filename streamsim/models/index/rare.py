@@ -1,0 +1,61 @@
+"""Rare levels and far values: so few rows that the link can meet them in several places."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamsim.models.index.columns import two_values
+from streamsim.models.index.descent import LEVEL_SCALE, Point
+from streamsim.numerics.arrays import Bools, Floats
+from streamsim.numerics.block import Block
+
+_FEW_ROWS, _SMALL_SHARE = 50, 0.005
+_SHIFTS = np.linspace(-8, 8, 401)
+_FAR = 50  # standard deviations of a column's usual values
+_REACH = 3  # standard errors
+
+
+def rare_levels(rows: Block, inside: slice) -> Iterator[tuple[int, float, Bools]]:
+    """Each one's column, how far its value lies from the usual one, and its rows."""
+    low, high = two_values(rows.x[:, inside])
+    for j in np.flatnonzero(high > low).tolist():
+        is_high = rows.x[:, j] == high[j]
+        way = 1 if 2 * is_high.sum() < len(rows) else -1
+        own = is_high == (way > 0)
+        if (
+            own.sum() <= min(_FEW_ROWS, len(rows) / 50)
+            or rows.weights() @ own < _SMALL_SHARE * rows.weights().sum()
+        ):
+            yield j, way * (high[j] - low[j]), own
+
+
+def ambiguities(point: Point, rows: Block) -> Iterator[Floats]:
+    """Changes of a slope which, as standard errors, reach wherever else it might lie."""
+    yield from _without_far_rows(point, rows)
+    index = point.index
+    for j, span, own in rare_levels(rows, index.inside):
+        level = rows[np.flatnonzero(own)[: 10 * _FEW_ROWS]]
+        u, per_slope = index.index(level.x), span / index.scaling.scale[j]
+        y = level.y - index.linear_part(level.x) - (0.0 if level.offset is None else level.offset)
+        shifts = np.append(index.slopes[j] * per_slope, _SHIFTS)
+        fitted = index.spline(np.add.outer(shifts - shifts[0], u).ravel())[0].reshape(-1, len(u))
+        misfit = np.square(y - fitted) @ level.weights() / level.weights().mean()
+        noise = max(
+            point.noise * point.rules.rows / rows.weights().sum(), misfit[0] / len(u), 1e-300
+        )
+        cost = misfit / noise + np.log1p(np.square(shifts / LEVEL_SCALE))
+        moves = np.abs(shifts - shifts[0])[cost <= cost[0] + _REACH**2]
+        yield np.eye(len(index.slopes))[j] * moves.max() / _REACH / per_slope
+
+
+def _without_far_rows(point: Point, rows: Block) -> Iterator[Floats]:
+    """A far value pins its slope to wherever the link happens to meet its row."""
+    index = point.index
+    low, high = (ends(rows.x[:, index.inside], axis=0) for ends in (np.min, np.max))
+    centre, scale = index.scaling.centre[index.inside], index.scaling.scale[index.inside]
+    is_far = np.maximum(high - centre, centre - low) > _FAR * scale
+    for j in np.flatnonzero(is_far & (point.rules.spans == 0)[index.inside]):
+        z, slope = (rows.x[:, j] - centre[j]) / scale[j], index.spline(index.index(rows.x), 1)[1]
+        weight = rows.weights() * np.square(slope) * (np.abs(z) < _FAR)
+        if information := weight @ np.square(z - weight @ z / (weight.sum() or 1.0)):
+            yield np.eye(len(index.slopes))[j] * np.sqrt(point.noise / information)

@@ -1,0 +1,74 @@
+"""What only a single index reports."""
+
+from typing import Any
+
+import numpy as np
+
+from streamsim.design.schema import Schema
+from streamsim.models.index.columns import two_values
+from streamsim.models.index.predictor import SingleIndex
+from streamsim.models.index.second import second_directions
+from streamsim.numerics.arrays import Floats
+from streamsim.results.effects import average_effects
+from streamsim.sampling.sample import Sample
+
+_REACH = 3  # standard errors
+_MOST_NAMED, _LEAST_IMPORTANCE = 6, 0.15
+
+
+def index_fields(
+    index: SingleIndex, covariance: Floats, sample: Sample, schema: Schema
+) -> dict[str, Any]:
+    values, gradients, variances = average_effects(index, sample, schema)
+    variances += np.maximum(((gradients @ covariance) * gradients).sum(axis=1), 0)
+    for rival in index.rivals:
+        variances += np.square((average_effects(rival, sample, schema).values - values) / 2)
+    share, p_value, importance = second_directions(index, sample.weighted())
+    named = [
+        j for j in np.argsort(-importance) if importance[j] > _LEAST_IMPORTANCE * importance.max()
+    ]
+    columns = [schema.columns[j] for j in named[:_MOST_NAMED]]
+    return {
+        "effects": values + 0.0,
+        "effects_se": np.where(index.kept, np.sqrt(variances), np.nan),
+        "second_index": {"share": share, "p_value": p_value, "columns": columns},
+        "is_binary": bool(np.ptp(two_values(sample.rows.y[:, None])) > 0),
+    }
+
+
+def widening(index: SingleIndex, covariance: Floats) -> Floats:
+    """What each coefficient's variance has beyond the delta method's.
+
+    A loose coefficient may truly take more of the unit length from the others, or less. And the
+    95% intervals are to reach each rival.
+    """
+    (values, _), inside = index.coefficients(), index.inside
+    to_user, beta = index.index_unit / index.scaling.scale[inside], values[inside]
+    spread = covariance[inside, inside] * to_user * to_user[:, None]
+    shorter = beta + _shortening(beta, spread)
+    length = np.linalg.norm(shorter)
+    here, there = _across(beta, spread), _across(shorter / length, spread / length**2)
+    square = np.sqrt(np.trace(here) ** 2 + 2 * np.square(here).sum())
+    if_shorter = np.square(shorter / length - beta)
+    if_shorter = np.maximum(if_shorter / _REACH**2, np.minimum(np.diagonal(there), 1 / _REACH**2))
+    own = np.square(beta * square / (1 + square) / 2) + np.maximum(
+        if_shorter - np.diagonal(here), 0
+    )
+    rivals = sum(np.square((one.coefficients().values - values) / 2) for one in index.rivals)
+    return np.pad(own, (0, len(values) - len(beta))) + rivals
+
+
+def _across(unit: Floats, covariance: Floats) -> Floats:
+    projection = np.eye(len(unit)) - np.outer(unit, unit)
+    return projection @ covariance @ projection
+
+
+def _shortening(beta: Floats, covariance: Floats) -> Floats:
+    """The change that makes the vector shortest, among those that the rows leave plausible."""
+    variances, axes = np.linalg.eigh(covariance)
+    variances, along = np.maximum(variances, 0), beta @ axes
+    resistance = variances[-1] * np.logspace(-14, 8, 221)[:, None] + 1e-300
+    given = variances / (variances + resistance)
+    distance = (given * np.square(along) / (variances + resistance) - given).sum(axis=1)
+    is_plausible = np.append(distance[:-1] <= _REACH**2, True)
+    return -axes @ (given[is_plausible.argmax()] * along)
