@@ -1,8 +1,7 @@
-"""Distance from the full fit, error against the truth, and coverage. Writes docs/accuracy.md."""
+"""Distance from the full fit, and coverage. Writes docs/accuracy.md."""
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -80,104 +79,9 @@ def linear_and_glm(folder: Path) -> None:
     publish("distance", table(header, rows))
 
 
-def _index_row(case: tuple[str, int]) -> list[str]:
-    data, distances, rounds = simulated(*case), [], []
-    for seed in SEEDS[
-        :5
-    ]:  # --exact keeps its sample's knots, so each seed has a full fit of its own
-        fit = data.fit(seed=seed)
-        distances.append(Yardstick(data.fit(seed=seed, exact=True), data.take(slice(MILLION)))(fit))
-        rounds.append(fit.rounds)
-    return [case[0], f"{case[1]:,}", figure(float(np.mean(distances))), f"{np.mean(rounds):.1f}"]
-
-
-def single_index(folder: Path) -> None:
-    cases = [(design, n * MILLION) for n in (1, 10) for design in ("d1", "d2", "d3", "d4", "sine")]
-    publish(
-        "index-distance",
-        table(["design", "rows", "distance", "rounds"], on_all_cores(_index_row, cases)),
-    )
-
-
-def _real_index_row(folder: Path, name: str) -> list[str]:
-    data = real(folder, name)
-    seeds = SEEDS[:1] if len(data.y) <= 65_000 else SEEDS  # a whole fit uses no seed
-    fits, exacts = ([data.fit(seed=seed, exact=exact) for seed in seeds] for exact in (False, True))
-    errors, best = (
-        [np.mean((data.y - f.predict(data.x)) ** 2) for f in each] for each in (fits, exacts)
-    )
-    excess = np.array(errors) / min(best) - 1
-    if fits[0].exact:
-        return [name, f"{min(best):.6g}", "0 (whole)", "", ""]
-    covered = np.mean(
-        [np.abs(f.coef - e.coef) <= Z * f.se_subsampling for f, e in zip(fits, exacts, strict=True)]
-    )
-    return [
-        name,
-        f"{min(best):.6g}",
-        f"{excess.mean():.2%}",
-        f"{excess.max():.2%}",
-        f"{covered:.0%}",
-    ]
-
-
-def real_index(folder: Path) -> None:
-    header = [
-        "table",
-        "best `--exact` MSE",
-        "mean excess",
-        "worst excess",
-        "`se_subsampling` covers",
-    ]
-    publish(
-        "index-real", table(header, on_all_cores(partial(_real_index_row, folder), REGRESSIONS))
-    )
-
-
-def _against_truth(
-    design: str, options: dict[str, Any], seed: int
-) -> tuple[float, float, float, bool]:
-    """Squared error, share covered, largest error in standard errors, and convergence."""
-    fit = simulated(design, 100_000, seed).fit(
-        **{"model": ALL_DESIGNS[design].model, "seed": seed} | options
-    )
-    error = fit.coef - ALL_DESIGNS[design].coefficients()
-    z = np.abs(error) / fit.se
-    return float(error @ error), float(np.mean(z < Z)), z.max(), fit.converged
-
-
-def _repeated(design: str, count: int, **options: Any) -> Any:
-    return np.array(on_all_cores(partial(_against_truth, design, options), range(count)), float).T
-
-
-def truth(folder: Path) -> None:
-    rows = []
-    small = {"pilot": 500, "size": 1000}
-    cases: list[tuple[str, int, dict[str, Any]]] = [
-        (d, 20, {}) for d in ("d1", "d2", "d3", "d4", "square")
-    ] + [(d, 200, small) for d in ("d1", "d2", "d3")]
-    for design, count, sizes in cases:
-        error, _, z, converged = _repeated(design, count, **sizes)
-        wrong = int(((z > 6) & (converged > 0)).sum())
-        rows.append(
-            [
-                design,
-                "500, 1,000" if sizes else "default",
-                count,
-                figure(error.mean()),
-                f"{converged.sum():.0f}",
-                wrong,
-            ]
-        )
-    header = [
-        "design",
-        "pilot, sample",
-        "tables",
-        "mean ‖β̂ − β‖²",
-        "converged",
-        "of those, over 6 se off",
-    ]
-    publish("truth", table(header, rows))
+def _covered(design: str, model: str, seed: int) -> float:
+    fit = simulated(design, 100_000, seed).fit(model=model, seed=seed)
+    return float(np.mean(np.abs(fit.coef - ALL_DESIGNS[design].coefficients()) < Z * fit.se))
 
 
 def coverage(folder: Path) -> None:
@@ -187,12 +91,16 @@ def coverage(folder: Path) -> None:
         for d in ("logistic", "poisson", "poisson, overdispersed", "d4", "d4, unequal variances")
     ]
     rows = [
-        [design, model, f"{_repeated(design, 500, model=model)[1].mean():.1%}"]
+        [
+            design,
+            model,
+            f"{np.mean(on_all_cores(partial(_covered, design, model), range(500))):.1%}",
+        ]
         for design, model in cases
     ]
     publish("coverage", table(["design", "model", "95% intervals cover"], rows))
 
 
 if __name__ == "__main__":
-    sections = (linear_and_glm, real_index, truth, coverage, single_index)
+    sections = (linear_and_glm, coverage)
     run_sections(__doc__, {section.__name__: section for section in sections})

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.interpolate import BSpline
 
 from streamsim.models.index.descent import Rules
@@ -87,3 +88,12 @@ def test_the_truncated_basis_is_a_ridge_on_truncated_powers():
     ridge = 0.01 * np.diag([0] * 4 + [1] * 7)
     twin = design @ np.linalg.solve(weighted @ design + ridge, weighted @ (rows.y - rows.offset))
     assert_allclose(index(rows.x), twin, atol=1e-7)
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(0, 1e-9), (5, 0.3), (-300, 1), (1e4, 1e9)])
+def test_an_index_is_standardised_from_anywhere(shift, scale):
+    place, start = landscape(3)
+    place.rows.x[:] = shift + scale * np.exp(place.rows.x)
+    t = np.arcsinh(place.placed(start).index(place.rows.x) / 2)
+    moments = np.average([t, t * t], axis=1, weights=place.rows.weight)
+    assert_allclose(moments, [0, stats.norm.expect(lambda u: np.arcsinh(u / 2) ** 2)], atol=1e-4)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamsim.models.index.lattice import warp
+from streamsim.models.index.lattice import unwarp, warp
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 
 _NORMAL_SQUARE, NORMAL_GROWTH = 0.20918, 0.18  # the second is half its derivative in the scale
-_MOST_STEPS, _TOLERANCE = 60, 1e-11
+_MOST_STEPS, _NEAR, _TOLERANCE = 100, 0.05, 1e-11
 
 
 class Spread(NamedTuple):
@@ -58,9 +58,12 @@ def standardised(
         total, mean, square = sums + gap.sums
         slopes = np.column_stack([changes.sum(axis=1), changes @ u])
         move, grow = np.linalg.lstsq(slopes, [mean, square - total * _NORMAL_SQUARE / 2])[0]
+        off_centre, excess = mean / total, np.log(max(2 * square / total / _NORMAL_SQUARE, 1e-3))
+        if abs(off_centre) > _NEAR or abs(excess) > 5 * _NEAR:  # where Newton's would overshoot
+            move, grow = unwarp(off_centre), excess / 2
         if max(abs(move), abs(grow)) < _TOLERANCE:
             break
-        shift, scale = shift + scale * np.clip(move, -2, 2), scale * np.exp(np.clip(grow, -1, 1))
+        shift, scale = shift + scale * move, scale * np.exp(np.clip(grow, -3, 3))
 
     inside, old = index.inside, index.scaling
     shifts, columns = slopes[:, 0] + gap.shifts, changes @ rows.x[:, inside] + gap.slopes

@@ -69,7 +69,7 @@ def test_compressed_and_encoded_files():
         archive.writestr("a.csv", CLEAN)
         archive.writestr("__MACOSX/._a.csv", "junk")
     assert imported("a.zip") == TABLE
-    assert imported(save(gzip.compress(CLEAN.encode()), "a.CSV.GZ")) == TABLE
+    assert imported(save(gzip.compress(CLEAN.encode(), mtime=0), "a.CSV.GZ")) == TABLE
     for encoding in ("cp1252", "utf-16"):
         assert imported(save(CLEAN.encode(encoding)), encoding=encoding) == TABLE
 
@@ -144,7 +144,7 @@ def test_parquet_and_csv_are_matched_by_name():
         ("a.csv", "a,b\nx,1\ny,2\nTotal,3\n", "line 4 is a row of totals"),
         ("a.csv", CLEAN.encode("cp1252"), "--encoding"),
         ("a.xlsx", b"PK\x03\x04", "Save it as CSV"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         ("a.zip", "text", "damaged"),
         ("a.parquet", "text", "damaged"),
     ],
@@ -158,7 +158,7 @@ def test_bad_files_leave_nothing(tmp_path, name, content, cause):
 def test_damage_far_into_a_file_is_found(small_batches):
     rows = "a,b\n" + "".join(f"{i},x\n" for i in range(5000))
     with pytest.raises(StreamsimError, match="cut short"):
-        imported(save(gzip.compress(rows.encode())[:-100], "a.gz"))
+        imported(save(gzip.compress(rows.encode(), mtime=0)[:-100], "a.gz"))
     with pytest.raises(StreamsimError, match="--encoding"):
         imported(save(rows.encode() + b"1,\xfc\n"))
 
