@@ -16,6 +16,7 @@ from streamsim.models.index.outcome import Outcome, judged
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.refinement import Refinement, points_down
 from streamsim.models.index.search import ranked
+from streamsim.models.index.standard import Gap
 from streamsim.models.index.sweep import NO_HINTS, Hints, Reader, Reading
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
@@ -62,7 +63,7 @@ class _Table(Landscape):
 
     def _read(self, index: SingleIndex, hints: Hints | None) -> Reading:
         reading = self.job.run("check", IndexReading(index, hints), backwards=True).reading
-        self.gap = reading.spread.less(Reader(index, None).read(self.rows).spread)
+        self.gap = Gap(reading.spread.less(Reader(index, None).read(self.rows).spread), index)
         self.last = reading
         return reading
 

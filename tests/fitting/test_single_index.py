@@ -149,3 +149,13 @@ def test_heavy_tailed_predictors_on_a_straight_line_are_fitted_as_well_as_by_one
 def test_messy_tables_come_close_to_their_truth(number):
     for outcome in try_table(number, ["sampled", "stream"]):
         assert outcome.problem is None and not outcome.is_wrong
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_useless_column_with_a_code_is_not_significant(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(30_000, 2))
+    y = x[:, 0] + random.normal(size=len(x))
+    x[:30, 1] = 9999
+    result = streamsim.fit(x, y)
+    assert abs(result.effects[1]) < 3.5 * result.effects_se[1] < 0.1

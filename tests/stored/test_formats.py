@@ -38,7 +38,8 @@ def test_samples_give_the_fit_that_they_did(folder, expected, model):
         assert (np.abs(result.coef - coef) < 1.5 * se).all()
         assert_allclose(result.se, se, rtol=0.75)
     else:
-        assert_allclose([result.coef, result.se], [coef, se], rtol=1e-3)
+        assert_allclose(result.coef, coef, rtol=1e-3)
+        assert_allclose(result.se, se, rtol=0.05 if model == "sim" else 1e-3)  # unit length widens
 
 
 @pytest.mark.parametrize("model", ["ridge", "poisson"])

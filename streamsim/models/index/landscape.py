@@ -8,7 +8,7 @@ import numpy as np
 from streamsim.models.index.descent import Point, Rules, descend
 from streamsim.models.index.lattice import FINEST, lattice, spaced_knots
 from streamsim.models.index.predictor import SingleIndex
-from streamsim.models.index.standard import Spread, standardised
+from streamsim.models.index.standard import Gap, standardised
 from streamsim.models.index.sweep import NO_HINTS, Hints, Reader
 from streamsim.models.spline import Knots
 from streamsim.numerics.arrays import Floats, weighted_quantiles
@@ -23,7 +23,7 @@ class Landscape:
     rules: Rules
     step: float = FINEST
     """The lattice's."""
-    gap: Spread | None = None
+    gap: Gap | None = None
 
     def placed(self, index: SingleIndex, is_fresh: bool = False) -> SingleIndex:
         """Standard, and on its knots. A user's knots stay for a descent."""

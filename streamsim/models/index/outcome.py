@@ -67,6 +67,8 @@ def judged(solution: Solution, minima: list[Minimum], rows: Block, has_settled: 
     for change in ambiguities(best.point, rows):
         known = np.square(to_slopes @ change).sum() / (change @ change or 1.0) * best.point.noise
         if change @ change > 2 * known:  # well beyond its standard error
+            inside = index.inside  # the same direction of the index, at its standard scale
+            change[inside] -= index.slopes[inside] * (index.normal @ change[inside])
             white = np.linalg.lstsq(to_slopes.T, change)[0]
             doubt = doubt + np.outer(*2 * [np.pad(white, (index.spline.knots.size, 0))])
     return Outcome(fit, solution.totals, problem, bool(problem), doubt, minima)

@@ -43,30 +43,45 @@ def _warped(u: Floats, weight: Floats) -> tuple[Floats, Floats]:
     return np.array([weight.sum(), weighted.sum(), weighted @ t / 2]), changes
 
 
+class Gap(NamedTuple):
+    """What a table's spread has beyond its sample's, at some index."""
+
+    spread: Spread
+    index: SingleIndex  # type: ignore[assignment]
+
+    def changes(self, index: SingleIndex) -> Floats:
+        """Of the last two sums, were this index added to that one."""
+        beta = (index.slopes / index.scaling.scale)[index.inside]
+        return self.spread.slopes @ beta - self.spread.shifts * (
+            beta @ index.scaling.centre[index.inside]
+        )
+
+
 def standardised(
-    index: SingleIndex, rows: Block, gap: Spread | None = None
+    index: SingleIndex, rows: Block, table: Gap | None = None
 ) -> tuple[SingleIndex, Floats]:
     """The same model with a standard index, and that index for the rows.
 
-    `gap` is what the table's spread has beyond these rows'. Its `directions` keep it standard.
+    Its `directions` keep it standard.
     """
-    gap = gap or Spread(np.zeros(3), np.zeros(2), np.zeros((2, 1)))
+    table = table or Gap(Spread(np.zeros(3), np.zeros(2), np.zeros((2, len(index.normal)))), index)
+    gap, along, measured = table.spread, table.changes(index), table.changes(table.index)
     given, weight, shift, scale = index.index(rows.x), rows.weights(), 0.0, 1.0
     for _ in range(_MOST_STEPS):  # Newton's method, in the shift and the scale's logarithm
-        u = (given - shift) / scale
+        u, beyond = (given - shift) / scale, (along - shift * gap.shifts) / scale
         sums, changes = _warped(u, weight)
-        total, mean, square = sums + gap.sums
-        slopes = np.column_stack([changes.sum(axis=1), changes @ u])
+        total, mean, square = sums + gap.sums + np.append(0.0, beyond - measured)
+        slopes = np.column_stack([changes.sum(axis=1) + gap.shifts, changes @ u + beyond])
         move, grow = np.linalg.lstsq(slopes, [mean, square - total * _NORMAL_SQUARE / 2])[0]
         off_centre, excess = mean / total, np.log(max(2 * square / total / _NORMAL_SQUARE, 1e-3))
         if abs(off_centre) > _NEAR or abs(excess) > 5 * _NEAR:  # where Newton's would overshoot
             move, grow = unwarp(off_centre), excess / 2
-        if max(abs(move), abs(grow)) < _TOLERANCE:
+        if max(abs(move), abs(grow)) < _TOLERANCE or not np.ptp(u):
             break
         shift, scale = shift + scale * move, scale * np.exp(np.clip(grow, -3, 3))
 
     inside, old = index.inside, index.scaling
-    shifts, columns = slopes[:, 0] + gap.shifts, changes @ rows.x[:, inside] + gap.slopes
+    shifts, columns = slopes[:, 0], changes @ rows.x[:, inside] + gap.slopes
     middle, beta = columns[0] / shifts[0], index.slopes[inside] / scale
     normal = Spread(sums, shifts, columns).normal(old.scale[inside], beta)
     # Along the normal, the centre shifts this index without changing what a step does to it.
