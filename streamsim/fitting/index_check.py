@@ -1,5 +1,6 @@
 """From a sample's single index to the table's: the same descent, with a pass for each sweep."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from streamsim.models.index.sweep import NO_HINTS, Hints, Reader, Reading
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import NotDefinite
 from streamsim.numerics.rowmatrix import sum_over_parts
 from streamsim.passes.job import Job
 from streamsim.passes.sums import Sum
@@ -96,9 +98,10 @@ def check_index(job: Job, found: Conclusion) -> Conclusion:
             return True
         if is_exact or not point.is_within(_FORESEEABLE * len(point.whitener)):
             return False
-        with job.timed("fit"):
+        with job.timed("fit"), contextlib.suppress(NotDefinite):  # the sample may not follow
             left[:] = _foreseen_error(Landscape(rows, rules), point)
-        return bool(abs(left @ point.hessian @ left) <= point.allowed_gain(_FORESEEN_SLACK))
+            return bool(abs(left @ point.hessian @ left) <= point.allowed_gain(_FORESEEN_SLACK))
+        return False
 
     anchor = table.settled(anchor, is_close, _MOST_PASSES)
     has_settled = is_close(anchor)

@@ -50,7 +50,8 @@ class Knots:
 
     @cached_property
     def lookup(self) -> Ints:
-        cell_starts = self.at[0] + np.arange(_LOOKUP_CELLS + 1) / self.cells_per_unit
+        # A little early, so that rounding never names a piece beyond the right one.
+        cell_starts = self.at[0] + (np.arange(_LOOKUP_CELLS + 1) - 1e-6) / self.cells_per_unit
         return np.searchsorted(self.at, cell_starts)
 
     @cached_property

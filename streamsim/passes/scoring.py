@@ -165,8 +165,11 @@ def _with_floor(guide: Solution, pilot: Block, metric: Metric, certain: Ints | N
 
 def reaching(metric: Metric, guide: Fit, pilot: Block, reach: float) -> Metric:
     """With `reach` added to a row's score for each unit that its index lies beyond the pilot's."""
-    tails = np.array([1, len(pilot) - 1]) / len(pilot)
-    low, high = weighted_quantiles(guide.predictor.index(pilot.x), pilot.weights(), tails).tolist()
+    tails = np.array([1, 5, len(pilot) - 5, len(pilot) - 1]) / len(pilot)
+    ends = weighted_quantiles(guide.predictor.index(pilot.x), pilot.weights(), tails)
+    # A far row in the pilot must not hide the others on its side.
+    span = ends[2] - ends[1]
+    low, high = np.clip(ends[[0, 3]], ends[1] - span, ends[2] + span).tolist()
     return metric._replace(low=low, high=high, reach=reach)
 
 

@@ -52,7 +52,8 @@ def _without_far_rows(point: Point, rows: Block) -> Iterator[Floats]:
     """A far value pins its slope to wherever the link happens to meet its row."""
     index = point.index
     low, high = (ends(rows.x[:, index.inside], axis=0) for ends in (np.min, np.max))
-    centre, scale = index.scaling.centre[index.inside], index.scaling.scale[index.inside]
+    centre = np.median(rows.x[:: len(rows) // 100 + 1, index.inside], axis=0)
+    scale = index.scaling.scale[index.inside]
     is_far = np.maximum(high - centre, centre - low) > _FAR * scale
     for j in np.flatnonzero(is_far & (point.rules.spans == 0)[index.inside]):
         z, slope = (rows.x[:, j] - centre[j]) / scale[j], index.spline(index.index(rows.x), 1)[1]
