@@ -139,7 +139,8 @@ def make_scorer(guide: Solution, pilot: Block, method: Method, is_later: bool = 
     elif criterion != "uniform":
         # A row far from the pilot can have a small residual by luck; its leverage covers that.
         metric = metric._replace(a=1.0, c=method.calibrate * guide.totals.dispersion / len(pilot))
-        certain = _high_leverage_rows(guide, pilot) if is_later else None
+        bends = is_later or (method.calibrate and guide.fit.predictor.is_flexible)
+        certain = _high_leverage_rows(guide, pilot) if bends else None
     return _with_floor(guide, pilot, metric, certain)
 
 

@@ -14,6 +14,7 @@ from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 
 _NORMAL_SQUARE, NORMAL_GROWTH = 0.20918, 0.18  # the second is half its derivative in the scale
+_APART = 50
 _MOST_STEPS, _NEAR, _TOLERANCE = 100, 0.05, 1e-11
 
 
@@ -41,6 +42,10 @@ def _warped(u: Floats, weight: Floats) -> tuple[Floats, Floats]:
     np.multiply(changes[0], t, out=changes[1])
     weighted = weight * t
     return np.array([weight.sum(), weighted.sum(), weighted @ t / 2]), changes
+
+
+def _are_tied(u: Floats) -> bool:
+    return bool((u == u[:1]).all())
 
 
 class Gap(NamedTuple):
@@ -76,7 +81,9 @@ def standardised(
         off_centre, excess = mean / total, np.log(max(2 * square / total / _NORMAL_SQUARE, 1e-3))
         if abs(off_centre) > _NEAR or abs(excess) > 5 * _NEAR:  # where Newton's would overshoot
             move, grow = unwarp(off_centre), excess / 2
-        if max(abs(move), abs(grow)) < _TOLERANCE or not np.ptp(u):
+            if excess < 0 and abs(move) < 1 and _are_tied(u[np.abs(u) < _APART]):
+                break  # nearly all the rows tie, and the others are far enough from them
+        if max(abs(move), abs(grow)) < _TOLERANCE:
             break
         shift, scale = shift + scale * move, scale * np.exp(np.clip(grow, -3, 3))
 
