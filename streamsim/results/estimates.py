@@ -41,6 +41,8 @@ class Fitted:
     """Rows of index, response less any linear terms, fitted value and residual, for plots."""
     widening: Floats | None = None
     """What the coefficients' variances have beyond that."""
+    empty_cells: Floats | None = None
+    """Lines in (z, 1). A row at which one is not 0 has no estimate."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -17,13 +17,13 @@ from streamsim.results.estimates import Estimates, Fitted, plain
 
 FORMAT, FORMAT_VERSION = "streamsim-model", 2
 _ARRAYS = ("coef", "se", "se_subsampling", "effects", "effects_se")
+_OPTIONAL = ("widening", "empty_cells")
 
 
 def save_model(result: Estimates, path: str | os.PathLike[str], force: bool) -> None:
     fitted = result.fitted
     parameters = fitted.fit.state() | {"covariance": fitted.covariance}
-    if fitted.widening is not None:
-        parameters["widening"] = fitted.widening
+    parameters |= {name: v for name in _OPTIONAL if (v := getattr(fitted, name)) is not None}
     if (mixing := parameters.get("mixing")) is not None:
         parameters["mixed_covariance"] = fitted.covariance
         parameters["covariance"] = mixing.T @ fitted.covariance @ mixing
@@ -48,9 +48,9 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise ValueError("its contents do not match its checksum")
     parameters, points = state.pop("parameters"), np.array(state.pop("points"), float).T
     covariance = np.array(parameters.get("mixed_covariance", parameters["covariance"]), float)
-    wider = np.array(parameters["widening"], float) if "widening" in parameters else None
+    more = {name: np.array(parameters[name], float) for name in _OPTIONAL if name in parameters}
     schema = Schema.from_state(state.pop("schema"))
-    fitted = Fitted(fit_from_state(parameters), covariance, schema, points, wider)
+    fitted = Fitted(fit_from_state(parameters), covariance, schema, points, **more)
     if state["format_version"] == 1:  # its deviance is that of weights with a mean of 1
         state |= {"total_weight": state["rows"], "unmatched": [], "checks": 0}
     del state["format"], state["format_version"]

@@ -43,18 +43,22 @@ _FINDS_ROWS = {
     "missing",
 }
 _FITTING_ONLY = dict.fromkeys((vars(Method()) | vars(Selection())).keys() - _FINDS_ROWS)
+# In standard deviations of a column: more than rounding, and far less than a level's 0 or 1.
+_OFF_THE_ROWS = 0.01
 
 
 @dataclass
 class Outcome:
     rows: int = 0
     unpredicted: int = 0
+    in_empty_cells: int = 0
     errors: Errors = field(default_factory=Errors)
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
 
     def merge(self, other: "Outcome") -> None:
         self.rows += other.rows
         self.unpredicted += other.unpredicted
+        self.in_empty_cells += other.in_empty_cells
         self.errors = add(self.errors, other.errors)
         for column, levels in other.unseen.items():
             self.unseen.setdefault(column, Counter()).update(levels)
@@ -63,7 +67,11 @@ class Outcome:
         return result.fitted.fit.family.quality(self.errors) if self.errors.rows else {}
 
     def unseen_notes(self) -> list[str]:
-        return [
+        empty = (
+            f"{self.in_empty_cells:,} rows have no prediction, for an unseen combination in an "
+            "interaction"
+        )
+        return [empty] * bool(self.in_empty_cells) + [
             f'{levels.total():,} rows have no prediction, for an unseen level of "{column}": '
             + ", ".join(f'"{level}"' for level, _ in levels.most_common(5))
             + (", …" if len(levels) > 5 else "")
@@ -107,7 +115,11 @@ class Prediction:
                 if offset is not None:
                     predictor += offset
         known = np.isfinite(predictor)
-        outcome = Outcome(len(block), len(block) - int(np.count_nonzero(known)))
+        outcome = Outcome(len(block))
+        if (empty_cells := self.result.fitted.empty_cells) is not None:
+            is_empty = known & self._is_off(empty_cells, block.x)
+            outcome.in_empty_cells, known = int(is_empty.sum()), known & ~is_empty
+        outcome.unpredicted = len(block) - int(np.count_nonzero(known))
         if outcome.unpredicted:
             predictor[~known] = np.nan
         columns: dict[str, np.ndarray] = {"prediction": fit.family.mean(predictor)}
@@ -130,6 +142,15 @@ class Prediction:
             for name, column in self.source.kept(rows).items()
         }
         return kept | columns, outcome
+
+    def _is_off(self, lines: Floats, x: Floats) -> Bools:
+        """Where any of these lines in (z, 1) is not 0."""
+        own, is_off = self.result.fitted.fit.predictor, np.zeros(len(x), bool)
+        for line in (Linear(own.scaling, one[:-1], own.kept, one[-1]) for one in lines):
+            with np.errstate(invalid="ignore", over="ignore"):
+                values = (replace(self._short, line=line) if self._short else line)(x)
+            is_off |= np.abs(values) > _OFF_THE_ROWS
+        return is_off
 
     def _standard_errors(self, x: Floats, known: Bools) -> Floats:
         if self._short:

@@ -11,6 +11,7 @@ from streamsim.fitting.evidence import Evidence
 from streamsim.interface.options import Method, Selection
 from streamsim.models.fit import Fit
 from streamsim.numerics.arrays import Floats
+from streamsim.results.empty_cells import empty_cells
 from streamsim.results.estimates import Fitted, plain
 from streamsim.results.result import Result
 from streamsim.sampling.sample import Sample
@@ -82,7 +83,14 @@ def report(found: Conclusion, selection: Selection) -> Result:
         problem=found.verdict.problem,
         options=plain(_given(selection) | _given(method)),
         version=__version__,
-        fitted=Fitted(stored, covariance, model.schema, _points(stored, evidence.sample), wider),
+        fitted=Fitted(
+            stored,
+            covariance,
+            model.schema,
+            _points(stored, evidence.sample),
+            wider,
+            empty_cells(found),
+        ),
     )
 
 
