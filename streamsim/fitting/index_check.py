@@ -106,8 +106,8 @@ def check_index(job: Job, found: Conclusion) -> Conclusion:
     anchor = table.settled(anchor, is_close, _MOST_PASSES)
     has_settled = is_close(anchor)
     refinement = Refinement(anchor)
-    needs_pass = is_exact or not refinement.is_short(rows)
-    solution = refinement.solution(refinement.end(table.measure_at) if needs_pass else None)
+    foreseen = None if is_exact else refinement.foreseen(rows, evidence.sample.noise > 0)
+    solution = foreseen or refinement.measured(table.measure_at)
     solution = judged(solution, [replace(best, point=anchor), *rivals], rows, has_settled)
     checked = _with_variance(job, solution, evidence.sample, left)
     return conclude(

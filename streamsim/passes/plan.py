@@ -110,7 +110,7 @@ def make_plan(
 ) -> Plan:
     """`labels` counts the rows of any label sheets. A job that `selects` rows concludes nothing."""
     rows, columns = source.stop - source.start, len(source.schema.columns)
-    sizes = checked_sizes if method.is_checked and not has_curve(method) else default_sizes
+    sizes = checked_sizes if method.is_checked else default_sizes
     default_pilot, default_size = sizes(rows, columns)
     pilot, size = method.pilot or default_pilot, method.size or default_size
     if method.size and not method.pilot:

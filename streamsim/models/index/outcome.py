@@ -32,8 +32,7 @@ def outcome(landscape: Landscape, minima: list[Minimum], scale: Floats, slack: f
     anchor = landscape.minimum(
         index.mirrored() if points_down(best.point, scale) else index, slack, MOST_STEPS
     )
-    refinement = Refinement(anchor)
-    solution = refinement.solution(refinement.end(landscape.measure_at))
+    solution = Refinement(anchor).measured(landscape.measure_at)
     return judged(
         solution,
         [replace(best, point=anchor), *rivals],

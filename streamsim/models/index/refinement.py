@@ -22,7 +22,7 @@ from streamsim.models.index.smoothing import Roughness
 from streamsim.models.index.sweep import ONE, RESIDUAL
 from streamsim.models.newton import Solution
 from streamsim.models.totals import Totals
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import NotDefinite, inverse_root
 
@@ -101,16 +101,29 @@ class Refinement:
     def before(self) -> Solution[SingleIndex]:
         return solution_at(self.anchor, self.penalties[0])
 
-    def is_short(self, rows: Block) -> bool:
-        """Whether the step changes the rows' fitted values as its linearisation says."""
-        before, freedom = self.before, self.anchor.smoother.freedom(self.penalties[0])
-        jacobian, value = before.fit.predictor.jacobian(rows.x)
-        errors = before.stepped(1.0).predictor(rows.x) - value - jacobian.times(before.step.change)
-        return bool(
-            rows.weights() @ np.square(errors) <= self.anchor.allowed_gain(_SHORT * float(freedom))
-        )
+    def foreseen(self, rows: Block, is_drawn: Bools) -> Solution[SingleIndex] | None:
+        """The step's end without another sweep, if a sample shows that its linearisation holds.
 
-    def end(self, measure: Callable[[SingleIndex], Point]) -> Point:
+        Where it fails on rows that were taken for certain, the link makes up for that.
+        """
+        before, after, smoother = self.before, self.before.after_step(), self.anchor.smoother
+        index, penalty = after.fit.predictor, self.penalties[0]
+        jacobian, value = before.fit.predictor.jacobian(rows.x)
+        errors = index(rows.x) - value - jacobian.times(before.step.change)
+        basis = index.spline.knots.design(index.index(rows.x))
+        pull = basis.total(rows.weights() * errors * ~is_drawn) @ smoother.axes
+        change = -smoother.axes @ (pull / smoother.stiffness(penalty))
+        left = rows.weights() @ np.square(errors + basis.times(change))
+        if left > self.anchor.allowed_gain(_SHORT * float(smoother.freedom(penalty))):
+            return None
+        return self._completed(self.anchor, index.with_link_moved(change), after.totals)
+
+    def measured(self, measure: Callable[[SingleIndex], Point]) -> Solution[SingleIndex]:
+        end = self._end(measure)
+        after = solution_at(end, self.penalties[0])
+        return self._completed(end, after.fit.predictor, after.totals)
+
+    def _end(self, measure: Callable[[SingleIndex], Point]) -> Point:
         """Of the step, or of as much of it as does not raise the error beyond chance."""
         penalty, anchor = self.penalties[0], self.anchor
         chance = _CHANCE * anchor.smoother.noise * len(anchor.whitener) + anchor.allowed_gain(0.0)
@@ -121,11 +134,10 @@ class Refinement:
                     return point
         return anchor
 
-    def solution(self, end: Point | None) -> Solution[SingleIndex]:
-        """`end` is a sweep at `stepped`, which a short step can do without."""
+    def _completed(self, point: Point, index: SingleIndex, totals: Totals) -> Solution[SingleIndex]:
+        """With its link in bounds, the anchor's Hessian, and what is needed to report it."""
         (penalty, loosest), anchor, before = self.penalties, self.anchor, self.before
-        point, after = end or anchor, solution_at(end, penalty) if end else before.after_step()
-        index, totals, count = after.fit.predictor, after.totals, len(anchor.ridge)
+        count = len(anchor.ridge)
         link, band = index.spline.coefficients, slice(count, None)
         root = np.sqrt(penalty * totals.weight) * index.spline.knots.roughness(anchor.rules.basis)
         gram = totals.hessian[band, band]
