@@ -70,7 +70,7 @@ class Fit(Generic[AnyPredictor]):
     def totals_at(self, at: Linearised, rows: Block, bent: bool, precision: Precision) -> Totals:
         weight = rows.weights()
         weighted_score = weight * at.score
-        bend = self.predictor.bend(rows.x, weighted_score) if bent else 0.0
+        bend: Floats | float = 0.0
         curvature = weight * at.curvature
         if at.curvature is not at.information and curvature.min(initial=0) < 0:
             bend = bend - at.jacobian.gram(np.maximum(-curvature, 0))

@@ -44,10 +44,6 @@ class Predictor(ABC):
     def jacobian(self, x: Floats) -> tuple[RowMatrix, Floats]:
         """The derivatives in the parameters, and the values."""
 
-    def bend(self, x: Floats, weighted_score: Floats) -> Floats | float:
-        """−Σ w·e·(the second derivatives)."""
-        return 0.0
-
     @property
     @abstractmethod
     def parameters(self) -> Floats: ...

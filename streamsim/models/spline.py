@@ -11,7 +11,6 @@ from streamsim.numerics.rowmatrix import Band, RowMatrix
 
 _LOOKUP_CELLS = 2048
 # Bending is no cheaper beyond this index, or the link would soar on its way to a far row.
-
 _FAR = 20
 _DERIVATIVE = np.diag([1.0, 2.0, 3.0], -1)
 

@@ -16,8 +16,12 @@ from streamsim.numerics.arrays import Floats
 from streamsim.numerics.linear_algebra import NotDefinite, inverse_root
 
 _STEP_LENGTHS = (1.0, 0.4, 0.1, 0.02, 2e-3)
-_NEAR, _SLOW, _MOST_EXTRAPOLATION = 1e-3, 0.05, 5
+_NEAR = 1e-3  # a step that gains less than this share of the objective
+_SLOW = 0.05  # of the gain before: then Gauss-Newton's steps give way to Newton's
+_MOST_EXTRAPOLATION = 5  # steps
 LEVEL_SCALE = 2.0
+"""Of the Cauchy prior on a level's shift of the index: about the width of a link's rise."""
+# Below these shares, a gain and a curvature are rounding error.
 _ROUNDING, _FLATTEST = 1e-24, 1e-13
 
 

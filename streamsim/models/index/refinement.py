@@ -27,7 +27,7 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import NotDefinite, inverse_root
 
 _STEP_LENGTHS = (1.0, 0.3)
-_CHANCE = 4
+_CHANCE = 4  # rows' worth of deviance for each slope: a step of two standard errors
 _SHORT = 0.1  # of the link's own variance
 
 

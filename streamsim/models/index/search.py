@@ -20,8 +20,8 @@ _MOST_SEARCHES = 8
 # Of the error, or of what is explained if that is less: a smaller gain is not worth a far search.
 _MATERIAL = 0.03
 _PLAINLY = 0.25  # so large a difference needs no test, which a few huge residuals would spoil
-_VARIANT = 0.99
-_HUGE = 10
+_VARIANT = 0.99  # the correlation of two indices that differ only in detail
+_HUGE = 10  # times the range of the middle 80% of responses
 _SHORTLIST = 4  # material differences
 _CAUTION = 2.25  # makes two standard errors three
 

@@ -15,11 +15,11 @@ from streamsim.numerics.linear_algebra import inverse_root
 
 # Powers of ten, over the λ at which data and penalty weigh the same on a typical B-spline.
 _POWERS = np.linspace(-12, 10, 111)
-_C = 10
-_STALE = 1.02
+_MOST_ROWS = 5000  # the least pilot: the search must be able to see the link that it uses
+_ADAPTING = 0.25  # what each slope adds to the price of a degree of freedom
+_BEND_PRICE = 10  # degrees of freedom, for a bend of the link's whole height between two knots
+_STALE = 1.02  # times the deviance that the detail should leave
 _PLAUSIBLE = 4.0  # χ² at 95%
-_MOST_ROWS = 5000
-_PF = 0.25
 
 
 @dataclass(frozen=True)
@@ -113,14 +113,14 @@ class Smoother:
         on_new_rows = squares / (1 - used / self.sweep.rows) ** 2
         signal = max((self.explained + self._squares) / (on_new_rows or 1e-100) - 1, 1e-100)
         even, plain = 3 * squares**2 / (fourth or 1.0), _MOST_ROWS / min(signal, 1)
-        steered = min(even, plain, self.sweep.rows) / (1 + _PF * self.slopes)
+        steered = min(even, plain, self.sweep.rows) / (1 + _ADAPTING * self.slopes)
         return float(min(max(steered, min(signal, _MOST_ROWS), 1), self.sweep.rows))
 
     @cached_property
     def loosest(self) -> float:
-        """The λ at which a bend of the link's whole height costs a degree of freedom."""
+        """Any looser, and the link would soar between rows to fit them a little better."""
         price = self.deviance(self._least_penalty) / self.sweep.total(ONE) / self.effective_rows
-        bending = _C * price / (self.height**2 or 1.0) * (2 * FINEST) ** 3
+        bending = _BEND_PRICE * price / (self.height**2 or 1.0) * (2 * FINEST) ** 3
         return self.bounded(max(bending, self._least_penalty))
 
     @cached_property

@@ -14,7 +14,7 @@ from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 
 _NORMAL_SQUARE, NORMAL_GROWTH = 0.20918, 0.18  # the second is half its derivative in the scale
-_APART = 50
+_APART = 50  # an index beyond any ordinary row's
 _MOST_STEPS, _NEAR, _TOLERANCE = 100, 0.05, 1e-11
 
 
