@@ -23,7 +23,6 @@ class Measures(NamedTuple):
     rows: int = 0
     scalars: Any = 0.0
     columns: Any = 0.0
-    piece_moments: Any = 0.0
 
     @property
     def curvatures(self) -> Floats:
@@ -36,7 +35,7 @@ class Measures(NamedTuple):
         return self.columns[2]
 
     def totals(self, fit: Fit, hessian: Floats, bend: Floats | float = 0.0) -> Totals:
-        gradient = np.concatenate(fit.predictor.scan_gradient(self.columns[0], self.piece_moments))
+        gradient = np.concatenate(fit.predictor.scan_gradient(self.columns[0], np.zeros((0, 4))))
         return Totals(self.rows, *self.scalars.tolist(), gradient, hessian, bend)  # type: ignore[call-arg]
 
 
@@ -49,7 +48,7 @@ class Check(Reducer):
 
     def absorb(self, block: Block) -> int:
         width, link = block.x.shape[1], self._link
-        sums = np.zeros(6), np.zeros((3, width + 1)), np.zeros_like(link.cubics)
+        sums = np.zeros(6), np.zeros((3, width + 1))
         measure = for_family(check_kernels.measure, type(self.fit.family))
         rows = measure(*block.for_kernels(), link, Scratch.of(width), *sums)
         self.measures = add(self.measures, Measures(rows, *sums))

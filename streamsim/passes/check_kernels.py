@@ -17,16 +17,12 @@ from streamsim.passes.tile_kernels import (
     INFORMATION,
     PULL,
     SCORE,
-    SLOPE,
     SPARE,
     UNIT,
     VALUE,
     WEIGHT,
     Link,
     Scratch,
-    U,
-    add_cubics,
-    add_piece_moments,
     derivatives,
     deviance,
     for_every_family,
@@ -39,12 +35,12 @@ CURVATURE, _E, _LOSS = UNIT, INDEX_PULL, SPARE
 
 
 @step
-def _sum_column(scratch: Scratch, j: int, is_inside: bool) -> None:
+def _sum_column(scratch: Scratch, j: int) -> None:
     """Adds to the gradient, and to the diagonals of the Hessian and of the sandwich's middle."""
     z, work, sums = scratch.z, scratch.work, scratch.sums
     gradient, hessian, middle = get(sums, j, 0), get(sums, j, DOUBLES), get(sums, j, 2 * DOUBLES)
     for i in range(0, TILE, DOUBLES):
-        value = get(z, j, i) * get(work, SLOPE, i) if is_inside else get(z, j, i)
+        value = get(z, j, i)
         pull = value * get(work, PULL, i)
         gradient += pull
         hessian += value * value * get(work, CURVATURE, i)
@@ -96,24 +92,19 @@ def measure(
     scratch: Scratch,
     totals: Vector,
     sums: Matrix,
-    piece_moments: Matrix,
 ) -> int:
     """Returns the number of complete rows; the others add to no sum.
 
     `totals` gets the numbers of `Totals`, from `weight` to `pearson`, and `sums` those of
     `_sum_column`.
     """
-    columns, inside, work = x.shape[1], link.index_columns, scratch.work
+    columns = x.shape[1]
     scratch.z[columns], scratch.sums[:], complete = 1.0, 0.0, 0
     for start in range(0, len(x), TILE):
         complete += load_tile(x, y, offset, weight, link, scratch, start, False)
-        if inside:
-            add_cubics(link, work[U], scratch.piece, work[VALUE], work[SLOPE])
         measure_rows(link, scratch, totals)
-        if inside:
-            add_piece_moments(scratch, piece_moments)
         for j in range(columns + 1):
-            _sum_column(scratch, j, j < inside)
+            _sum_column(scratch, j)
     _add_lanes(scratch, sums)
     return complete
 
@@ -167,7 +158,7 @@ def measure_matrices(
         complete += load_tile(x, y, offset, weight, link, scratch, start, False)
         measure_rows(link, scratch, totals)
         for j in range(width):
-            _sum_column(scratch, j, False)
+            _sum_column(scratch, j)
         for i in range(TILE):
             root[i], length[i] = math.sqrt(curvature[i]), 0.0
         _scale_rows(z, width, work, _LOSS, tile)

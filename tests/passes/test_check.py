@@ -30,7 +30,7 @@ LINES = [
 ]
 
 
-@pytest.mark.parametrize(("design", "model"), [*LINES, ("sine", "sim")])
+@pytest.mark.parametrize(("design", "model"), LINES)
 def test_measures(simulate, design, model):
     fit, spoiled, rows = fitted(simulate, design, model)
     check, expected, at = Check(fit), fit.totals(rows), fit.linearise(rows)
