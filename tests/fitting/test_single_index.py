@@ -159,3 +159,11 @@ def test_a_useless_column_with_a_code_is_not_significant(seed):
     x[:30, 1] = 9999
     result = streamsim.fit(x, y)
     assert abs(result.effects[1]) < 3.5 * result.effects_se[1] < 0.1
+
+
+def test_a_level_gets_no_stretch_of_the_link_to_itself_for_a_small_gain():
+    random = np.random.default_rng(0)
+    x, level = random.uniform(0, 2, 20_000), random.integers(0, 4, 20_000)
+    y = x**2 * (1 + 0.15 * level) + 0.1 * random.normal(size=len(x))
+    result = streamsim.fit({"x": x, "g": level, "y": y}, "y", categorical=["g"], reference=["g=0"])
+    assert result.converged and result.coef[0] > 0.8 and (np.diff(result.coef[1:]) > 0).all()

@@ -20,6 +20,7 @@ _MOST_SEARCHES = 8
 # Of the error, or of what is explained if that is less: a smaller gain is not worth a far search.
 _MATERIAL = 0.03
 _PLAINLY = 0.25  # so large a difference needs no test, which a few huge residuals would spoil
+_FAR_FETCHED = 0.1  # of what least squares' minimum explains
 _VARIANT = 0.99  # the correlation of two indices that differ only in detail
 _HUGE = 10  # times the range of the middle 80% of responses
 _SHORTLIST = 4  # material differences
@@ -42,9 +43,10 @@ def materially(point: Point) -> float:
 
 def ranked(minima: list[Minimum], rows: Block) -> tuple[list[Minimum], Floats]:
     """The best first, with their criteria. One unlike any plain one has to win materially."""
+    plain = [one.point for one in minima if one.is_plain]
+    minima = [one for one in minima if one.is_plain or not _is_lookup(one.point, plain)]
     best = min((one.point for one in minima), key=lambda point: point.noise)
     criteria = np.array([one.point.criterion(best.effective_rows) for one in minima])
-    plain = [one.point for one in minima if one.is_plain]
     is_far = [
         not (one.is_plain or any(_is_variant(one.point, to, rows) for to in plain))
         for one in minima
@@ -64,8 +66,23 @@ def is_worse(rival: Point, best: Point, rows: Block, noise: float = 1.0) -> bool
 
 def _is_variant(a: Point, b: Point, rows: Block) -> bool:
     """Nearly the same index for most rows, with no level sent elsewhere."""
-    is_in_place = np.abs(np.abs(a.levels) - np.abs(b.levels)).max() < 0.5
-    return bool(is_in_place and likeness(a.swept, b.swept, rows) > _VARIANT)
+    return _has_same_levels(a, b) and likeness(a.swept, b.swept, rows) > _VARIANT
+
+
+def _has_same_levels(a: Point, b: Point) -> bool:
+    return bool(np.abs(np.abs(a.levels) - np.abs(b.levels)).max() < 0.5)
+
+
+def _is_lookup(point: Point, plain: list[Point]) -> bool:
+    """Whether it gains only a little, by giving some level a stretch of the link to itself.
+
+    Nearly any table with categories allows that, in many ways, and the index then means nothing.
+    """
+    if not plain or any(_has_same_levels(point, one) for one in plain):
+        return False
+    best = min(plain, key=lambda one: one.noise)
+    explained = best.smoother.explained / best.rules.rows
+    return point.noise > max(best.noise / 2, best.noise - _FAR_FETCHED * explained)
 
 
 def likeness(a: SingleIndex, b: SingleIndex, rows: Block) -> float:
@@ -121,6 +138,9 @@ class _Found:
         near = (m for m in self.minima if likeness(m.point.swept, point.swept, rows) > alike)
         return next(near, None)
 
+    def are_several(self) -> bool:
+        return len(ranked(self.minima, self.landscape.rows)[0]) > 1
+
     def best(self) -> list[Minimum]:
         """Those that other rows might prefer."""
         (best, *others), criteria = ranked(self.minima, self.landscape.rows)
@@ -169,11 +189,11 @@ def searches(
             line = _line_minimum(found, blank)
         # Where searches differ at all, two that agree may both have missed the best.
         best = found.best()[0]
-        if best.wins >= (2 if len(found.minima) == 1 else 3) or (best is line and number > 1):
+        if best.wins >= (3 if found.are_several() else 2) or (best is line and number > 1):
             break
     if line:  # no luck goes into finding it
         line.wins += 2
-    if len(found.minima) > 1:
+    if found.are_several():
         found.explore(Starts(blank, _some(landscape.rows)), np.random.default_rng(0), 2 * _PATIENCE)
     best, *others = found.best()
     for other in others:  # what was only shaken into has its neighbours' support
