@@ -50,7 +50,7 @@ def check(job: Job, found: Conclusion, may_search: bool) -> tuple[Conclusion, bo
     if model.predictor.is_flexible:
         from streamsim.fitting.index_check import check_index
 
-        return check_index(job, found), False
+        return check_index(job, found)
     takes_moments = model.moments_suffice and (
         job.method.folds or len(model.columns) <= _FEW_COLUMNS
     )

@@ -9,14 +9,14 @@ import numpy as np
 
 from streamsim.fitting.adequacy import is_precise
 from streamsim.fitting.conclusion import Conclusion, conclude
-from streamsim.fitting.evidence import Checked
+from streamsim.fitting.evidence import Checked, Evidence
 from streamsim.fitting.influence import Sandwich
 from streamsim.models.index.descent import Point, descend
 from streamsim.models.index.landscape import SHARES, Landscape
 from streamsim.models.index.outcome import Outcome, judged
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.refinement import Refinement, points_down
-from streamsim.models.index.search import ranked
+from streamsim.models.index.search import Minimum, ranked
 from streamsim.models.index.standard import Gap
 from streamsim.models.index.sweep import NO_HINTS, Hints, Reader, Reading
 from streamsim.models.newton import Solution
@@ -55,8 +55,7 @@ class _Table(Landscape):
     def measure_at(self, index: SingleIndex, hints: Hints = NO_HINTS) -> Point:
         reading, inside = self._read(index, hints), index.inside
         normal = reading.spread.normal(index.scaling.scale[inside], index.slopes[inside])
-        point = Point.of(replace(index, normal=normal), reading, self.rules, hints)
-        return point
+        return Point.of(replace(index, normal=normal), reading, self.rules, hints)
 
     def near(self, point: Point) -> Point:
         """A light pass first, which moves the knots to where the table has them."""
@@ -70,14 +69,24 @@ class _Table(Landscape):
         return reading
 
 
-def check_index(job: Job, found: Conclusion) -> Conclusion:
-    evidence, sampled, is_exact = found.evidence, found.solution, job.method.exact
+def check_index(job: Job, found: Conclusion) -> tuple[Conclusion, bool]:
+    """And whether the sample lacks a column, which only another round can bring."""
+    sampled = found.solution
     assert isinstance(sampled, Outcome)
     if not sampled.minima:  # passes would not mend what is wrong
-        return found
-    rows, rules = evidence.sample.weighted(), sampled.minima[0].point.rules
-    tables, finalists = [_Table(rows, rules, job=job) for _ in sampled.minima], []
-    for minimum, table in zip(sampled.minima, tables, strict=True):
+        return found, False
+    searched = replace(found, solution=replace(sampled, problem=None, is_stuck=False))
+    if searched.verdict.is_stuck:
+        return searched, True
+    checked = _descend(job, found.evidence, sampled.minima)
+    evidence = replace(found.evidence, checked=checked).noting(checks=job.passes["check"])
+    return conclude(found.model, evidence), False
+
+
+def _descend(job: Job, evidence: Evidence, minima: list[Minimum]) -> Checked:
+    rows, rules, is_exact = evidence.sample.weighted(), minima[0].point.rules, job.method.exact
+    tables, finalists = [_Table(rows, rules, job=job) for _ in minima], []
+    for minimum, table in zip(minima, tables, strict=True):
         point, rough = table.near(minimum.point), max(_ROUGH * rules.rows, 1)
         if len(tables) > 1:
             point = descend(
@@ -109,10 +118,7 @@ def check_index(job: Job, found: Conclusion) -> Conclusion:
     foreseen = None if is_exact else refinement.foreseen(rows, evidence.sample.noise > 0)
     solution = foreseen or refinement.measured(table.measure_at)
     solution = judged(solution, [replace(best, point=anchor), *rivals], rows, has_settled)
-    checked = _with_variance(job, solution, evidence.sample, left)
-    return conclude(
-        found.model, replace(evidence, checked=checked).noting(checks=job.passes["check"])
-    )
+    return _with_variance(job, solution, evidence.sample, left)
 
 
 def _foreseen_error(sample: Landscape, point: Point) -> Floats:

@@ -167,3 +167,10 @@ def test_a_level_gets_no_stretch_of_the_link_to_itself_for_a_small_gain():
     y = x**2 * (1 + 0.15 * level) + 0.1 * random.normal(size=len(x))
     result = streamsim.fit({"x": x, "g": level, "y": y}, "y", categorical=["g"], reference=["g=0"])
     assert result.converged and result.coef[0] > 0.8 and (np.diff(result.coef[1:]) > 0).all()
+
+
+def test_a_column_that_the_sample_lacks_is_not_left_out_in_silence():
+    x, y, _ = plateaus(40_000)
+    x = np.column_stack([x, np.arange(len(y)) == 123])
+    result = streamsim.fit(x, y, seed=0, criterion="uniform", **SMALL)
+    assert "varies in the table but not in the sample" in result.problem

@@ -46,10 +46,8 @@ class SingleIndexModel(Model):
         if not self.moments(rows).independent[inside].any():
             where = " in the sample; raise --size" * bool(table.scaling.varies[inside].any())
             raise DataError(f"no predictor of the index varies{where}")
-        blank, landscape = (
-            self._blank(rows, table.scaling),
-            Landscape(rows, self._rules(rows, table.rows)),
-        )
+        blank = self._blank(rows, table.scaling)
+        landscape = Landscape(rows, self._rules(rows, table.rows))
         slack = FINAL_SLACK if len(rows) == table.rows else PILOT_SLACK
         minima = searches(landscape, blank, _carried_over(start, blank), slack)
         found = outcome(landscape, minima, table.scaling.scale, slack)
@@ -71,10 +69,8 @@ class SingleIndexModel(Model):
 
     def _blank(self, rows: Block, plain: Scaling) -> SingleIndex:
         """Linear regression's slopes, and no link yet."""
-        scaling, inside = (
-            robust_scaling(rows, plain),
-            len(self.columns) - self.schema.linear_columns,
-        )
+        scaling = robust_scaling(rows, plain)
+        inside = len(self.columns) - self.schema.linear_columns
         moments = Moments.of(rows := tamed(rows, scaling))
         kept, covariance = moments.independent.copy(), moments.covariance(scaling)
         if not kept[:inside].any():  # a pilot in which nothing varies must still point somewhere
@@ -107,6 +103,5 @@ def _carried_over(earlier: Fit | None, blank: SingleIndex) -> list[SingleIndex]:
     if earlier is None:
         return []
     slopes = earlier.predictor.slopes / earlier.predictor.scaling.scale * blank.scaling.scale
-    return [replace(blank, slopes=slopes * blank.kept)] * bool(
-        (slopes * blank.kept)[blank.inside].any()
-    )
+    slopes *= blank.kept
+    return [replace(blank, slopes=slopes)] if slopes[blank.inside].any() else []

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from streamsim.models.index.descent import Point
 from streamsim.models.index.landscape import Landscape
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.rare import ambiguities
@@ -61,13 +62,20 @@ def judged(solution: Solution, minima: list[Minimum], rows: Block, has_settled: 
         for rival in tied
     ]
     fit = replace(solution.fit, predictor=replace(index, rivals=tuple(tied)))
+    doubt = _with_ambiguities(solution, best.point, rows)
+    return Outcome(fit, solution.totals, problem, bool(problem), doubt, minima)
+
+
+def _with_ambiguities(solution: Solution, point: Point, rows: Block) -> Floats | float:
+    """The solution's doubt, and what rare levels and far values add to it."""
+    index = solution.fit.predictor
     doubt, to_slopes = solution.doubt, solution.step.whitener[:, : len(index.slopes)]
     to_slopes = to_slopes[len(to_slopes) - index.free_slopes :]
-    for change in ambiguities(best.point, rows):
-        known = np.square(to_slopes @ change).sum() / (change @ change or 1.0) * best.point.noise
+    for change in ambiguities(point, rows):
+        known = np.square(to_slopes @ change).sum() / (change @ change or 1.0) * point.noise
         if change @ change > 2 * known:  # well beyond its standard error
             inside = index.inside  # the same direction of the index, at its standard scale
             change[inside] -= index.slopes[inside] * (index.normal @ change[inside])
             white = np.linalg.lstsq(to_slopes.T, change)[0]
             doubt = doubt + np.outer(*2 * [np.pad(white, (index.spline.knots.size, 0))])
-    return Outcome(fit, solution.totals, problem, bool(problem), doubt, minima)
+    return doubt
