@@ -34,6 +34,8 @@ def _spread(fits: list[streamsim.Result]) -> str:
 
 def _real_row(folder: Path, case: tuple[str, bool]) -> list[str]:
     data, random = real(folder, case[0]), np.random.default_rng(0)
+    if data.offset is not None:  # a log link's offset is just a predictor here
+        data = Table(np.column_stack([data.offset, data.x]), data.y)
     is_held = random.random(len(data.y)) < 0.2
     rows, test = np.flatnonzero(~is_held), data.take(np.flatnonzero(is_held))
     if case[1]:
@@ -43,7 +45,7 @@ def _real_row(folder: Path, case: tuple[str, bool]) -> list[str]:
     fits += [train.fit(seed=seed) for seed in range(1, SEEDS * (not fits[0].exact))]
     exact = [train.fit(seed=seed, exact=True) for seed in range(EXACT_SEEDS * (len(fits) > 1))]
     line, *errors = (
-        np.sqrt(np.mean(np.square(fit.predict(test.x, offset=test.offset) - test.y)))
+        np.sqrt(np.mean(np.square(fit.predict(test.x) - test.y)))
         for fit in (train.fit(model="linear", exact=True), *fits)
     )
     converged = f"{sum(fit.converged for fit in fits)} of {len(fits)}"

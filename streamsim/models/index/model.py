@@ -43,13 +43,16 @@ class SingleIndexModel(Model):
 
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
         inside = slice(len(self.columns) - self.schema.linear_columns)
-        if not self.moments(rows).independent[inside].any():
+        moments = self.moments(rows)
+        if not moments.independent[inside].any():
             where = " in the sample; raise --size" * bool(table.scaling.varies[inside].any())
             raise DataError(f"no predictor of the index varies{where}")
         blank = self._blank(rows, table.scaling)
         landscape = Landscape(rows, self._rules(rows, table.rows))
         slack = FINAL_SLACK if len(rows) == table.rows else PILOT_SLACK
-        minima = searches(landscape, blank, _carried_over(start, blank), slack)
+        minima = searches(
+            landscape, blank, _fitted_line(blank, moments), _carried_over(start, blank), slack
+        )
         found = outcome(landscape, minima, table.scaling.scale, slack)
         for j in _missed_columns(found.fit, tamed(rows, blank.scaling)):
             problem = (
@@ -68,19 +71,27 @@ class SingleIndexModel(Model):
         return Rules(method.basis, method.lambda_, layout, table_rows, spans)
 
     def _blank(self, rows: Block, plain: Scaling) -> SingleIndex:
-        """Linear regression's slopes, and no link yet."""
+        """No link yet, and the slopes of a line that far rows do not sway."""
         scaling = robust_scaling(rows, plain)
         inside = len(self.columns) - self.schema.linear_columns
         moments = Moments.of(rows := tamed(rows, scaling))
-        kept, covariance = moments.independent.copy(), moments.covariance(scaling)
-        if not kept[:inside].any():  # a pilot in which nothing varies must still point somewhere
-            kept[0], covariance[0, 0] = True, 1.0
-        used, slopes = np.flatnonzero(kept), np.zeros(len(kept))
-        slopes[used] = solve(covariance[np.ix_(used, used)], covariance[used, -1])
-        size = np.sqrt(slopes[:inside] @ covariance[:inside, :inside] @ slopes[:inside])
-        slopes[:inside] /= size or 1.0
+        kept = moments.independent.copy()
+        kept[0] |= not kept[:inside].any()  # a pilot in which nothing varies must point somewhere
         flat = Spline(Knots(np.array([0.0, 1.0])), np.zeros(4))
-        return SingleIndex(scaling, slopes, kept, np.zeros(inside), flat)
+        return _fitted_line(
+            SingleIndex(scaling, np.zeros(len(kept)), kept, np.zeros(inside), flat), moments
+        )
+
+
+def _fitted_line(index: SingleIndex, moments: Moments) -> SingleIndex:
+    """With linear regression's slopes."""
+    covariance, inside = moments.covariance(index.scaling), index.inside
+    used, slopes = np.flatnonzero(index.kept), np.zeros(len(index.kept))
+    slopes[used] = solve(covariance[np.ix_(used, used)], covariance[used, -1])
+    slopes[inside] /= (
+        np.sqrt(abs(slopes[inside] @ covariance[inside, inside] @ slopes[inside])) or 1
+    )
+    return replace(index, slopes=slopes)
 
 
 def _missed_columns(fit: Fit, rows: Block) -> list[int]:

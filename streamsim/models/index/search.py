@@ -21,6 +21,7 @@ _MOST_SEARCHES = 8
 _MATERIAL = 0.03
 _PLAINLY = 0.25  # so large a difference needs no test, which a few huge residuals would spoil
 _FAR_FETCHED = 0.1  # of what least squares' minimum explains
+_BETTER = 1e-3  # of the error: more than a change of λ makes
 _VARIANT = 0.99  # the correlation of two indices that differ only in detail
 _HUGE = 10  # times the range of the middle 80% of responses
 _SHORTLIST = 4  # material differences
@@ -130,12 +131,18 @@ class _Found:
     def _known(self, point: Point) -> Minimum | None:
         """Unless the point is better: with little noise, alike indices can fit very unlike."""
         near = self._nearest(point)
-        return near if near and point.noise > (1 - _MATERIAL) * near.point.noise else None
+        return near if near and point.noise > (1 - _BETTER) * near.point.noise else None
 
     def _nearest(self, point: Point) -> Minimum | None:
-        """Minima lie about a bend of the link apart, and none is shorter than a knot's spacing."""
+        """Minima lie about a bend of the link apart, and none is shorter than a knot's spacing.
+
+        One that leaves a far row far out differs from one that brings it in, however alike else.
+        """
         rows, alike = self.landscape.rows, 1 - self.landscape.step**2 / 8
-        near = (m for m in self.minima if likeness(m.point.swept, point.swept, rows) > alike)
+        reach = [
+            m for m in self.minima if abs(warp(np.ptp(m.point.span)) - warp(np.ptp(point.span))) < 1
+        ]
+        near = (m for m in reach if likeness(m.point.swept, point.swept, rows) > alike)
         return next(near, None)
 
     def are_several(self) -> bool:
@@ -171,7 +178,11 @@ def search(landscape: Landscape, blank: SingleIndex, number: int = 0) -> list[Mi
 
 
 def searches(
-    landscape: Landscape, blank: SingleIndex, earlier: list[SingleIndex], slack: float
+    landscape: Landscape,
+    blank: SingleIndex,
+    straight: SingleIndex,
+    earlier: list[SingleIndex],
+    slack: float,
 ) -> list[Minimum]:
     """The best minima on all the rows, the first of which has won twice unless none would."""
     found, gentle = _Found(landscape, slack, _MOST_STEPS), tempered(landscape)
@@ -186,7 +197,7 @@ def searches(
         if not number:
             for start in earlier:
                 found.descend(start, False).wins += 1
-            line = _line_minimum(found, blank)
+            line = _line_minimum(found, straight)
         # Where searches differ at all, two that agree may both have missed the best.
         best = found.best()[0]
         if best.wins >= (3 if found.are_several() else 2) or (best is line and number > 1):
