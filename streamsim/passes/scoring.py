@@ -27,7 +27,7 @@ _CAP_OVER_FLOOR = 1e9
 _MOST_AXES = 32
 # Gives the two tails of a normal index about a twentieth of all the scores.
 _REACH = 0.7
-_HIGH_LEVERAGE = 0.05
+_HIGH_LEVERAGE, _FAR = 0.05, 50
 # Over the mean eigenvalue. Any less, and the rounding of the kernel's singles would score.
 _LEAST_EIGENVALUE = 1e-10
 
@@ -120,7 +120,10 @@ def _high_leverage_rows(guide: Solution, rows: Block) -> Ints:
 
     def leverage(part: slice) -> Floats:
         at = guide.fit.linearise(rows[part])
-        return at.curvature * np.square(guide.step.whitener @ at.jacobian.full()).sum(axis=0)
+        own = at.curvature * np.square(guide.step.whitener @ at.jacobian.full()).sum(axis=0)
+        if (predictor := guide.fit.predictor).is_flexible:  # far rows may share theirs among many
+            own += np.abs(predictor.scaling.apply(rows.x[part])).max(axis=0) > _FAR
+        return own
 
     own = np.concatenate(
         [leverage(part) for part in parts(len(rows), 2 * len(guide.step.whitener))]
