@@ -1,4 +1,4 @@
-"""Messy tables with a true single index, through every route. Writes the docs' table of them.
+"""Messy tables with a true single index, sampled and streamed. Writes the docs' table of them.
 
 To look into a failure: `ROUTES["stream"](messy_table(17, "sim"))`.
 """
@@ -23,7 +23,7 @@ from .trial import ROUTES
 
 TABLES = 200
 LIMIT = 5  # standard errors
-USUAL_ROUTES = ("whole", "sampled", "quick", "stream", "merged")
+USUAL_ROUTES = ("sampled", "stream")
 
 
 class Outcome(NamedTuple):

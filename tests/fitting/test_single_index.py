@@ -145,7 +145,7 @@ def test_heavy_tailed_predictors_on_a_straight_line_are_fitted_as_well_as_by_one
     assert result.converged and rmse(result, x, y) < 1.05
 
 
-@pytest.mark.parametrize("number", [6, 14, 15, 20, 36])
+@pytest.mark.parametrize("number", [6, 14, 15, 20, 36, 140])
 def test_messy_tables_come_close_to_their_truth(number):
     for outcome in try_table(number, ["sampled", "stream"]):
         assert outcome.problem is None and not outcome.is_wrong

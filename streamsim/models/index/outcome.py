@@ -18,6 +18,8 @@ from streamsim.numerics.block import Block
 _ALIKE = 0.9
 # A descent that stalls within a tenth of a standard error has arrived.
 _ARRIVED = 0.01
+# A link for fewer effective rows is nearly straight, and one step may not remove its bias.
+_FEW_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ def judged(solution: Solution, minima: list[Minimum], rows: Block, has_settled: 
         problem = "the error has many local minima, and no two searches agreed on the best"
     elif any(correlation(rival(rows.x), y, rows.weights()) < _ALIKE for rival in tied):
         problem = "two quite different indices fit about equally well"
+    if best.tempered and best.point.effective_rows < _FEW_ROWS:
+        tied.append(best.tempered)
     tied = [
         rival if index.normal @ rival.slopes[index.inside] > 0 else rival.mirrored()
         for rival in tied

@@ -35,6 +35,8 @@ class Minimum:
     """Whether a descent from least squares leads to it."""
     wins: int = 0
     """The searches that found nothing better."""
+    tempered: SingleIndex | None = None
+    """The best index for the response with its huge values pulled in, if it has any."""
 
 
 def materially(point: Point) -> float:
@@ -206,6 +208,10 @@ def searches(
         line.wins += 2
     if found.are_several():
         found.explore(Starts(blank, _some(landscape.rows)), np.random.default_rng(0), 2 * _PATIENCE)
+    if gentle is not landscape:
+        index = landscape.entered(halfway.best()[0].point.index).index
+        for minimum in found.minima:
+            minimum.tempered = index
     best, *others = found.best()
     for other in others:  # what was only shaken into has its neighbours' support
         if _is_variant(other.point, best.point, landscape.rows):
