@@ -11,6 +11,8 @@ _FAR = 3.0
 _EVEN_SHARE = 0.4
 # Of the knots' range. A far narrower piece would leave the penalty no digits.
 _NARROWEST = 1e-5
+# Of the knots' range. So far beyond them, a stream's later values still count as at the end.
+_MARGIN = 0.02
 
 
 def summary_of(x: Floats) -> Floats:
@@ -36,6 +38,14 @@ def knots_for(summary: Floats, count: int, is_even: bool) -> tuple[float, ...]:
     widths = np.diff(np.interp(np.linspace(0, 1, count), below, x))
     ends = np.cumsum(np.maximum(widths / (high - low), _NARROWEST))
     return (low, *(low + (high - low) * ends[:-1] / ends[-1]).tolist(), high)
+
+
+def fences_for(summary: Floats, low: float, high: float, is_early: bool) -> tuple[float, ...]:
+    """Halfway from the end knots to any far values. A stream may bring those on either side."""
+    if is_early:
+        return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+    below, above = summary[summary < low][-1:], summary[summary > high][:1]
+    return tuple(np.append(below / 2 + low / 2, above / 2 + high / 2).tolist())
 
 
 def _last_near(x: Floats) -> float:

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from streamsim.design.knots import knots_for, sample_in
+from streamsim.design.knots import fences_for, knots_for, sample_in
 from streamsim.design.terms import Entry, Factor, Product, Values
 from streamsim.interface.errors import DataError
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.basis import Basis
 
 _LEAST_VALUES = 3
@@ -27,6 +27,8 @@ class Spline(Factor):
     size: int = 0
     cyclic: bool = False
     knots: tuple[float, ...] = ()
+    fences: tuple[float, ...] = ()
+    """Far values lie beyond them. Each adds a column to the size that the formula gave."""
     has_range: bool = False
     """Whether the formula gave the knots' range."""
     is_early: bool = False
@@ -36,7 +38,7 @@ class Spline(Factor):
 
     @cached_property
     def basis(self) -> Basis:
-        return Basis(self.knots, self.cyclic)
+        return Basis(self.knots, self.cyclic, self.fences)
 
     @property
     def columns(self) -> list[str]:
@@ -44,7 +46,7 @@ class Spline(Factor):
 
     @property
     def knot_count(self) -> int:
-        return self.size + (1 if self.cyclic else -2)
+        return self.size - len(self.fences) + (1 if self.cyclic else -2)
 
     def over(self, low: float, high: float) -> "Spline":
         knots = np.linspace(low, high, self.knot_count)
@@ -64,7 +66,9 @@ class Spline(Factor):
                 f"{self.name} needs {_LEAST_VALUES} clearly different values for its knots, "
                 f"but {rows} {min(len(summary), _LEAST_VALUES - 1)}. {advice}"
             )
-        return replace(self, knots=knots, is_early=is_early)
+        fences = () if self.cyclic else fences_for(summary, knots[0], knots[-1], is_early)
+        size = self.size + len(fences)
+        return replace(self, knots=knots, fences=fences, size=size, is_early=is_early)
 
     def settled(self, summary: Floats) -> "Spline":
         if not (self.is_early and len(summary)):
@@ -77,7 +81,10 @@ class Spline(Factor):
         return replace(self, is_early=not self.has_range, beyond=0.0)
 
     def bare(self) -> "Spline":
-        return self if self.has_range else replace(self, knots=(), is_early=False, beyond=0.0)
+        if self.has_range:
+            return self
+        size = self.size - len(self.fences)
+        return replace(self, knots=(), fences=(), size=size, is_early=False, beyond=0.0)
 
     def entries(self, values: Values) -> list[Entry]:
         first, each = self.basis(values[self.key])
@@ -97,6 +104,12 @@ class Curve(NamedTuple):
     @property
     def most_freedom(self) -> int:
         return int(self.columns.stop - self.columns.start - self.term.is_centred)
+
+    @property
+    def is_unplanned(self) -> Bools:
+        """For each column, whether it pools what a stream brought beyond its knots."""
+        each = [spline.basis.is_fenced & spline.is_early for spline in self.term.splines]
+        return np.ravel(reduce(np.logical_or.outer, each[::-1]))
 
 
 class Smooth(Product):

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from streamsim.numerics import kernels
-from streamsim.numerics.arrays import Floats, Ints
+from streamsim.numerics.arrays import Bools, Floats, Ints
 
 # A piece over so many times the median's length holds few rows, so it is made as stiff as one of
 # that length. Otherwise the sharp bends that suit the dense part would let a long tail swing.
@@ -22,10 +22,19 @@ class Basis:
 
     knots: tuple[float, ...]
     is_cyclic: bool = False
+    fences: tuple[float, ...] = ()
+    """At most one on each side of the knots. Values beyond it have a 0/1 column to themselves."""
+
+    @property
+    def is_fenced(self) -> Bools:
+        """For each column, whether it is such a one."""
+        below = [True for fence in self.fences if fence < self.knots[0]]
+        above = [True] * (len(self.fences) - len(below))
+        return np.array(below + [False] * (self.size - len(self.fences)) + above)
 
     @property
     def size(self) -> int:
-        return len(self.knots) + (-1 if self.is_cyclic else 2)
+        return len(self.knots) + (-1 if self.is_cyclic else 2) + len(self.fences)
 
     def __call__(self, x: Floats) -> tuple[Ints, Floats]:
         """The first of each x's four B-splines, and their values: NaN unless x is finite."""
@@ -35,6 +44,13 @@ class Basis:
                 x = x - np.floor((x - low) / (high - low)) * (high - low)
         first, values = np.empty(len(x), np.int64), np.empty((4, len(x)))
         kernels.spline_values(x, np.array(self.knots, float), self._pieces, first, values)
+        for fence in self.fences:
+            is_below = fence < low
+            first += is_below
+            far = np.flatnonzero(x < fence if is_below else x > fence)
+            first[far] = 0 if is_below else self.size - 4
+            values[:, far] *= 0.0  # an infinite x stays NaN
+            values[0 if is_below else 3, far] += 1.0
         return first, values
 
     def full(self, x: Floats) -> Floats:
@@ -70,7 +86,7 @@ class Basis:
         own = np.stack([2 * self._pieces[:, :, 2] + rise / 2, _RISE * rise]) / width**1.5
         own *= np.maximum(width / np.median(width) / _LONG, 1) ** 1.5
         root, piece = np.zeros((2, count, self.size)), np.arange(count)[:, None]
-        root[:, piece, (piece + np.arange(4)) % self.size] = own
+        root[:, piece, (piece + np.arange(4) + self.is_fenced[0]) % self.size] = own
         _, values, axes = np.linalg.svd(root.reshape(-1, self.size))
-        bent = self.size - (1 if self.is_cyclic else 2)
+        bent = self.size - len(self.fences) - (1 if self.is_cyclic else 2)
         return axes.T, np.append(np.square(values[:bent]), np.zeros(self.size - bent))

@@ -140,6 +140,7 @@ class Estimates:
         jacobian = RowMatrix((rows / self.fitted.fit.predictor.scaling.scale[own]).T)
         se = standard_errors(jacobian, self.fitted.covariance[own, own])
         value, margin = rows @ self.coef[own], normal_quantile(level) * se
+        margin[rows[:, curve.is_unplanned].any(axis=1)] = np.inf
         return Curve(points, value, value - margin, value + margin)
 
 

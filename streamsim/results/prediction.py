@@ -107,6 +107,17 @@ class Prediction:
             return ShortLine(layout, line, fitted.covariance)
         return None
 
+    @cached_property
+    def _unplanned(self) -> Floats:
+        """A line in (z, 1), if one is needed, that is 0 but beyond a stream's knots."""
+        fitted = self.result.fitted
+        scaling = fitted.fit.predictor.scaling
+        slopes = np.zeros(len(scaling.scale))
+        for curve in fitted.schema.curves:
+            slopes[curve.columns] = curve.is_unplanned / _OFF_THE_ROWS
+        line = np.append(slopes * scaling.scale, slopes @ scaling.centre)
+        return line[None][: int(slopes.any())]
+
     def _block(self, rows: slice) -> tuple[dict[str, np.ndarray], Outcome]:
         fit, block = self.result.fitted.fit, self.source.read(rows, self._short is not None)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -129,6 +140,7 @@ class Prediction:
         if self.level is not None:
             margin = np.full(len(block), np.nan)
             margin[known] = normal_quantile(self.level) * self._standard_errors(block.x, known)
+            margin[self._is_off(self._unplanned, block.x)] = np.inf
             columns |= {
                 "lower": fit.family.mean(predictor - margin),
                 "upper": fit.family.mean(predictor + margin),

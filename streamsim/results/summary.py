@@ -131,8 +131,10 @@ def _smooth_cells(result: Estimates) -> list[list[str]]:
 
 def _smooths(result: Estimates) -> list[str]:
     schema, notes = result.fitted.schema, []
-    pairs = zip(result.smooths, schema.curves, strict=True)
-    if tight := [one["name"] for one, curve in pairs if one["edf"] > _TIGHT * curve.most_freedom]:
+    varies = result.fitted.fit.predictor.scaling.varies  # the B-splines that rows reach
+    most = (varies[curve.columns].sum() - curve.term.is_centred for curve in schema.curves)
+    pairs = zip(result.smooths, most, strict=True)
+    if tight := [one["name"] for one, freedom in pairs if one["edf"] > _TIGHT * freedom > 0]:
         notes.append(f"A larger k may show more detail in {_some(tight)}.")
     for spline in (f for f in schema.factors if isinstance(f, Spline) and f.is_early):
         notes.append(

@@ -85,7 +85,7 @@ class Additive(Model):
         fit, totals, noise = point.fit, point.totals, None
         assert isinstance(fit.penalty, Roughness)
         if fit.family.dispersion and not self.schema.weights:
-            noise = fit.family.dispersion * totals.weight / rows
+            noise = max(fit.family.dispersion, totals.dispersion) * totals.weight / rows
         elif not fit.family.has_even_noise:
             noise = max(totals.dispersion, 1e-20) * totals.weight / rows
         penalty = fit.penalty.tuned(fit.predictor, totals, rows, noise)

@@ -10,6 +10,9 @@ from streamsim.numerics.linear_algebra import inverse_root
 _MOST_STEPS, _LONGEST_STEP = 80, 4.0
 # Of the criterion, in log λ. It is about the degrees of freedom that are still to gain or lose.
 _LEVEL = 1e-7
+# Of log λ, from the usual start. Rows within a small part of the knots need a far smaller λ, and
+# the criterion is level on the way there.
+_DROPS = (0.0, 10.0, 20.0, 30.0)
 
 
 class Quadratic(NamedTuple):
@@ -47,7 +50,9 @@ def best_strengths(
     is_bent = np.asarray(roughness.any(axis=0))
     fit, roughness = fit.profiled(is_bent), roughness[:, is_bent]
     freedom, (least, logs, most) = max(rows - int((~is_bent).sum()), 1), np.log(ranges).T
-    here = _criterion(fit, np.exp(logs)[:, None] * roughness, freedom, noise)
+    starts = [logs - drop for drop in _DROPS]
+    tried = [_criterion(fit, np.exp(at)[:, None] * roughness, freedom, noise) for at in starts]
+    logs, here = min(zip(starts, tried, strict=True), key=lambda pair: pair[1].value)
     for _ in range(_MOST_STEPS):
         is_free = np.where(here.gradient > 0, logs > least, logs < most)
         is_free &= np.abs(here.gradient) > _LEVEL

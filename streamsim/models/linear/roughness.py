@@ -17,7 +17,9 @@ from streamsim.numerics.linear_algebra import inverse_root
 # Of a curve's information. It is small, since a tie may hold only in a sample.
 _TIE_BREAK = 1e-6
 # λ times a typical axis's roughness, and times the least, over the information.
-_LEAST_STIFFNESS, _MOST_STIFFNESS = 1e-12, 1e7
+_LEAST_STIFFNESS, _MOST_STIFFNESS = 1e-18, 1e7
+# Of a curve's information. It holds the B-splines that no row reaches, however small λ is.
+_LEAST_RIDGE = 1e-12
 
 
 @lru_cache(64)
@@ -54,12 +56,22 @@ class CurvePenalty:
         return _axes(self.bases)[1]
 
     @property
+    def jumps(self) -> Floats:
+        """Rows that give the steps from its ends to the levels of far values."""
+        found = []
+        for at, basis in enumerate(self.bases):
+            each: list[Floats] = [np.eye(other.size) for other in self.bases]
+            each[at] = np.diff(each[at], axis=0)[np.diff(basis.is_fenced)]
+            found.append(reduce(np.kron, each[::-1]))
+        return np.vstack(found)
+
+    @property
     def straight(self) -> Floats:
-        """Orthonormal columns of coefficients that have no roughness, and a mean of 0."""
+        """Orthonormal columns of coefficients that have no roughness or jump, and a mean of 0."""
         axes = self.axes[:, ~self.roughness.any(axis=0)]
-        if not self.means.any():
-            return axes
-        return np.asarray(axes @ np.linalg.svd((self.means @ axes)[None])[2][1:].T)
+        mean = self.means / (np.linalg.norm(self.means) or 1.0)
+        _, sizes, turn = np.linalg.svd(np.vstack([mean, self.jumps]) @ axes)
+        return np.asarray(axes @ turn[np.count_nonzero(sizes > 1e-4) :].T)
 
     @property
     def stiffness(self) -> Floats:
@@ -75,23 +87,23 @@ class CurvePenalty:
 
     def fixed_root(self, ridge: float) -> Floats:
         """On the axes: what does not depend on λ."""
-        straight = self.straight.T[list(self.tied)] @ self.axes
+        loose = np.vstack([self.straight.T[list(self.tied)], self.jumps]) @ self.axes
         mean = self.means @ self.axes / (np.linalg.norm(self.means) or 1.0)
-        rows = np.sqrt(self.information) * np.vstack([np.sqrt(_TIE_BREAK) * straight, mean])
-        if not ridge:
-            return rows
+        rows = np.sqrt(self.information) * np.vstack([np.sqrt(_TIE_BREAK) * loose, mean])
         # It spares the constant, which is the centring's to settle.
         deviations = self.axes - self.axes.mean(axis=0) * self.means.any()
-        return np.vstack([rows, np.sqrt(ridge) * deviations])
+        return np.vstack([rows, np.sqrt(ridge + _LEAST_RIDGE * self.information) * deviations])
 
     def state(self) -> dict[str, Any]:
         own = {"first": self.first, "means": self.means, "information": self.information}
-        bases = [[list(basis.knots), basis.is_cyclic] for basis in self.bases]
+        bases = [[list(basis.knots), basis.is_cyclic, *basis.fences] for basis in self.bases]
         return own | {"bases": bases, "strengths": list(self.strengths), "tied": list(self.tied)}
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> "CurvePenalty":
-        bases = tuple(Basis(tuple(knots), is_cyclic) for knots, is_cyclic in state["bases"])
+        bases = tuple(
+            Basis(tuple(knots), cyclic, tuple(far)) for knots, cyclic, *far in state["bases"]
+        )
         means, strengths = np.array(state["means"], float), tuple(state["strengths"])
         tied = tuple(state["tied"])
         return CurvePenalty(state["first"], bases, means, state["information"], strengths, tied)
