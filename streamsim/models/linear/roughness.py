@@ -60,7 +60,7 @@ class CurvePenalty:
         """Rows that give the steps from its ends to the levels of far values."""
         found = []
         for at, basis in enumerate(self.bases):
-            each: list[Floats] = [np.eye(other.size) for other in self.bases]
+            each: list[Any] = [np.eye(other.size) for other in self.bases]
             each[at] = np.diff(each[at], axis=0)[np.diff(basis.is_fenced)]
             found.append(reduce(np.kron, each[::-1]))
         return np.vstack(found)
