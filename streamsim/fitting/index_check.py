@@ -107,6 +107,8 @@ def _descend(job: Job, evidence: Evidence, minima: list[Minimum]) -> Checked:
             return True
         if is_exact or not point.is_within(_FORESEEABLE * len(point.whitener)):
             return False
+        if not point.smoother.has_firm_penalty(point.swept.spline.knots, point.penalty):
+            return False
         with job.timed("fit"), contextlib.suppress(NotDefinite):  # the sample may not follow
             left[:] = _foreseen_error(Landscape(rows, rules), point)
             return bool(abs(left @ point.hessian @ left) <= point.allowed_gain(_FORESEEN_SLACK))

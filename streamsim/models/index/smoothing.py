@@ -1,6 +1,6 @@
 """The link at a given index, for every λ at once, and the two values of λ that a fit uses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -100,6 +100,16 @@ class Smoother:
         hints, noise = self.hints, self.sweep.noise
         is_stale = hints.tails is not None and noise[0] > _STALE * self.deviance(hints.loosest)
         return hints.tails if hints.tails is not None and is_stale else noise
+
+    def has_firm_penalty(self, knots: Knots, most: float) -> bool:
+        """Whether the link's λ is the same under normal noise, and so owes nothing to the hints.
+
+        A sample's detail can misfit a few of the table's rows, which then pass for heavy tails.
+        """
+        squares = self.sweep.noise[0]
+        normal = self.sweep._replace(noise=np.array([squares, 3 * squares**2 / self.sweep.rows]))
+        plain = replace(self, sweep=normal, hints=Hints()).for_link(knots, most)[0]
+        return self.tails is self.sweep.noise and self.for_link(knots, most)[0] < 1.5 * plain
 
     @cached_property
     def effective_rows(self) -> float:
