@@ -82,14 +82,13 @@ def load_checkpoint(path: str | os.PathLike[str], errors: str | None = None) -> 
             census, waiting = Census.from_state(tree["census"]), tree["pending"]
             model = make_model(split_options(tree["options"])[1], census.schema)
             state, capacity = _state_from(tree["state"]), tree["block_rows"]
-            sizes = {"size": state.sample.size, "pilot": state.reservoir.size}
-            plan = StreamPlan.ample(model.method, len(model.columns), 1)
+            plan = StreamPlan.ample(model.method, state.schema.layout, 1, state.is_short)
             stream = Stream(
                 replace(model, classes=tuple(tree["responses"])),
                 census,
                 state,
                 Pending(capacity).plus(waiting, 0, len(waiting.get("y", ()))),
-                replace(plan, pending=capacity, **sizes),
+                replace(plan, pending=capacity, size=state.sample.size, pilot=state.reservoir.size),
                 Budget(),
                 prior,
                 Tally.from_state(tree["tally"]),
@@ -176,7 +175,9 @@ def _state_from(tree: dict[str, Any]) -> StreamState:
         for s in tree["stretches"]
     ]
     if now := tree["scoring"]:
-        scorer = Scorer(stretches[now["stretch"]].guide, Metric(**now["scorer"]))
+        stretch = stretches[now["stretch"]]
+        layout = stretch.schema.layout if tree.get("is_short") else None
+        scorer = Scorer(stretch.guide, Metric(**now["scorer"]), layout=layout)
         now = Scoring(**now | {"scorer": scorer, "schema": Schema.from_state(now["schema"])})
     restored = {
         "schema": Schema.from_state(tree["schema"]),

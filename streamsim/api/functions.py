@@ -9,7 +9,7 @@ from streamsim.files.kinds import Kind
 from streamsim.files.outputs import check_output
 from streamsim.fitting.conclusion import Conclusion
 from streamsim.fitting.labelling import Measure, Picks, fit_labels, pick_rows, set_kept_aside
-from streamsim.fitting.rounds import fit_by_rounds
+from streamsim.fitting.rounds import draw_at, fit_by_rounds
 from streamsim.fitting.sufficiency import check_sizes
 from streamsim.interface.errors import StreamsimError
 from streamsim.interface.notices import warn_of
@@ -123,14 +123,14 @@ def run_fit(
 
 @kept_interrupts()
 def run_sample(data: Any, options: dict[str, Any], setting: Setting) -> Drawn:
-    with _job(_single(data), options, setting, None, route="sample", exact=False) as (
+    with _job(_single(data), options, setting, None, True, "sample", exact=False) as (
         job,
         model,
         selection,
     ):
         if job.method.response_free:
             raise StreamsimError("sample draws no response-free rows; select does")
-        evidence = fit_by_rounds(job, model, hands_out_rows=True).evidence
+        evidence = _sample_table(job, model).evidence
         rows, source = evidence.sample.rows, job.source
         kept, originals = source.kept(rows.row), source.originals(rows)
         source.check_unchanged()
@@ -158,7 +158,7 @@ def _job(
     options: dict[str, Any],
     setting: Setting,
     labels: Any,
-    may_be_short: bool = False,
+    may_sum: bool = False,
     route: str = "",
     **fixed: Any,
 ) -> Iterator[tuple[Job, Model, Selection]]:
@@ -180,9 +180,7 @@ def _job(
     labelled = sum(map(_listed_rows, lists))
     with (
         source,
-        start_job(
-            source, method, resources, setting, labelled, route == "select", may_be_short
-        ) as job,
+        start_job(source, method, resources, setting, labelled, route == "select", may_sum) as job,
     ):
         model = make_model(job.method, source.schema)
         if labels is None:
@@ -193,12 +191,12 @@ def _job(
 
 def _fit_table(job: Job, model: Model) -> Conclusion:
     """The rarer routes are imported on use, since start-up is most of a small job."""
-    if job.plan.is_short:
+    if job.plan.is_summed:
         from streamsim.fitting.summed import fit_by_sums
 
         if found := fit_by_sums(job, model, model.schema.layout):
             return found
-        with job.with_dense_rows():
+        with job.drawing():
             return _fit_table(job, model)
     if job.method.response_free:
         from streamsim.fitting.response_free import fit_response_free
@@ -209,6 +207,19 @@ def _fit_table(job: Job, model: Model) -> Conclusion:
 
         return fit_exactly(job, model)
     return fit_by_rounds(job, model)
+
+
+def _sample_table(job: Job, model: Model) -> Conclusion:
+    if not job.plan.is_summed:
+        return fit_by_rounds(job, model, hands_out_rows=True)
+    from streamsim.fitting.summed import fit_by_sums
+
+    found = fit_by_sums(job, model, model.schema.layout)
+    with job.drawing(is_checked=False):
+        if found and job.tally.used > job.plan.whole:
+            return draw_at(job, found)
+    with job.drawing():
+        return _sample_table(job, model)
 
 
 def _measured(job: Job, model: Model, measure: Measure) -> list[Picks]:

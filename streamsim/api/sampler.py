@@ -7,7 +7,7 @@ import time
 from collections.abc import Hashable
 from dataclasses import asdict, replace
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,17 +17,15 @@ from streamsim.design.roles import ROW_ROLES
 from streamsim.design.schema import Schema
 from streamsim.fitting.conclusion import conclude
 from streamsim.fitting.evidence import Evidence
-from streamsim.fitting.stream.checks import is_ordinary
+from streamsim.fitting.stream.checks import Fingerprint, is_ordinary
 from streamsim.fitting.stream.stream import NAME, Stream
 from streamsim.interface.errors import DataError, StreamsimError, naming
 from streamsim.interface.notices import warn_of
 from streamsim.interface.options import Method, Selection, split_options
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model
-from streamsim.numerics.block import Block
 from streamsim.passes.job import Setting
 from streamsim.passes.memory import Budget
-from streamsim.passes.sums import Sum
 from streamsim.results.drawn import Drawn
 from streamsim.results.reporting import report
 from streamsim.results.result import Result
@@ -40,6 +38,7 @@ from streamsim.system.threads import use_threads
 
 DEFAULT_SIZE, DEFAULT_PILOT = 50_000, 10_000
 _ROUTE = {"exact": False, "criterion": Method.criterion, "draw": "priority", "rows": None}
+_Taken = tuple[Stream, Fingerprint | None]
 
 
 class StreamSampler:
@@ -106,14 +105,13 @@ class StreamSampler:
         with self._lock:
             if name and (name in self._batches or untyped_id(batch_id) in self._batches):
                 return self
-            sums = [Sum(_fingerprint)] if name else []
             try:
-                stream = self._with_plain(X, y, columns, sums)
-                stream = stream or self._with_encoded(X, y, columns, sums)
+                taken = self._with_plain(X, y, columns, bool(name))
+                stream, fingerprint = taken or self._with_encoded(X, y, columns, bool(name))
             except DataError as error:
                 place = f"{NAME}, in the batch from row {self.rows_seen:,}"
                 raise StreamsimError(f"{place}: {error}") from None
-            self._commit(stream, {name: str(list(sums[0].total or ()))} if name else {})
+            self._commit(stream, {name: str(list(fingerprint or ()))} if name else {})
         return self
 
     def merge(self, other: "StreamSampler") -> Self:
@@ -131,14 +129,14 @@ class StreamSampler:
     def sample(self) -> Drawn:
         """The drawn rows so far, with calibrated weights."""
         with naming(NAME), use_threads(self._threads):
-            model, evidence, kept = self._evidence()
+            model, evidence, kept = self._evidence(True)
         return Drawn(evidence, model.schema, self._as_applied(), self._method, kept)
 
     def result(self) -> Result:
         """The fit to the rows so far. The stream goes on as if this had not been asked."""
         start = time.perf_counter()
         with naming(NAME), use_threads(self._threads):
-            found = conclude(*self._evidence()[:2])
+            found = conclude(*self._evidence(False)[:2])
             found.evidence.provenance.seconds["fit"] = time.perf_counter() - start
             return report(found, self._as_applied())
 
@@ -206,9 +204,7 @@ class StreamSampler:
             return copy.copy(self._stream)
         return Stream.begin(self._method, census, self._threads, self._budget, self._prior)
 
-    def _with_plain(
-        self, X: Any, y: Any, columns: dict[str, Any], sums: list[Sum]
-    ) -> Stream | None:
+    def _with_plain(self, X: Any, y: Any, columns: dict[str, Any], is_named: bool) -> _Taken | None:
         """Complete floats like the last batch's need no source, which makes one row cheap."""
         is_plain = type(X) is np.ndarray and X.dtype == np.float64 and not columns
         if not (is_plain and (type(y) is np.ndarray or isinstance(y, Real))):
@@ -221,13 +217,11 @@ class StreamSampler:
             return None
         stream = self._stream.__copy__()
         rows = {"row": np.arange(stream.seen, stream.seen + len(y)), "x": x, "y": y}
-        for reducer in sums:
-            reducer.absorb(block_from(rows))
         stream.take(rows)
-        return stream
+        return stream, Fingerprint.of(block_from(rows)) if is_named else None
 
     @kept_interrupts()
-    def _with_encoded(self, X: Any, y: Any, columns: dict[str, Any], sums: list[Sum]) -> Stream:
+    def _with_encoded(self, X: Any, y: Any, columns: dict[str, Any], is_named: bool) -> _Taken:
         known = self._stream.census if self._stream else self._prior and _unsettled(self._prior[1])
         is_bare = type(X) is np.ndarray and not columns and self._selection == Selection()
         if y is not None and is_flat(X) and np.size(y) == 1:
@@ -236,19 +230,19 @@ class StreamSampler:
         blank = self._stream.blank_columns() if self._stream and not self._prior else ()
         with open_batch(X, arrays, self._selection, known, self.rows_seen, blank) as source:
             stream = self._next_stream(source.census)
-            stream.read(source, *sums)
+            fingerprint = stream.read(source, is_named)
             source.check_unchanged()
         schema = source.schema
         is_bare = is_bare and not schema.response_levels and all(t.is_plain for t in schema.terms)
         self._plain_width = len(schema.terms) if is_bare else None
-        return stream
+        return stream, fingerprint
 
-    def _evidence(self) -> tuple[Model, Evidence, dict[str, np.ndarray]]:
+    def _evidence(self, hands_out_rows: bool) -> tuple[Model, Evidence, dict[str, np.ndarray]]:
         with self._lock:
             if self._stream is None:
                 raise DataError("there are no rows yet")
             warn_of(self._stream.census.unmatched.values())
-            return self._stream.evidence()
+            return self._stream.evidence(hands_out_rows)
 
     def _check_mergeable(self, other: "StreamSampler") -> None:
         for name, ours in vars(self._method).items():
@@ -266,16 +260,6 @@ class StreamSampler:
             )
         for batch, _ in self._batches.items() & other._batches.items():
             raise DataError(f"both saw batch {batch}, so its rows would count twice")
-
-
-class _Fingerprint(NamedTuple):
-    rows: int
-    y: float
-    x: float
-
-
-def _fingerprint(rows: Block) -> _Fingerprint:
-    return _Fingerprint(len(rows), float(rows.y.sum()), float(rows.x.sum()))
 
 
 def _unsettled(schema: Schema) -> Census:

@@ -1,5 +1,7 @@
 """Passes two and three, repeated where the pilot misjudged the table's scores."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamsim.interface.errors import DataError
@@ -17,6 +19,7 @@ _MOST_FLOORS = 3
 def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Scores]:
     """Passes two and three of round `number`."""
     size, take_all = job.plan.size, job.method.calibrate
+    scorer = replace(scorer, layout=job.layout)
     for attempt in range(1, _MOST_FLOORS + 1):
         if job.method.draw == "priority":
             sample, scores = draw_by_priority(job, scorer, size, number)
@@ -36,7 +39,7 @@ def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Score
             break
         scorer = raised
     if job.method.draw == "multinomial":
-        sample = job.run("draw", Draw(scorer, plan)).drawn.sample()
+        sample = job.spread(job.run("draw", Draw(scorer, plan)).drawn.sample())
     job.source.close()  # its buffers make room for the fit; a later read opens it again
     return sample, scores
 
@@ -44,7 +47,7 @@ def score_and_draw(job: Job, scorer: Scorer, number: int) -> tuple[Sample, Score
 def draw_by_priority(
     job: Job, scorer: Scorer, size: int, number: int, excluded: Ints | None = None
 ) -> tuple[Sample, Scores]:
-    key = stream_key(job.seed, "priority", number)
+    key, scorer = stream_key(job.seed, "priority", number), replace(scorer, layout=job.layout)
     # Starting from half the threshold that the pilot expects keeps most rows from being copied.
     for cutoff in (scorer.expected_mass / size / 2, 0.0):
         scores = job.run("score", Scores(scorer, size, cutoff, 1, key, excluded))
@@ -53,4 +56,4 @@ def draw_by_priority(
             break
     if sample is None:
         raise DataError("no complete rows are left to draw")
-    return sample, scores
+    return job.spread(sample), scores

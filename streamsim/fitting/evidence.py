@@ -18,7 +18,7 @@ from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.rowmatrix import RowMatrix
 from streamsim.passes.job import Job
 from streamsim.passes.loop import Tally
-from streamsim.passes.scoring import auxiliaries
+from streamsim.passes.scoring import auxiliaries, auxiliary_totals
 from streamsim.sampling.calibration import calibrate
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Variance
@@ -39,6 +39,8 @@ class Provenance:
     pilot_rows: int = 0
     sample_rows: int | None = None
     """If not the sample's draws."""
+    distinct_rows: int | None = None
+    """If not the sample's."""
     wanted_sample_rows: int | None = None
     rows_unlabelled: int = 0
     estimator: str | None = None
@@ -105,6 +107,14 @@ class Evidence:
     def calibrated(self, totals: Floats) -> "Evidence":
         tilted, whitener = calibrate(self.sample, self.auxiliary_rows, totals)
         return replace(self, sample=tilted, whitener=whitener)
+
+    def handing_out(self, as_drawn: Sample) -> "Evidence":
+        """With weights that lead any library close to the checked fit, if there is one."""
+        if not self.checked:
+            return self
+        fit, totals = self.checked.solution.fit, self.checked.solution.totals
+        evidence = replace(self, sample=as_drawn, start=fit, start_rows=totals.rows)
+        return evidence.calibrated(auxiliary_totals(fit, totals))
 
     def noting(self, **provenance: Any) -> "Evidence":
         return replace(self, provenance=replace(self.provenance, **provenance))

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,10 @@ from streamsim.fitting.response_free import combine, conclude_labelled, draw_res
 from streamsim.fitting.sheet_checks import check_kept, check_weights, kept_columns
 from streamsim.interface.errors import DataError, StreamsimError, naming
 from streamsim.models.model import Model
-from streamsim.numerics.arrays import Floats, Ints
+from streamsim.models.moments import Moments
+from streamsim.numerics.arrays import Bools, Floats, Ints
 from streamsim.passes.job import Job
-from streamsim.passes.sums import Variation
+from streamsim.passes.sums import FoldMoments, Variation
 from streamsim.sampling.sample import Sample
 from streamsim.tables.columns.cells import parse_number
 from streamsim.tables.columns.reading import Reading, needs_of
@@ -120,10 +122,7 @@ def pick_rows(job: Job, model: Model, labels: Sequence[Any], size: int) -> Picks
 
 def fit_labels(job: Job, model: Model, labels: Sequence[Any]) -> Conclusion:
     known = read_labels(job, model, labels)
-    sample, varies = (
-        _enough(known, model),
-        job.run("pilot", Variation.of(len(model.columns))).varies,
-    )
+    sample, varies = _enough(known, model), _varying_columns(job, model)
     known.check_drawn_from(job.tally.used)
     provenance = Provenance.of(
         job,
@@ -136,6 +135,15 @@ def fit_labels(job: Job, model: Model, labels: Sequence[Any]) -> Conclusion:
     with job.timed("fit"):
         evidence = gather(model, sample, job.tally, provenance, varies=varies)
         return conclude_labelled(model, evidence.noting(inputs=provenance.inputs + sheets))
+
+
+def _varying_columns(job: Job, model: Model) -> Bools:
+    if not job.layout:
+        return job.run("pilot", Variation.of(len(model.columns))).varies
+    from streamsim.passes.short_matrix import plain_moments
+
+    folds = job.run("pilot", FoldMoments(model, partial(plain_moments, job.layout))).folds
+    return reduce(Moments.merge, folds).scaling().varies
 
 
 def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:

@@ -23,7 +23,7 @@ _HAUSMAN_LEVEL = 0.01
 
 def fit_response_free(job: Job, model: Model) -> Conclusion:
     """On a table that has every response, as if only the drawn ones had been measured."""
-    pilot = draw_pilot(job, model)
+    pilot = job.spread(draw_pilot(job, model))
     if is_whole(job, pilot):
         return fit_whole(job, model, pilot)
     picks, varies = draw_response_free(job, model, pilot, pilot.rows.row, job.plan.size)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from streamsim.fitting.adequacy import is_precise
 from streamsim.fitting.check import check
 from streamsim.fitting.conclusion import Conclusion, conclude
 from streamsim.fitting.draws import score_and_draw
@@ -10,13 +11,13 @@ from streamsim.fitting.pilot import draw_pilot, is_whole
 from streamsim.fitting.retries import Rounds
 from streamsim.models.model import Model
 from streamsim.passes.job import Job
-from streamsim.passes.scoring import auxiliary_totals, make_scorer, searching_scorer
+from streamsim.passes.scoring import make_scorer, searching_scorer
 from streamsim.sampling.sample import Sample
 
 
 def fit_by_rounds(job: Job, model: Model, hands_out_rows: bool = False) -> Conclusion:
     """Rows that are handed out get weights with which any library finds the checked fit."""
-    sample = draw_pilot(job, model)
+    sample = job.spread(draw_pilot(job, model))
     if is_whole(job, sample):
         return fit_whole(job, model, sample)
 
@@ -45,18 +46,25 @@ def fit_by_rounds(job: Job, model: Model, hands_out_rows: bool = False) -> Concl
                 return found
             found, is_contradicted = check(job, found, rounds.may_search(job.method))
             if not (is_contradicted and rounds.may_search(job.method)):
-                return _reweighted(found, sample) if hands_out_rows else found
+                handed = found.evidence.handing_out(sample) if hands_out_rows else found.evidence
+                return found if handed is found.evidence else replace(found, evidence=handed)
             rounds.search()
         sample, guide = evidence.sample, found.solution
         del evidence, found
 
 
-def _reweighted(found: Conclusion, as_drawn: Sample) -> Conclusion:
-    if not found.evidence.checked:
-        return found
-    fit, totals = found.solution.fit, found.solution.totals
-    evidence = replace(found.evidence, sample=as_drawn, start=fit, start_rows=totals.rows)
-    return replace(found, evidence=evidence.calibrated(auxiliary_totals(fit, totals)))
+def draw_at(job: Job, found: Conclusion) -> Conclusion:
+    """A sample to hand out, for a fit that every row was summed for."""
+    with job.timed("fit"):
+        scorer = make_scorer(found.solution, found.evidence.sample.weighted(), job.method)
+    sample, _ = score_and_draw(job, scorer, 1)
+    assert found.evidence.checked
+    checked = found.evidence.checked._replace(
+        is_surveyed=not is_precise(found.solution, sample, False)
+    )
+    provenance = Provenance.of(job, rounds=1, checks=found.evidence.provenance.checks)
+    evidence = replace(found.evidence, provenance=provenance, checked=checked)
+    return replace(found, evidence=evidence.handing_out(sample))
 
 
 def fit_whole(job: Job, model: Model, every_row: Sample) -> Conclusion:

@@ -1,31 +1,33 @@
 """Where passes over short rows begin: a pilot's fit, and the table's scales and rank."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from streamsim.models.fit import Fit
 from streamsim.models.linear.glm import flat_level
 from streamsim.models.linear.predictor import Linear
-from streamsim.models.model import PILOT_SLACK, Model, check_squares
+from streamsim.models.linear.ridge import best_strength
+from streamsim.models.model import PILOT_SLACK, Model, Population, check_squares
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution
-from streamsim.models.rank import clear_columns
+from streamsim.models.rank import clear_columns, is_well_conditioned
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.short_rows import Layout
-from streamsim.passes.check_kernels import Noise
-from streamsim.passes.short_sums import ShortSums, Summed
+from streamsim.passes.short_matrix import ShortMatrix
+from streamsim.passes.short_sums import Summed, summed_in_memory
+from streamsim.sampling.sample import Sample
 
-# Of a column's mean square: less variance than this is rounding.
-_CONSTANT = 1e-13
 # Of an effect on the link's scale, where the pilot has next to no rows for it.
 _PRIOR_PRECISION = 0.1
+_PLOTTED_ROWS = 1_000
 
 
-def guide_for(model: Model, layout: Layout, rows: Block) -> Fit[Linear]:
+def guide_for(model: Model, layout: Layout, rows: Block, must_fit: bool = False) -> Fit[Linear]:
     """Each coded column is scaled by its values, so that a ridge holds a rare level near 0."""
-    values, has_intercept = rows.x[:, len(layout.coded) :], model.schema.intercept
+    values, has_intercept = layout.split(rows.x)[1], model.schema.intercept
     check_squares(np.square(np.minimum(np.abs(values).max(axis=0), 1e150)))
     centre, scale = np.zeros(layout.width), np.zeros(layout.width)
     if has_intercept:  # one of its own values, so that a constant becomes exactly 0
@@ -40,20 +42,15 @@ def guide_for(model: Model, layout: Layout, rows: Block) -> Fit[Linear]:
         Scaling(centre, scale, every), 0 * scale, every, level * has_intercept, None, has_intercept
     )
     flat = Fit(family, line, model.penalty(0.0))
-    if family.has_even_noise:  # one step is exact from anywhere
+    if family.has_even_noise and not must_fit:  # one step is exact from anywhere
         return flat
-
-    def summed(fit: Fit[Linear]) -> Summed:
-        sums = ShortSums(layout, fit, Noise())
-        sums.absorb(rows)
-        return sums.summed()
-
-    ridge = max(information, _PRIOR_PRECISION) / len(rows)
-    penalty = model.penalised(ridge, _moments(line, summed(flat).second, len(rows)), information)
+    summed, ridge = partial(summed_in_memory, layout, rows), max(information, _PRIOR_PRECISION)
+    moments = ShortMatrix(layout, line.scaling).moments(summed(flat).second, len(rows))
+    flat = replace(flat, penalty=model.penalised(ridge / len(rows), moments, information))
+    if rows.y.min() == rows.y.max():  # no ridge holds the intercept, which would run away
+        return flat
     slack = PILOT_SLACK * max(layout.width / 10, 1) / len(rows)
-    return model.optimum(
-        replace(flat, penalty=penalty), lambda fit, _: Solution(fit, summed(fit).totals), slack
-    ).fit
+    return model.optimum(flat, lambda fit, _: Solution(fit, summed(fit).totals), slack).fit
 
 
 def first_point(
@@ -62,7 +59,7 @@ def first_point(
     """The guide and its totals on the table's own scales. None if the rank is in doubt."""
     line, totals = guide.predictor, first.totals
     check_squares(np.diagonal(first.second)[:-1] * np.square(line.scaling.scale))
-    moments = _moments(line, first.second, totals.rows)
+    moments = ShortMatrix(model.schema.layout, line.scaling).moments(first.second, totals.rows)
     kept = clear_columns(moments.about(line.has_intercept), ~model.schema.is_smooth, some_rows)
     if kept is None:
         return None
@@ -83,12 +80,26 @@ def first_point(
     return Solution(Fit(guide.family, line, penalty), totals)
 
 
-def _moments(line: Linear, gram: Floats, rows: int) -> Moments:
-    """From Σw·aaᵀ. The response's place stays empty."""
-    weight, scale = float(gram[-1, -1]), np.append(line.scaling.scale, 0.0)
-    mean = gram[-1] / weight
-    cross = gram - np.outer(weight * mean, mean)
-    factor = scale * (np.diagonal(cross) > _CONSTANT * np.diagonal(gram))
-    cross *= factor
-    cross *= factor[:, None]
-    return Moments(rows, weight, np.append(line.scaling.centre, 0.0) + scale * mean, cross)
+def cross_validated(
+    model: Model, point: Solution[Linear], table: Population, folds: list[Moments]
+) -> Solution[Linear]:
+    line = point.fit.predictor
+    strength = best_strength([fold.about(line.has_intercept) for fold in folds], table, line.kept)
+    return replace(point, fit=replace(point.fit, penalty=model.penalty(strength)))
+
+
+def keeps_digits(model: Model, point: Solution[Linear]) -> bool:
+    line = point.fit.predictor
+    if point.fit.penalty.strength:
+        return True
+    used = np.append(line.kept & ~model.schema.is_smooth, line.has_intercept)
+    return is_well_conditioned(point.totals.hessian[np.ix_(used, used)])
+
+
+def shown_rows(layout: Layout, sample: Sample) -> Sample:
+    """A few dense rows, for plots."""
+    some = slice(None, None, -(-len(sample) // _PLOTTED_ROWS))
+    rows = sample.rows[np.arange(len(sample))[some]]
+    return Sample(
+        replace(rows, x=layout.spread(rows.x)), sample.weight[some], rows.y * 0, len(rows)
+    )

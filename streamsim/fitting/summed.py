@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,20 +10,25 @@ from streamsim.fitting.conclusion import Conclusion, conclude
 from streamsim.fitting.evidence import Checked, Evidence, Provenance
 from streamsim.fitting.influence import Sandwich
 from streamsim.fitting.pilot import draw_pilot
-from streamsim.fitting.short_start import first_point, guide_for
+from streamsim.fitting.short_start import (
+    cross_validated,
+    first_point,
+    guide_for,
+    keeps_digits,
+    shown_rows,
+)
 from streamsim.fitting.sufficiency import check_enough, check_varies
 from streamsim.models.fit import Fit
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.linear.separation import separated_by_levels
 from streamsim.models.model import MOST_TUNINGS, Model, Population
 from streamsim.models.newton import Solution
-from streamsim.models.rank import is_well_conditioned
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.short_rows import Layout
-from streamsim.passes.check_kernels import Noise
 from streamsim.passes.job import Job
+from streamsim.passes.short_matrix import plain_moments
 from streamsim.passes.short_sums import Leverages, ShortSums, Summed
-from streamsim.sampling.sample import Sample
+from streamsim.passes.sums import FoldMoments
 from streamsim.sampling.variance import Variance
 
 _MOST_STEPS = 25
@@ -40,7 +46,6 @@ _EXACT, _EXACT_MOVE = 1e-14, 1e-6
 _UNRESOLVED = 1e-9
 # On the link's scale: so far out that the level's rows no longer pull at any other coefficient.
 _FAR_OUT = 25.0
-_PLOTTED_ROWS = 1_000
 
 
 @dataclass
@@ -78,15 +83,18 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
         check_enough(model, job.tally)
     check_varies(model, pilot.rows.y)
     with job.timed("fit"):
-        guide, shown = guide_for(model, layout, pilot.weighted()), _shown(layout, pilot)
+        guide, shown = guide_for(model, layout, pilot.weighted()), shown_rows(layout, pilot)
     del pilot
-    first = _sum(job, ShortSums(layout, guide, Noise()))
+    first = _sum(job, ShortSums(layout, guide))
     check_enough(model, job.tally)
     with job.timed("fit"):
         point = first_point(model, guide, first, shown.rows.x)
     if point is None:
         return None
     table = Population(job.tally.used, point.fit.predictor.scaling)
+    if job.method.folds:
+        folds = job.run("check", FoldMoments(model, partial(plain_moments, layout))).folds
+        point = cross_validated(model, point, table, folds)
     is_exact = job.method.exact or table.rows <= job.plan.whole
     reach = first.reach * np.append(guide.predictor.scaling.scale / table.scaling.scale, 1.0)
     side, problem = separated_by_levels(point.fit, model.schema, first.responses, first.second[-1])
@@ -123,7 +131,7 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
         return None
 
     with job.timed("fit"):
-        if not (problem or _keeps_digits(model, point)):
+        if not (problem or keeps_digits(model, point)):
             return None
         root, left = point.step.whitener, point.step.white * (0.0 if is_exact else move / 2)
         full = Sandwich(point, job.method.errors, table.rows).variance(
@@ -139,13 +147,6 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
 def _sum(job: Job, sums: ShortSums) -> Summed:
     is_odd = bool((job.passes["check"] + job.passes["exact"]) % 2)
     return job.run("exact" if job.method.exact else "check", sums, backwards=is_odd).summed()
-
-
-def _shown(layout: Layout, pilot: Sample) -> Sample:
-    """A few dense rows, for plots."""
-    some = slice(None, None, -(-len(pilot) // _PLOTTED_ROWS))
-    rows = pilot.rows[np.arange(len(pilot))[some]]
-    return Sample(replace(rows, x=layout.spread(rows.x)), pilot.weight[some], rows.y * 0, len(rows))
 
 
 def _largest_move(layout: Layout, point: Solution, reach: Floats) -> float:
@@ -192,11 +193,3 @@ def _lower_point(
         if trial.objective <= allowed and trial.totals.rows == point.totals.rows:
             return trial
     return None
-
-
-def _keeps_digits(model: Model, point: Solution[Linear]) -> bool:
-    line = point.fit.predictor
-    if point.fit.penalty.strength:
-        return True
-    used = np.append(line.kept & ~model.schema.is_smooth, line.has_intercept)
-    return is_well_conditioned(point.totals.hessian[np.ix_(used, used)])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamsim.design.smooths import Spline
 from streamsim.fitting.evidence import Evidence
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model
@@ -24,6 +25,8 @@ _ROUNDING = (
 
 # A row's pull is gone when its predictor moves by 1, which is twice this subsampling error.
 _LOOSE = 0.5
+# Of a column's values. A curve is level beyond its knots, which is wrong for any more.
+_MOST_BEYOND = 0.05
 
 
 class Verdict(NamedTuple):
@@ -46,9 +49,18 @@ def judge(
             "fit best. Leave one out, or give a penalty with --lambda",
             True,
         )
-    if solution.problem or evidence.provenance.exact or evidence.checked:
+    for spline in () if solution.problem else model.schema.factors:
+        if isinstance(spline, Spline) and spline.beyond > _MOST_BEYOND:
+            return Verdict(
+                f"{spline.beyond:.0%} of the values of {spline.variable} lie beyond the knots "
+                "that the stream fixed at its start; give its smooth a range=[low, high]",
+                True,
+            )
+    provenance = evidence.provenance
+    if solution.problem or provenance.exact or (evidence.checked and provenance.checks):
         return Verdict(solution.problem, solution.is_stuck)
-    for j in np.flatnonzero(evidence.table.scaling.varies & ~solution.fit.predictor.kept):
+    unfitted = evidence.table.scaling.varies & ~solution.fit.predictor.kept
+    for j in () if evidence.checked else np.flatnonzero(unfitted):
         if np.ptp(evidence.sample.rows.x[:, j]) == 0:
             name = model.columns[j]
             return Verdict(

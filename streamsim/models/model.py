@@ -106,12 +106,14 @@ class Model(ABC):
         """The optimum of these rows' objective, tilted to have the gradient of a table's point."""
         return point.after_step()  # as long as the curvature is the same everywhere
 
-    def fold_moments(self, rows: Block) -> list[Moments]:
+    def fold_moments(
+        self, rows: Block, of: Callable[[Block], Moments] | None = None
+    ) -> list[Moments]:
         """One for each fold of a cross-validation, into which rows are dealt in turn."""
-        folds = self.method.folds
+        folds, of = self.method.folds, of or self.moments
         if folds is None:
-            return [self.moments(rows)]
-        return [self.moments(rows[rows.row % folds == fold]) for fold in range(folds)]
+            return [of(rows)]
+        return [of(rows[rows.row % folds == fold]) for fold in range(folds)]
 
     def moments(self, rows: Block) -> Moments:
         """Of the complete rows."""

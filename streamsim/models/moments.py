@@ -68,11 +68,15 @@ class Moments:
         """NaN if a row is not complete."""
         width = block.x.shape[1] + 1
         if not len(block):
-            return Moments(0, 0.0, np.zeros(width), np.zeros((width, width)))
+            return Moments.of_no_rows(width - 1)
         pieces = parts(len(block), 1 if _is_plain(block) else width)
         return reduce(
             Moments.merge, map_in_order(lambda at: _moments(block[at], precision), pieces)
         )
+
+    @staticmethod
+    def of_no_rows(columns: int) -> "Moments":
+        return Moments(0, 0.0, np.zeros(columns + 1), np.zeros((columns + 1, columns + 1)))
 
     def merge(self, other: "Moments") -> "Moments":
         if not (self.rows and other.rows):

@@ -59,14 +59,27 @@ class Layout:
         """The columns that each of a row's values may belong to."""
         return [columns for group in self.groups for columns in group.T][:-1]
 
+    def split(self, x: Floats) -> tuple[Floats, Floats]:
+        """The cells and the values."""
+        return x[:, : len(self.coded)], x[:, len(self.coded) :]
+
     def spread(self, x: Floats) -> Floats:
-        """Complete rows, with all their columns."""
+        """The rows with all their columns."""
         full, row = np.zeros((len(x), self.width)), np.arange(len(x))[:, None]
-        values = x[:, len(self.coded) :]
-        for at, (group, start) in enumerate(zip(self.coded, self.starts, strict=False)):
-            full[row, group[x[:, at].astype(int)]] = values[:, start : start + group.shape[1]]
+        cells, values = self.split(x)
+        for group, start, cell in zip(self.coded, self.starts, cells.T, strict=False):
+            full[row, group[cell.astype(int)]] = values[:, start : start + group.shape[1]]
         full[:, self.dense] = values[:, self.starts[-1] :]
         return full
+
+    def shortened(self, full: Floats) -> Floats:
+        """The reverse of `spread`: each row takes the cell that holds its values."""
+        row, is_set = np.arange(len(full))[:, None], full != 0
+        cells = [
+            is_set[:, group].sum(axis=2, dtype=np.uint16).argmax(axis=1) for group in self.coded
+        ]
+        values = [full[row, group[cell]] for group, cell in zip(self.coded, cells, strict=True)]
+        return np.column_stack([*cells, *values, full[:, self.dense]])
 
     @cached_property
     def outline(self) -> Ints:
@@ -100,6 +113,12 @@ class Layout:
     @property
     def matrix_slots(self) -> int:
         return int(self.pairs[-1, -1])
+
+    def vectors(self, slots: Floats) -> Floats:
+        """The two vectors whose sums these are."""
+        return np.stack(
+            [np.bincount(self.vector_places, sums)[: self.width + 1] for sums in slots.T]
+        )
 
     def matrices(self, slots: Floats) -> list[np.ndarray]:
         """The two symmetric matrices whose sums these are."""

@@ -11,10 +11,12 @@ from streamsim.interface.errors import DataError, naming
 from streamsim.interface.options import Method, Resources
 from streamsim.interface.progress import Progress, silent
 from streamsim.models.model import TOO_LARGE
+from streamsim.numerics.short_rows import Layout
 from streamsim.passes.loop import Pass, Reducer, Tally
 from streamsim.passes.memory import Budget, Outputs
-from streamsim.passes.plan import Plan, Span, make_plan, plan_short_rows, suits_short_rows
+from streamsim.passes.plan import Plan, Span, make_plan, plan_sums, suits_sums
 from streamsim.sampling.randomness import pick_seed
+from streamsim.sampling.sample import Sample
 from streamsim.sources.source import LocalSource, Source
 from streamsim.system.threads import map_in_order, use_threads
 
@@ -65,6 +67,17 @@ class Job:
         assert self.method.seed is not None
         return self.method.seed
 
+    @property
+    def layout(self) -> Layout | None:
+        """Of the passes' rows, if they are short."""
+        return self.source.schema.layout if self.plan.is_short else None
+
+    def spread(self, drawn: Sample) -> Sample:
+        """With all its columns."""
+        if not self.layout:
+            return drawn
+        return replace(drawn, rows=replace(drawn.rows, x=self.layout.spread(drawn.rows.x)))
+
     def run(
         self, stage: str, first: SomeReducer, *others: Reducer, backwards: bool = False
     ) -> SomeReducer:
@@ -101,10 +114,13 @@ class Job:
         return iter([(len(self.rows), merged)])
 
     @contextlib.contextmanager
-    def with_dense_rows(self) -> Iterator[None]:
+    def drawing(self, is_checked: bool = True) -> Iterator[None]:
+        """With a plan for a sample, where the one before was to sum every row."""
         budget = self.setting.budget(self.resources)
-        self.source.close()  # its buffers are for short rows
-        self.plan = make_plan(self.source, self.method, self.resources, budget)
+        self.source.close()  # its buffers are for other blocks
+        self.plan = make_plan(
+            self.source, self.method, self.resources, budget, is_checked=is_checked
+        )
         with use_threads(self.plan.threads):
             yield
 
@@ -123,13 +139,13 @@ def start_job(
     setting: Setting,
     labels: int = 0,
     selects: bool = False,
-    may_be_short: bool = False,
+    may_sum: bool = False,
 ) -> Iterator[Job]:
     method = replace(method, seed=pick_seed()) if method.seed is None else method
     with naming(source.name):
         budget = setting.budget(resources)
-        if may_be_short and suits_short_rows(source.schema, method):
-            plan = plan_short_rows(source, method, resources, budget)
+        if may_sum and suits_sums(source, method):
+            plan = plan_sums(source, method, resources, budget)
         else:
             plan = make_plan(source, method, resources, budget, labels, selects)
         with use_threads(plan.threads):

@@ -60,9 +60,14 @@ class Plan:
     wanted_size: int
     """The sample size before the memory budget had its say."""
     is_short: bool = False
-    """Whether the passes read short rows, and sum them all."""
+    """Whether the passes read short rows."""
     least_span: int = 0
     """Rows that are worth setting up and merging a task's sums for."""
+
+    @property
+    def is_summed(self) -> bool:
+        """Whether every row is summed, and none is drawn."""
+        return not self.size
 
     def spans(self, rows: range, chunk_rows: int = 1) -> list[Span]:
         """Enough tasks to balance the threads, each long enough that few chunks are cut."""
@@ -107,9 +112,15 @@ def make_plan(
     budget: Budget,
     labels: int = 0,
     selects: bool = False,
+    is_checked: bool = True,
 ) -> Plan:
-    """`labels` counts the rows of any label sheets. A job that `selects` rows concludes nothing."""
+    """`labels` counts the rows of any label sheets. A job that `selects` rows concludes nothing.
+
+    Unless a check of its sample may follow, its passes can read short rows.
+    """
     rows, columns = source.stop - source.start, len(source.schema.columns)
+    is_short = not (is_checked and method.is_checked) and has_short_rows(source.schema, method)
+    width = source.schema.layout.size if is_short else columns
     sizes = checked_sizes if method.is_checked else default_sizes
     default_pilot, default_size = sizes(rows, columns)
     pilot, size = method.pilot or default_pilot, method.size or default_size
@@ -117,7 +128,7 @@ def make_plan(
         pilot = min(pilot, max(size, min(_LEAST_PILOT, rows // 4)))
     whole = max(pilot, size) if method.pilot or method.size else pilot + _WHOLE_SAMPLES * size
     threads = resources.threads or core_count()
-    plan = Plan(pilot, size, whole, block_rows(rows, columns), threads, size)
+    plan = Plan(pilot, size, whole, block_rows(rows, width), threads, size, is_short)
     kept = row_bytes(source.first_kept())
 
     def choices(plan: Plan) -> Iterator[Plan]:
@@ -131,7 +142,8 @@ def make_plan(
             yield (plan := replace(plan, pilot=pilot, size=size, whole=max(pilot, size)))
 
     def need(plan: Plan) -> float:
-        reading = source.reader_bytes(plan.block_rows) + plan.block_rows * 8 * (columns + 8)
+        reading = source.reader_bytes(plan.block_rows, is_short)
+        reading += plan.block_rows * 8 * (width + 8 + 12 * is_short)
         fitting = part_bytes(rows, columns)
         working = max(reading, fitting) + min(reading, fitting) // 4  # they take turns
         held = min(plan.whole if rows <= 2 * plan.whole else max(plan.pilot, plan.size), rows)
@@ -150,16 +162,20 @@ def make_plan(
     return budget.first_that_fits(choices(plan), need)
 
 
-def suits_short_rows(schema: Schema, method: Method) -> bool:
-    """Unless an option asks for a sample, or for folds."""
-    usual = Method(method.model)
-    options = ("pilot", "size", "criterion", "draw", "calibrate", "folds")
-    if has_curve(method) or any(getattr(method, o) != getattr(usual, o) for o in options):
+def has_short_rows(schema: Schema, method: Method) -> bool:
+    """Whether its rows are better scored and summed as they are than with all their columns."""
+    return not has_curve(method) and schema.layout.is_faster
+
+
+def suits_sums(source: Source, method: Method) -> bool:
+    """Unless an option asks for a sample's own fit, or for a sample of every row."""
+    is_whole = max(method.size or 0, method.pilot or 0) >= source.stop - source.start
+    if is_whole or not method.calibrate or method.response_free or has_curve(method):
         return False
-    return schema.layout.is_faster or schema.has_smooths
+    return has_short_rows(source.schema, method) or source.schema.has_smooths
 
 
-def plan_short_rows(source: Source, method: Method, resources: Resources, budget: Budget) -> Plan:
+def plan_sums(source: Source, method: Method, resources: Resources, budget: Budget) -> Plan:
     """A pilot only saves passes, and least squares needs next to none."""
     rows, layout = source.stop - source.start, source.schema.layout
     pilot = min(_SHORT_PILOT, _SHORT_PILOT_VALUES // layout.size, rows // 10)
@@ -175,7 +191,8 @@ def plan_short_rows(source: Source, method: Method, resources: Resources, budget
         reading = source.reader_bytes(plan.block_rows, True) + plan.block_rows * 8 * 8
         held = sample_bytes(min(plan.whole, rows), layout.size)
         sums = short_sums_bytes(layout, plan.threads, source.schema.has_smooths)
-        peak = held + plan.threads * reading + sums
+        folds = matrix_bytes(method, layout.width, plan.threads) if method.folds else 0
+        peak = held + plan.threads * reading + sums + folds
         return source.open_bytes + budget.with_outputs(peak, method, 0, layout.width)
 
     return budget.first_that_fits(choices(), need)

@@ -4,8 +4,7 @@ Rows are transposed into tiles, so that each loop vectorises across rows. The no
 the draw, so they are taken in float32; everything that is summed stays in float64.
 """
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -125,6 +124,18 @@ def _weigh_squares(metric: Metric, rotated: Singles) -> None:
         put(rotated, axes + 1, i, leverage)
 
 
+@step
+def least_score(metric: Metric, at: Any) -> Any:
+    return metric.floor + metric.reach * np.maximum(
+        np.maximum(metric.low - at, at - metric.high), 0
+    )
+
+
+@step
+def own_score(metric: Metric, e: Any, v: Any, norm: Any, leverage: Any) -> Any:
+    return np.sqrt((metric.a * e * e + v * (metric.b + metric.c * v * leverage)) * norm)
+
+
 @kernel
 def scan(
     x: StridedMatrix,
@@ -156,8 +167,7 @@ def scan(
         count = min(TILE, len(x) - start)
         complete += load_tile(x, y, offset, weight, link, scratch, start, is_blind)
         for i in range(TILE):
-            at = u[i] if inside else value[i]
-            spare[i] = metric.floor + metric.reach * max(metric.low - at, at - metric.high, 0.0)
+            spare[i] = least_score(metric, u[i] if inside else value[i])
         if inside:
             add_cubics(link, u, piece, value, slope)
         for i in range(TILE):
@@ -184,9 +194,7 @@ def scan(
                 rotated[k, i] += cubic[0] + t * (cubic[1] + t * (cubic[2] + t * cubic[3]))
         _weigh_squares(metric, rotated)
         for i in range(TILE):
-            v = information[i]
-            size = metric.a * e[i] ** 2 + v * (metric.b + metric.c * v * leverage[i])
-            score = math.sqrt(size * norm[i]) + spare[i]
+            score = own_score(metric, e[i], information[i], norm[i], leverage[i]) + spare[i]
             spare[i] = own_weight[i] * (score if score < metric.cap else metric.cap)
         for i in range(count):
             out[0, np.uint64(start + i)] = spare[i]

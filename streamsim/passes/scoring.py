@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,13 @@ from streamsim.numerics.arrays import Floats, Ints, weighted_quantiles
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
 from streamsim.numerics.rowmatrix import RowMatrix, parts
+from streamsim.numerics.short_rows import Layout
 from streamsim.passes import scan_kernels
 from streamsim.passes.scan_kernels import Metric
 from streamsim.passes.tile_kernels import Link, Scratch, contiguous, for_family
+
+if TYPE_CHECKING:
+    from streamsim.passes.short_scoring import ShortScorer
 
 _FLOOR_SHARE, _LEAST_FLOOR_SHARE = 0.1, 0.025
 # So far above the floor that it changes no row's fate, yet taking a capped row out of its
@@ -48,9 +52,17 @@ class Scorer:
     """The total of the table's ordinary scores, as the pilot has it."""
     certain: Ints | None = None
     """Sorted rows that get the highest score there is."""
+    layout: Layout | None = None
+    """Of the blocks, if their rows are short."""
 
     def scan(self, block: Block, leverage: bool = False) -> tuple[Floats, ScanSums]:
         """A row of scores, then one of leverages if asked for; and the block's sums."""
+        out, sums = self.short.scan(block) if self.layout else self._dense_scan(block, leverage)
+        if self.certain is not None:
+            out[0, block.positions_of(self.certain)] = self.metric.cap
+        return out[: 1 + leverage], ScanSums(*sums)
+
+    def _dense_scan(self, block: Block, leverage: bool) -> tuple[Floats, tuple[Any, ...]]:
         link, metric = self._plan
         out = np.empty((1 + leverage, len(block)))
         sums, moments = np.zeros((3, block.x.shape[1] + 1)), np.zeros_like(link.cubics)
@@ -60,16 +72,21 @@ class Scorer:
         )
         if rows < len(block) and (metric.a or not metric.b):
             self.fit.family.encode(block.y)  # refuses a response that the model cannot have
-        if self.certain is not None:
-            out[0, block.positions_of(self.certain)] = metric.cap
-        return out, ScanSums(rows, sums, moments)
+        return out, (rows, sums, moments)
+
+    @cached_property
+    def short(self) -> "ShortScorer":
+        from streamsim.passes.short_scoring import ShortScorer
+
+        assert self.layout
+        return ShortScorer(self.layout, self.fit, self.metric)
 
     @cached_property
     def _plan(self) -> tuple[Link, Metric]:
         return Link.of(self.fit), contiguous(self.metric)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_plan"}
+        return {name: value for name, value in vars(self).items() if name not in ("_plan", "short")}
 
     def with_floor_for(self, mass: float, sums: ScanSums) -> "Scorer | None":
         """A higher floor, if scores far above the pilot's would leave ordinary rows undrawn."""

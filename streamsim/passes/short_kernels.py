@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamsim.compiled.kernel import Kernel, kernel
-from streamsim.compiled.primitives import get, put
+from streamsim.compiled.primitives import DOUBLES, get, put
 from streamsim.compiled.routine import step
 from streamsim.compiled.signature import IntMatrix, Matrix, StridedMatrix, Vector
 from streamsim.numerics.arrays import Floats
@@ -48,6 +48,7 @@ class Groups(NamedTuple):
 
 
 _EVEN, _ODD, _ZEROS = 4, 5, 6
+AXES = 4 * DOUBLES
 
 
 @step
@@ -252,6 +253,91 @@ def measure_short(
         _interleave(work[CURVATURE], own_weight if is_plain else spare, groups)
         _add_matrices(groups, z, matrices)
     return complete
+
+
+@kernel
+def add_short(
+    cells: StridedMatrix,
+    x: StridedMatrix,
+    y: Vector,
+    link: Link,
+    scratch: Scratch,
+    groups: Groups,
+    factors: Matrix,
+    vectors: Matrix,
+    matrices: Matrix,
+) -> None:
+    """Σ factor·a for the first two rows of `factors`, and Σ factor·aaᵀ for any further two."""
+    z, work = scratch.z, scratch.work
+    z[x.shape[1]] = 1.0
+    for start in range(0, len(x), TILE):
+        load_tile(x, y, y[:0], y[:0], link, scratch, start, True)
+        _load_groups(cells, start, groups, scratch)
+        for pair in range(0, len(factors), 2):
+            for i in range(TILE):
+                at, is_used = np.uint64(min(start + i, len(x) - 1)), work[WEIGHT, i] > 0
+                work[U, i] = factors[pair, at] if is_used else 0.0
+                work[SPARE, i] = factors[pair + 1, at] if is_used else 0.0
+            _interleave(work[U], work[SPARE], groups)
+            if pair:
+                _add_matrices(groups, z, matrices)
+            else:
+                _add_vectors(groups, vectors)
+
+
+@step
+def _project(groups: Groups, z: Floats, axes: Floats, weights: Floats, i: int) -> None:
+    """Leaves lanes of a row's two weighted sums of squares in its row of `doubled`."""
+    a = b = c = d = get(groups.masks, _ZEROS, 0)
+    for g in range(len(groups.outline)):
+        first, count, _, in_vector = groups.outline[g]
+        slot = in_vector + groups.cells[g, i] * ((count + 3) // 4 * 4)
+        for k in range(count):
+            value, at = z[np.uint64(first + k), i], slot + k
+            a, b = a + get(axes, at, 0) * value, b + get(axes, at, DOUBLES) * value
+            c = c + get(axes, at, 2 * DOUBLES) * value
+            d = d + get(axes, at, 3 * DOUBLES) * value
+    for j in range(2):
+        total = a * a * get(weights, j, 0) + b * b * get(weights, j, DOUBLES)
+        total += c * c * get(weights, j, 2 * DOUBLES) + d * d * get(weights, j, 3 * DOUBLES)
+        put(groups.doubled, i, j * DOUBLES, total)
+
+
+@kernel
+def project_short(
+    cells: StridedMatrix,
+    x: StridedMatrix,
+    y: Vector,
+    offset: Vector,
+    weight: Vector,
+    link: Link,
+    scratch: Scratch,
+    groups: Groups,
+    axes: Matrix,
+    weights: Matrix,
+    out: Matrix,
+) -> None:
+    """`out` gets each row's predictor, and its weight, which is 0 if it is not complete.
+
+    Any further two rows get Σ weights·(aᵀ·axes)², where `axes` has a row for each slot.
+    """
+    z, work = scratch.z, scratch.work
+    z[x.shape[1]] = 1.0
+    for start in range(0, len(x), TILE):
+        count = min(TILE, len(x) - start)
+        load_tile(x, y, offset, weight, link, scratch, start, True)
+        _load_groups(cells, start, groups, scratch)
+        for i in range(count):
+            at = np.uint64(start + i)
+            out[0, at], out[1, at] = work[VALUE, i], work[WEIGHT, i]
+        for i in range(count if len(out) > 2 else 0):
+            _project(groups, z, axes, weights, i)
+        for j in range(len(out) - 2):
+            for i in range(count):
+                total = 0.0
+                for lane in range(DOUBLES):
+                    total += groups.doubled[i, j * DOUBLES + lane]
+                out[2 + j, np.uint64(start + i)] = total
 
 
 def variants() -> list[Kernel]:

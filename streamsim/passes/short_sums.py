@@ -1,22 +1,21 @@
 """A pass over short rows, which sums all that a Newton step and its standard errors need."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from streamsim.compiled.primitives import DOUBLES
 from streamsim.models.fit import Fit
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Floats, aligned_zeros
 from streamsim.numerics.block import Block
-from streamsim.numerics.kernels import TILE
-from streamsim.numerics.short_rows import Layout, padded
+from streamsim.numerics.short_rows import Layout
 from streamsim.passes.check_kernels import Noise
 from streamsim.passes.loop import Reducer
-from streamsim.passes.short_kernels import Groups, measure_short
-from streamsim.passes.tile_kernels import Link, Scratch, for_family
+from streamsim.passes.short_kernels import measure_short
+from streamsim.passes.short_matrix import ShortMatrix
+from streamsim.passes.tile_kernels import for_family
 
 
 class Summed(NamedTuple):
@@ -56,7 +55,7 @@ class ShortSums(Reducer):
 
     layout: Layout
     fit: Fit[Linear]
-    noise: Noise
+    noise: Noise = Noise()  # noqa: RUF009
     """Without any, the second matrix is Σw·aaᵀ."""
     leverages: Leverages = Leverages()  # noqa: RUF009
 
@@ -69,10 +68,12 @@ class ShortSums(Reducer):
         if not self._sums:
             slots = len(layout.vector_places), layout.matrix_slots
             self._sums = [np.zeros(6), *(aligned_zeros((1, 2 * count)) for count in slots)]
-        (x, *others), cells = block.for_kernels(), len(layout.coded)
+        line, (x, *others) = self.fit.predictor, block.for_kernels()
+        plan = ShortMatrix(layout, line.scaling).plan(
+            line.unmixed, family.constants, self.leverages
+        )
         rows = for_family(measure_short, type(family))(
-            *(x[:, :cells], x[:, cells:], *others, *self._plan(), self.noise),
-            *(*self._sums, self._largest),
+            *layout.split(x), *others, *plan, self.noise, *self._sums, self._largest
         )
         if rows < len(block):
             family.encode(block.y)  # refuses a response that the model cannot have
@@ -88,10 +89,7 @@ class ShortSums(Reducer):
     def summed(self) -> Summed:
         layout, (scalars, vectors, slots) = self.layout, self._sums
         factor = np.append(1 / self.fit.predictor.scaling.scale, 1.0)
-        gradient, responses = (
-            np.bincount(layout.vector_places, sums)[: len(factor)] * factor
-            for sums in vectors.reshape(-1, 2).T
-        )
+        gradient, responses = layout.vectors(vectors.reshape(-1, 2)) * factor
         hessian, second = layout.matrices(slots.reshape(-1, 2))
         for matrix in (hessian, second):
             matrix *= factor
@@ -102,18 +100,9 @@ class ShortSums(Reducer):
         totals = Totals(self.rows, *scalars.tolist(), gradient, hessian)  # type: ignore[call-arg]
         return Summed(totals, second, responses, reach * factor, float(self._largest[-1]))
 
-    def _plan(self) -> tuple[Link, Scratch, Groups]:
-        layout, line, coded = self.layout, self.fit.predictor, np.zeros(self.layout.starts[-1])
-        slopes = np.append(line.slopes / line.scaling.scale, [0.0, 0.0])
-        centre, dense = (np.append(coded, v[layout.dense]) for v in (line.scaling.centre, slopes))
-        link = Link(centre, np.ones(len(dense)), dense, self.fit.family.constants, line.intercept)
-        groups = Groups(
-            layout.outline,
-            layout.pairs,
-            slopes[layout.vector_places],
-            *self.leverages,
-            np.zeros((len(layout.groups), TILE), np.int64),
-            aligned_zeros((TILE, 2 * sum(padded(group.shape[1]) for group in layout.groups))),
-            aligned_zeros((TILE, DOUBLES)),
-        )
-        return link, Scratch.of(layout.values), groups
+
+def summed_in_memory(layout: Layout, rows: Block, fit: Fit[Linear], *more: Any) -> Summed:
+    """`more` are any noise and leverages."""
+    sums = ShortSums(layout, fit, *more)
+    sums.absorb(rows)
+    return sums.summed()

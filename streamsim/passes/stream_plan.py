@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from streamsim.interface.options import Method
-from streamsim.passes.memory import MB, Budget, has_curve, matrix_bytes, part_bytes, stretch_bytes
+from streamsim.numerics.short_rows import Layout
+from streamsim.passes.memory import (
+    MB,
+    Budget,
+    has_curve,
+    matrix_bytes,
+    part_bytes,
+    short_sums_bytes,
+    stretch_bytes,
+)
 from streamsim.passes.plan import block_rows
 
 _READ_BYTES = 64 * MB
@@ -24,17 +33,20 @@ class StreamPlan:
     pilot: int
     stretch_bytes: int = 0
     """What the stretches may hold between them."""
+    is_short: bool = False
 
     @staticmethod
-    def ample(method: Method, columns: int, threads: int) -> "StreamPlan":
-        pending = min(4 * block_rows(0, columns), 2**16)
-        return StreamPlan(threads, _READ_BYTES // 8, pending, method.size or 0, method.pilot or 0)
+    def ample(method: Method, layout: Layout, threads: int, is_short: bool) -> "StreamPlan":
+        pending = min(4 * block_rows(0, layout.size if is_short else layout.width), 2**16)
+        sizes = method.size or 0, method.pilot or 0
+        return StreamPlan(threads, _READ_BYTES // 8, pending, *sizes, 0, is_short)
 
     def within(
-        self, budget: Budget, method: Method, columns: int, kept: int, has_stretches: bool
+        self, budget: Budget, method: Method, layout: Layout, kept: int, has_stretches: bool
     ) -> "StreamPlan":
         """This plan, or a smaller one. `kept` is the bytes of a row's kept columns."""
-        row = 8 * (columns + 8) + kept
+        columns, has_stretches = layout.width, has_stretches and not self.is_short
+        row = 8 * (layout.size + 20 if self.is_short else columns + 8) + kept
         least = has_stretches * _LEAST_STRETCHES * stretch_bytes(columns)
         auxiliaries = has_stretches * (columns + 2 + 48 * has_curve(method))
 
@@ -46,12 +58,13 @@ class StreamPlan:
             concluding = plan.size * (2 * row + 8 * 24 + 2 * 8 * auxiliaries)
             # The five folds of a stretch's regressions each have their own sums.
             matrices = matrix_bytes(method, columns, plan.threads) + 6 * least
+            matrices += self.is_short * short_sums_bytes(layout, 1, True)
             parts = plan.threads * part_bytes(max(plan.size, plan.pilot + plan.pending), columns)
             peak = tops + plan.pending * row + max(updating, concluding) + matrices + parts
             return budget.with_outputs(peak + plan.stretch_bytes, method, plan.size, columns, kept)
 
         # Judged as from the start, so that the amount named does not depend on earlier cuts.
-        *_, smallest = StreamPlan.ample(method, columns, 1)._smaller(columns, least)
+        *_, smallest = StreamPlan.ample(method, layout, 1, self.is_short)._smaller(columns, least)
         budget.first_that_fits([smallest], need)
         share = min(int(_STRETCH_SHARE * budget.room), _MOST_STRETCH_BYTES)
         read = min(self.read, 1 << (_READ_BYTES // row).bit_length() - 1)  # so, whole blocks

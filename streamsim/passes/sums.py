@@ -23,23 +23,22 @@ class Sum(Reducer, Generic[Sums]):
 
     def absorb(self, block: Block) -> int:
         block = block.complete()
-        self._add(self.measure(block))
+        self.total = add(self.total, self.measure(block))
         return len(block)
 
     def merge(self, later: Self) -> None:
-        self._add(later.total)
-
-    def _add(self, more: Sums) -> None:
-        self.total = more if self.total is None else add(self.total, more)
+        self.total = add(self.total, later.total)
 
 
 @dataclass
 class FoldMoments(Reducer):
     model: Model
+    of: Callable[[Block], Moments] | None = None
+    """For rows that are not dense."""
     folds: list[Moments] = field(default_factory=list, init=False)
 
     def absorb(self, block: Block) -> int:
-        folds = self.model.fold_moments(block)
+        folds = self.model.fold_moments(block, self.of)
         self.folds = merged_folds(self.folds, folds)
         return sum(fold.rows for fold in folds)
 

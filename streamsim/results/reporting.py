@@ -52,11 +52,10 @@ def report(found: Conclusion, selection: Selection) -> Result:
         replace(fit, predictor=finished),
         provenance.sample_rows or evidence.sample.draws,
     )
+    is_whole = provenance.exact or provenance.sample_rows == tally.used
+    distinct = draws if is_whole else provenance.distinct_rows or len(evidence.sample)
     return Result(
-        **vars(replace(provenance, left_out=left_out, sample_rows=draws)),
-        distinct_rows=draws
-        if provenance.exact or provenance.sample_rows == tally.used
-        else len(evidence.sample),
+        **vars(replace(provenance, left_out=left_out, sample_rows=draws, distinct_rows=distinct)),
         **own,
         model=method.model,
         response=model.schema.response or "y",

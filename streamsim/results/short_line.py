@@ -8,6 +8,7 @@ import numpy as np
 from streamsim.models.linear.predictor import Linear
 from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.short_rows import Layout
+from streamsim.passes.short_matrix import ShortMatrix
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,7 @@ class ShortLine:
         return self._uncentred(self._uncentred(self.covariance).T)
 
     def _uncentred(self, parameters: Floats) -> Floats:
-        """Along the last axis."""
-        scaling, centre = self.line.scaling, self.line.scaling.centre.copy()
-        found, centre[self.layout.dense] = parameters / np.append(scaling.scale, 1.0), 0.0
-        found[..., -1] -= found[..., :-1] @ centre
-        return found
+        return ShortMatrix(self.layout, self.line.scaling).unscaled(parameters)
 
     def _entries(self, x: Floats) -> list[tuple[Ints | int, Floats | float]]:
         layout, values = self.layout, iter(x.T[len(self.layout.coded) :])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from streamsim.models.model import check_squares
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.tables.columns.cells import time_label
+
+
+class Fingerprint(NamedTuple):
+    rows: int
+    y: float
+    x: float
+
+    @staticmethod
+    def of(rows: Block, cells: int = 0) -> "Fingerprint":
+        """Short rows' cells depend on the levels that came before, so they are passed over."""
+        return Fingerprint(len(rows), float(rows.y.sum()), float(rows.x[:, cells:].sum()))
 
 
 def check_same_types(rows: Mapping[str, np.ndarray], earlier: Mapping[str, np.ndarray]) -> None:

@@ -5,17 +5,61 @@ from dataclasses import replace
 import numpy as np
 
 from streamsim.fitting.evidence import Evidence, Provenance, gather
+from streamsim.fitting.short_start import shown_rows
+from streamsim.fitting.stream.quadratics import Quadratics
 from streamsim.fitting.stream.recoding import pick_columns, recode, recode_moments
+from streamsim.fitting.stream.remainder import Remainder
 from streamsim.fitting.stream.state import StreamState
 from streamsim.fitting.stream.stretches import stretch_auxiliaries
+from streamsim.fitting.sufficiency import check_varies
 from streamsim.models.fit import Fit
-from streamsim.models.model import Model
+from streamsim.models.model import Model, Population
 from streamsim.passes.loop import Tally
 from streamsim.passes.scoring import auxiliary_totals
-from streamsim.sampling.sample import priority_sample
+from streamsim.sampling.sample import Sample, priority_sample
 
 # The second time starts again from the drawn weights; tilting tilted weights diverges.
 _CALIBRATIONS = 2
+_FAR_ROWS = 100
+
+
+def settled_sample(state: StreamState, model: Model) -> Sample:
+    as_seen, is_short = priority_sample(state.sample), state.is_short
+    return replace(
+        as_seen, rows=recode(as_seen.rows, state.schema, model.schema, is_short, is_short)
+    )
+
+
+def short_evidence(
+    state: StreamState, model: Model, tally: Tally, provenance: Provenance
+) -> Evidence | None:
+    """With only a few of the rows, which are dense. None if the fit needs them all so."""
+    drawn, schema = settled_sample(state, model), model.schema
+    if len(drawn) == tally.used or not state.moments:
+        return None
+    check_varies(model, drawn.rows.y, "sampled row")
+    drawn = replace(drawn, weight=drawn.weight * state.weight / drawn.weighted().weights().sum())
+    folds = [recode_moments(fold, state.schema, schema) for fold in state.moments]
+    varies = pick_columns(state.varies, state.schema.columns, schema.columns)
+    remainder = Remainder(model, drawn, Quadratics.kept_in(state.sample), folds, tally.used)
+    is_wanted = remainder.is_exact or model.method.calibrate
+    if not (is_wanted and (checked := remainder.checked(varies))):
+        return None
+    provenance = replace(
+        provenance, exact=remainder.is_exact, sample_rows=drawn.draws, distinct_rows=len(drawn)
+    )
+    table = Population(tally.used, checked.solution.fit.predictor.scaling)
+    return Evidence(_telling_rows(drawn, model), table, tally, provenance, checked=checked)
+
+
+def _telling_rows(drawn: Sample, model: Model) -> Sample:
+    """Some for plots, and the farthest of those that were sure to be drawn, for the verdict."""
+    layout, certain = model.schema.layout, np.flatnonzero(drawn.noise == 0)
+    shown, values = shown_rows(layout, drawn), layout.split(drawn.rows.x)[1]
+    distance = np.abs(values[certain] - np.median(values, axis=0)) / (values.std(axis=0) + 1e-300)
+    far = drawn.rows[certain[np.argsort(-distance.max(axis=1))[:_FAR_ROWS]]]
+    sure = Sample.certain(replace(far, x=layout.spread(far.x)))
+    return Sample.concatenate([replace(shown, noise=shown.weight), sure])
 
 
 def stream_evidence(
@@ -34,6 +78,7 @@ def stream_evidence(
         len(drawn) == tally.used
         or not model.method.calibrate
         or (folds and not plain.table.moments)
+        or not (folds or state.stretches)
     ):
         return plain
     if folds:

@@ -1,6 +1,7 @@
 """Moving rows between schemas, as a stream's categories gain levels and its polynomials move."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from streamsim.design.terms import Factor, Polynomial
 from streamsim.models.moments import Moments
 from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.block import Block
+from streamsim.numerics.rowmatrix import parts
 
 # By which a change of polynomials may multiply rounding errors.
 _MOST_GAIN = 1e10
@@ -72,10 +74,29 @@ def _change(old: Factor, new: Factor) -> Floats | None:
         return new.recurrence.in_terms_of(old.recurrence)[:, int(not new.full) :]
 
 
-def recode(block: Block, old: Schema, new: Schema) -> Block:
-    with np.errstate(invalid="ignore", over="ignore"):  # in rows that are not complete
-        x = block.x if old.terms == new.terms else Recoding(old, new)(block.x)
+def recode(
+    block: Block, old: Schema, new: Schema, was_short: bool = False, is_short: bool = False
+) -> Block:
+    x = block.x
+    if old.terms != new.terms or was_short != is_short:
+        x = row_recoding(old, new, was_short, is_short)(x)
     return replace(block, x=x, y=recode_response(block.y, old, new))
+
+
+def row_recoding(
+    old: Schema, new: Schema, was_short: bool, is_short: bool
+) -> Callable[[Floats], Floats]:
+    recoding = Recoding(old, new)
+
+    def of_part(x: Floats) -> Floats:
+        with np.errstate(invalid="ignore", over="ignore"):  # in rows that are not complete
+            x = recoding(old.layout.spread(x) if was_short else x)
+        return new.layout.shortened(x) if is_short else x
+
+    def in_parts(x: Floats) -> Floats:
+        return np.concatenate([of_part(x[part]) for part in parts(len(x), new.layout.width + 1)])
+
+    return in_parts if is_short else of_part
 
 
 def recode_response(y: Floats, old: Schema, new: Schema) -> Floats:

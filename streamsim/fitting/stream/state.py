@@ -5,40 +5,48 @@ import secrets
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamsim.design.schema import Schema
+from streamsim.fitting.short_start import guide_for
+from streamsim.fitting.stream.quadratics import Quadratics
 from streamsim.fitting.stream.recoding import (
     Recoding,
     pick_columns,
     recode,
     recode_moments,
     recode_response,
+    row_recoding,
 )
 from streamsim.fitting.stream.stretches import Stretch
 from streamsim.models.fit import Fit
+from streamsim.models.linear.predictor import Linear
+from streamsim.models.linear.ridge import Ridge
 from streamsim.models.model import Model
 from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import parts
 from streamsim.passes.memory import stretch_bytes
 from streamsim.passes.scan_kernels import Metric
 from streamsim.passes.scoring import Scorer, reaching, scoring_metric
+from streamsim.passes.short_matrix import ShortMatrix, plain_moments
+from streamsim.passes.short_sums import summed_in_memory
 from streamsim.passes.stream_plan import StreamPlan
 from streamsim.passes.sums import Variation, merged_folds
 from streamsim.sampling.randomness import priorities, stream_key
-from streamsim.sampling.sample import Sample, priority_sample
+from streamsim.sampling.sample import Sample, block_from, priority_sample
 from streamsim.sampling.top import Top
 from streamsim.system.threads import map_in_order
 
 KEPT = "kept/"
 _DRIFT = 1.4
 _FLOOR = 0.1
+_CONSTANT = 1e-13  # of a column's mean square: less variance than this is rounding
 # Rows are also scored as if they had no weights: light ones may be all that a level has.
 _UNWEIGHTED = 0.25
 _MOST_DRIFT_REFITS = 40
@@ -61,6 +69,16 @@ class Scoring:
     """The lowest mean score of any of its blocks."""
 
 
+class _Measured(NamedTuple):
+    scanned: Floats
+    """The scores, then the leverages."""
+    moments: list[Moments]
+    products: list[Floats]
+    """For the stretch."""
+    more: dict[str, Floats]
+    """Further columns for the sample."""
+
+
 @dataclass
 class StreamState:
     schema: Schema
@@ -79,6 +97,18 @@ class StreamState:
     scoring: Scoring | None = None
     drift_refits: int = 0
     moments: list[Moments] = field(default_factory=list)
+    """Of least squares, for each fold; or of short rows' quadratics."""
+    is_short: bool = False
+    """Whether its rows are. Its stretches then keep no sums."""
+
+    @property
+    def varies(self) -> Bools:
+        """For each column, as far as is known without the sample."""
+        if not (self.is_short and self.moments):
+            return self.variation.varies
+        every = reduce(Moments.merge, self.moments)
+        is_spread = np.diagonal(every.cross) > _CONSTANT * every.weight * np.square(every.mean)
+        return self.variation.varies | is_spread[:-1]
 
     def twin(self) -> "StreamState":
         """A copy that may be changed."""
@@ -102,18 +132,18 @@ class StreamState:
         self.weight += len(block) if block.weight is None else float(block.weight.sum())
         if self.used + len(block) < len(model.columns) + model.least_rows:  # too few for a pilot
             score, member = np.ones(len(block)), -1
-            sums: list[Any] = [model.fold_moments(block)] if model.moments_suffice else []
+            measured = self._without_pilot(model, block, score)
         else:
-            scanned, *sums = self._measure_or_refit(model, block, prior)
+            measured = self._measure_or_refit(model, block, prior)
             assert self.scoring
             mean_weight = self.weight / (self.used + len(block))
-            score, member = _scores(scanned, block, model, mean_weight), self.scoring.stretch
-        if model.moments_suffice:
-            self.moments = merged_folds(self.moments, sums[0])
-        elif sums:
-            self.stretches[member] = self.stretches[member].plus(block, sums)
+            score = _scores(measured.scanned, block, model, mean_weight)
+            member = self.scoring.stretch
+        self.moments = merged_folds(self.moments, measured.moments)
+        if measured.products:
+            self.stretches[member] = self.stretches[member].plus(block, measured.products)
 
-        more = {"score": score, "stretch": np.broadcast_to(member, len(block))}
+        more = {"score": score, "stretch": np.broadcast_to(member, len(block)), **measured.more}
         more |= {KEPT + name: column for name, column in kept.items()}
         self.sample.add(
             priorities(stream_key(self.salt, "sample"), block.row, score), block.arrays() | more
@@ -122,17 +152,18 @@ class StreamState:
             priorities(stream_key(self.salt, "reservoir"), block.row), block.arrays()
         )
         self.used += len(block)
-        self.variation.watch(block.x)
+        if not self.is_short:  # whose moments tell
+            self.variation.watch(block.x)
 
     def _measure_or_refit(
         self, model: Model, block: Block, prior: tuple[Fit, Schema] | None
-    ) -> list[Any]:
+    ) -> _Measured:
         """Under the current pilot, unless the rows have doubled, changed kind or drifted."""
         now = self.scoring
         same_kind = now and (now.schema, now.responses) == (self.schema, len(model.classes))
         if now and same_kind and self.used < 2 * now.rows:
             measured = self._measure(model, now, block)
-            mean_score = float(measured[0][0].mean())
+            mean_score = float(measured.scanned[0].mean())
             drifted = mean_score > _DRIFT * now.least_score
             if not drifted or prior or self.drift_refits >= _MOST_DRIFT_REFITS:
                 self.scoring = replace(now, least_score=min(now.least_score, mean_score))
@@ -140,29 +171,50 @@ class StreamState:
             self.drift_refits += 1
         now = self._new_stretch(model, block, prior)
         measured = self._measure(model, now, block)
-        self.scoring = replace(now, least_score=float(measured[0][0].mean()))
+        self.scoring = replace(now, least_score=float(measured.scanned[0].mean()))
         return measured
 
-    def _measure(self, model: Model, now: Scoring, block: Block) -> list[Any]:
-        """The scores and leverages, then the block's sums in parts, worked out side by side."""
+    def _measure(self, model: Model, now: Scoring, block: Block) -> _Measured:
+        """The scores and the block's sums, worked out side by side."""
+        if self.is_short:
+            return self._measure_short(model, now.scorer, block)
         stretch = self.stretches[now.stretch]
         rows = recode(block, self.schema, stretch.schema)
         tasks: list[Callable[[], Any]] = [
-            lambda: now.scorer.scan(replace(rows, weight=None), leverage=True)[0]
+            lambda: now.scorer.scan(replace(rows, weight=None), leverage=True)[0],
+            partial(_fold_moments, model, block),
         ]
-        if model.moments_suffice:
-            tasks.append(partial(model.fold_moments, block))
-        else:
+        if not model.moments_suffice:
             pieces = parts(len(rows), rows.x.shape[1] + 4)
             tasks += [partial(stretch.cross_products, rows[part]) for part in pieces]
-        return list(map_in_order(operator.call, tasks))
+        scanned, moments, *products = map_in_order(operator.call, tasks)
+        return _Measured(scanned, moments, products, {})
+
+    def _measure_short(self, model: Model, scorer: Scorer, block: Block) -> _Measured:
+        found = scorer.short.measure(replace(block, weight=None))
+        if model.family.has_even_noise:
+            return self._without_pilot(model, block, found.scores)
+        quadratics = Quadratics.of(scorer.fit.family, block, found)
+        moments = [quadratics.moments(self.schema.layout, block)]
+        return _Measured(found.scores, moments, [], quadratics.columns())
+
+    def _without_pilot(self, model: Model, block: Block, scanned: Floats) -> _Measured:
+        """Least squares alone has sums that need none."""
+        if not self.is_short:
+            return _Measured(scanned, _fold_moments(model, block), [], {})
+        if not model.family.has_even_noise:
+            return _Measured(scanned, [], [], Quadratics.none(block).columns())
+        moments = model.fold_moments(block, partial(plain_moments, self.schema.layout))
+        return _Measured(scanned, moments, [], Quadratics.of_squares(block).columns())
 
     def _new_stretch(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Scoring:
         """The block joins the pilot whole, so that the pilot has seen what has just changed."""
         samples = [priority_sample(self.reservoir)] if self.used else []
         pilot = Sample.concatenate([*samples, Sample.certain(block)]).weighted()
         del samples
-        if prior:
+        if self.is_short:
+            schema, guide = self.schema, _short_guide(model, pilot, prior)
+        elif prior:
             fit, schema = prior
             guide = Solution(fit, fit.totals(recode(pilot, self.schema, schema)))
         else:
@@ -178,8 +230,8 @@ class StreamState:
             usual = np.sqrt(guide.totals.dispersion * len(model.columns))
             metric = reaching(metric, guide.fit, pilot, _REACH * usual)
         rows = self.used + len(block)
-        scorer, number = Scorer(guide.fit, metric), len(self.stretches) - 1
-        return Scoring(number, scorer, self.schema, len(model.classes), rows, 0.0)
+        scorer = Scorer(guide.fit, metric, layout=schema.layout if self.is_short else None)
+        return Scoring(len(self.stretches) - 1, scorer, self.schema, len(model.classes), rows, 0.0)
 
     def keep_stretches_within(self, limit: int) -> None:
         """The shortest go, but never the current one. Their rows then stay uncalibrated.
@@ -206,7 +258,11 @@ class StreamState:
         self, schema: Schema, plan: StreamPlan, first_row: int = 0, first_stretch: int = 0
     ) -> None:
         """Recode to a schema with more levels, shrink to the plan, and renumber."""
-        recoding = Recoding(self.schema, schema)
+        recoding = row_recoding(self.schema, schema, self.is_short, plan.is_short)
+        gains_quadratics = plan.is_short > self.is_short
+        if plan.is_short != self.is_short:  # stretches of one kind are of no use to the other
+            self.sample.relabel("stretch", np.full(len(self.stretches) + 1, -1))
+            self.is_short, self.scoring, self.stretches = plan.is_short, None, []
 
         def change(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             columns["x"] = recoding(columns["x"])
@@ -214,6 +270,9 @@ class StreamState:
             columns["row"] += first_row
             if "stretch" in columns:
                 columns["stretch"] += first_stretch * (columns["stretch"] >= 0)
+            if "stretch" in columns and gains_quadratics:
+                own = Quadratics.of_squares if self.moments else Quadratics.none
+                columns |= own(block_from(columns)).columns()
             return columns
 
         self.sample = self.sample.remade(plan.size, change)
@@ -239,6 +298,23 @@ class StreamState:
         self.moments = merged_folds(self.moments, other.moments)
 
 
+def _fold_moments(model: Model, block: Block) -> list[Moments]:
+    return model.fold_moments(block) if model.moments_suffice else []
+
+
+def _short_guide(model: Model, pilot: Block, prior: tuple[Fit, Schema] | None) -> Solution:
+    layout = model.schema.layout
+    if prior is None:
+        fit = guide_for(model, layout, pilot, must_fit=True)
+    else:  # the same line, in the stream's columns
+        (fit, schema), scaling = prior, ShortMatrix.from_row(layout, pilot.x[0]).scaling
+        recoding, line = Recoding(model.schema, schema), fit.predictor
+        slopes = recoding(np.eye(layout.width)) @ (line.slopes / line.scaling.scale)
+        level = line(recoding(scaling.centre[None]))[0]
+        fit = Fit(fit.family, Linear(scaling, slopes, scaling.varies, level), Ridge(0.0))
+    return Solution(fit, summed_in_memory(layout, pilot, fit).totals)
+
+
 def _scores(scanned: Floats, block: Block, model: Model, mean_weight: float) -> Floats:
     """Influence plus distance from the centre, each over the block's mean."""
     np.sqrt(scanned[1], out=scanned[1])
@@ -246,7 +322,7 @@ def _scores(scanned: Floats, block: Block, model: Model, mean_weight: float) -> 
         means = np.fmin(scanned, np.finfo(np.float32).max, out=scanned).mean(axis=1)
     # Under the pilot, a row's distance is about √p. A block far beyond that is novel.
     most = _MOST_NOVELTY if model.predictor.is_flexible else 1.0
-    novelty = min(max(means[1] / np.sqrt(block.x.shape[1] + 1), 1), most)
+    novelty = min(max(means[1] / np.sqrt(len(model.columns) + 1), 1), most)
 
     def over(means: Floats) -> Floats:
         return novelty / np.where(means > 0, means, 1.0) @ scanned + _FLOOR * novelty

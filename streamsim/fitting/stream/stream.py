@@ -3,6 +3,7 @@
 import copy
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,13 @@ import numpy as np
 from streamsim.design.levels import Census
 from streamsim.design.schema import Schema
 from streamsim.fitting.evidence import Evidence, Provenance
-from streamsim.fitting.stream.checks import check_same_terms, check_same_types, count_complete
-from streamsim.fitting.stream.evidence import stream_evidence
+from streamsim.fitting.stream.checks import (
+    Fingerprint,
+    check_same_terms,
+    check_same_types,
+    count_complete,
+)
+from streamsim.fitting.stream.evidence import settled_sample, short_evidence, stream_evidence
 from streamsim.fitting.stream.pending import Pending
 from streamsim.fitting.stream.recoding import recode, recode_response
 from streamsim.fitting.stream.state import KEPT, StreamState
@@ -25,9 +31,9 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import add
 from streamsim.passes.loop import Pass, Reducer, Tally
 from streamsim.passes.memory import Budget, row_bytes
-from streamsim.passes.plan import Span
+from streamsim.passes.plan import Span, has_short_rows
 from streamsim.passes.stream_plan import StreamPlan
-from streamsim.passes.sums import Variation
+from streamsim.passes.sums import Sum, Variation
 from streamsim.sampling.randomness import stream_key
 from streamsim.sampling.sample import block_from
 from streamsim.sampling.top import Top
@@ -80,18 +86,22 @@ class Stream(Reducer):
         state = StreamState(
             census.schema, *tops, Variation.of(width), int(stream_key(method.seed or 0))
         )
-        plan = StreamPlan.ample(method, width, threads)
+        plan = StreamPlan.ample(method, census.schema.layout, threads, False)
         pending = Pending(plan.pending)
         stream = Stream(model, census, state, pending, plan, budget, prior, may_have_gaps=False)
         stream.conform(census.schema)
         return stream
 
-    def read(self, source: LocalSource, *others: Reducer) -> None:
+    def read(self, source: LocalSource, is_named: bool) -> Fingerprint | None:
+        """Returns that of a batch that `is_named`."""
         has_doubled = source.stop.bit_length() > source.start.bit_length()
         self._adopt(source.census, row_bytes(source.first_kept()) if has_doubled else 0)
-        rows, self.source = range(source.start, source.stop), source
-        tally = Pass([self, *others]).read(source, Span(rows, self.plan.read)).tally
+        rows, self.source, is_short = range(source.start, source.stop), source, self.plan.is_short
+        sums = Sum(partial(Fingerprint.of, cells=len(source.schema.layout.coded) * is_short))
+        reading = Pass([self, *[sums] * is_named], short=is_short)
+        tally = reading.read(source, Span(rows, self.plan.read)).tally
         self.tally, self.source = add(self.tally, tally), None
+        return sums.total
 
     def absorb(self, block: Block) -> int:
         assert self.source
@@ -125,6 +135,8 @@ class Stream(Reducer):
         size, pilot = min(self.plan.size, later.plan.size), min(self.plan.pilot, later.plan.pilot)
         self.plan = replace(self.plan, size=size, pilot=pilot)
         self._adopt(self.census.merged(later.census), later.kept_bytes)
+        if later.state.used and later.plan.is_short != self.plan.is_short:
+            self.conform(self.census.schema, bool(self.state.used) or later.plan.is_short)
         schema, waiting = self.census.schema, later.pending.rows()
         self.model = self.model.having_seen(
             recode_response(np.array(later.model.classes), theirs, schema)
@@ -132,14 +144,14 @@ class Stream(Reducer):
         self._own_state().merge(later.state, self.seen, self.plan)
         self.state.keep_stretches_within(self.plan.stretch_bytes)
         if later.pending.length:
-            waiting |= recode(block_from(waiting), theirs, schema).arrays()
+            waiting = self._recoded(waiting, theirs, later.plan.is_short)
             check_same_types(waiting, self.pending.buffers)
             self._queue(waiting | {"row": waiting["row"] + self.seen})
         self.seen += later.seen
         self.seconds += later.seconds
         self.tally = add(self.tally, later.tally)
 
-    def evidence(self) -> tuple[Model, Evidence, dict[str, np.ndarray]]:
+    def evidence(self, hands_out_rows: bool) -> tuple[Model, Evidence, dict[str, np.ndarray]]:
         """With the kept columns. The stream goes on as if this had not been asked."""
         ended = copy.copy(self)
         if self.pending.length:
@@ -152,30 +164,68 @@ class Stream(Reducer):
             provenance = replace(provenance, wanted_sample_rows=method.size)
         tally = self.tally._replace(used=state.used)
         check_enough(model, tally)
-        return (
-            model,
-            stream_evidence(state, model, tally, provenance),
-            _kept(state.sample.rows(KEPT)),
-        )
+        if state.is_short:
+            found = short_evidence(state, model, tally, provenance)
+            if found and not hands_out_rows:
+                return model, found, {}
+            state = self._with_dense_rows(state)
+            if state.sample.size < self.plan.size:
+                provenance = replace(provenance, wanted_sample_rows=method.size)
+            if found:
+                drawn, found = (
+                    settled_sample(state, model),
+                    replace(found, provenance=provenance).noting(exact=found.provenance.exact),
+                )
+                return model, found.handing_out(drawn), _kept(state.sample.rows(KEPT))
+        found = stream_evidence(state, model, tally, provenance)
+        return model, found, _kept(state.sample.rows(KEPT))
 
-    def conform(self, schema: Schema) -> None:
-        """Take on this schema, with as many rows as the budget holds of its width."""
-        old, model = self.state.schema, replace(self.model, schema=schema)
+    def _with_dense_rows(self, short: StreamState) -> StreamState:
+        """As many as the budget holds. Only least squares has a use for its moments."""
+        state, shape = short.twin(), (short.schema.layout, self.kept_bytes, False)
+        plan = replace(self.plan, is_short=False).within(self.budget, self.model.method, *shape)
+        state.conform(state.schema, replace(plan, pilot=0))
+        state.variation = Variation(np.outer([0.0, 1.0], short.varies))
+        return replace(state, moments=state.moments * self.model.moments_suffice)
+
+    def conform(self, schema: Schema, is_short: bool | None = None) -> None:
+        """Take on this schema, with as many rows as the budget holds of its width.
+
+        Whether rows are short is settled by the levels that have come when the first are scored.
+        """
+        old, model, was_short = (
+            self.state.schema,
+            replace(self.model, schema=schema),
+            self.plan.is_short,
+        )
         check_sizes(model)
-        shape = len(model.columns), self.kept_bytes, not model.moments_suffice
+        if is_short is None:
+            is_short = was_short if self.state.used else has_short_rows(schema, model.method)
+        if is_short != was_short:
+            plan = StreamPlan.ample(model.method, schema.layout, self.plan.threads, is_short)
+            is_cut = self.state.sample.cutoff > 0  # then rows were lost, which no room brings back
+            self.plan = (
+                replace(plan, size=self.plan.size, pilot=self.plan.pilot) if is_cut else plan
+            )
+        shape = schema.layout, self.kept_bytes, not model.moments_suffice
         self.model, self.plan = model, self.plan.within(self.budget, model.method, *shape)
-        sizes = self.state.sample.size, self.state.reservoir.size
-        if schema != old or sizes != (self.plan.size, self.plan.pilot):
+        sizes, is_new = (self.state.sample.size, self.state.reservoir.size), is_short != was_short
+        if is_new or schema != old or sizes != (self.plan.size, self.plan.pilot):
             self._own_state().conform(schema, self.plan)
-        if schema != old or self.pending.capacity != self.plan.pending:
+        if is_new or schema != old or self.pending.capacity != self.plan.pending:
             waiting, self.pending = self.pending.rows(), Pending(self.plan.pending)
             # Once even for no rows, as the buffers remember the columns' types.
             for at in range(0, len(waiting["y"]) or 1, self.plan.read) if waiting else ():
                 piece = {name: column[at : at + self.plan.read] for name, column in waiting.items()}
-                rows = block_from(piece)
-                # The column that marks a row's gap may not be in the new schema.
-                rows = replace(rows, y=np.where(np.isfinite(rows.x).all(axis=1), rows.y, np.nan))
-                self._queue(piece | recode(rows, old, schema).arrays())
+                self._queue(self._recoded(piece, old, was_short))
+
+    def _recoded(self, waiting: dict[str, Any], old: Schema, was_short: bool) -> dict[str, Any]:
+        rows = block_from(waiting)
+        # The column that marks a row's gap may not be in the new schema.
+        rows = replace(rows, y=np.where(np.isfinite(rows.x).all(axis=1), rows.y, np.nan))
+        return (
+            waiting | recode(rows, old, self.state.schema, was_short, self.plan.is_short).arrays()
+        )
 
     def _adopt(self, census: Census, kept_bytes: int) -> None:
         old, new, self.census = self.census.schema, census.schema, census

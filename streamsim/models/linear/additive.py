@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamsim.design.smooths import Smooth, Spline
+from streamsim.design.smooths import Smooth
 from streamsim.models.fit import Fit
 from streamsim.models.linear.glm import flat_level, tilt_to
 from streamsim.models.linear.predictor import Linear
@@ -19,8 +19,6 @@ from streamsim.numerics.block import Block
 
 _SLACK = 1e-6
 _CANCELLED = 1e-12
-# Of a column's values. A curve is level beyond its knots, which is wrong for any more.
-_MOST_BEYOND = 0.05
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Additive(Model):
         solution = self.optimum(
             start, lambda fit, _: Solution(fit, fit.totals(rows)), _SLACK / table.rows, count
         )
-        if problem := self._separation(solution, rows) or self._outgrown_knots():
+        if problem := self._separation(solution, rows):
             return replace(solution, problem=problem, is_stuck=True)
         return solution
 
@@ -124,15 +122,6 @@ class Additive(Model):
             np.append(solution.step.change[plain], 0.0),
             replace(self.schema, terms=terms),
         )
-
-    def _outgrown_knots(self) -> str | None:
-        for spline in self.schema.factors:
-            if isinstance(spline, Spline) and spline.beyond > _MOST_BEYOND:
-                return (
-                    f"{spline.beyond:.0%} of the values of {spline.variable} lie beyond the knots "
-                    "that the stream fixed at its start; give its smooth a range=[low, high]"
-                )
-        return None
 
 
 def _with_ties(curves: list[CurvePenalty], moments: Moments) -> tuple[CurvePenalty, ...]:
