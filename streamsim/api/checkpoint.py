@@ -15,6 +15,7 @@ from streamsim.files.hdf5_file import NewHdf5File
 from streamsim.files.kinds import Kind
 from streamsim.files.outputs import output
 from streamsim.files.trees import check_format, read_tree, reading_stored, write_tree
+from streamsim.fitting.stream.level_sums import LevelSums
 from streamsim.fitting.stream.pending import Pending
 from streamsim.fitting.stream.state import Scoring, StreamState
 from streamsim.fitting.stream.stream import Stream
@@ -185,6 +186,7 @@ def _state_from(tree: dict[str, Any]) -> StreamState:
         "reservoir": top(tree["reservoir"]),
         "variation": Variation(tree["variation"]),
         "stretches": stretches,
+        "levels": LevelSums(*tree["levels"]) if tree.get("levels") else None,
         "scoring": now,
         "moments": [Moments(**fold) for fold in tree["moments"]],
     }

@@ -1,7 +1,7 @@
 """Where passes over short rows begin: a pilot's fit, and the table's scales and rank."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -25,8 +25,28 @@ _PRIOR_PRECISION = 0.1
 _PLOTTED_ROWS = 1_000
 
 
-def guide_for(model: Model, layout: Layout, rows: Block, must_fit: bool = False) -> Fit[Linear]:
-    """Each coded column is scaled by its values, so that a ridge holds a rare level near 0."""
+def guide_for(model: Model, layout: Layout, rows: Block) -> Fit[Linear]:
+    flat = flat_guide(model, layout, rows, len(rows))
+    if flat.family.has_even_noise:  # one step is exact from anywhere
+        return flat
+    return fitted_guide(
+        model, flat, lambda fit, _: Solution(fit, summed_in_memory(layout, rows, fit).totals), rows
+    ).fit
+
+
+def fitted_guide(
+    model: Model, start: Fit[Linear], evaluate: Callable[[Fit, bool], Solution], rows: Block
+) -> Solution[Linear]:
+    if rows.y.min() == rows.y.max():  # no ridge holds the intercept, which would run away
+        return evaluate(start, False)
+    slack = PILOT_SLACK * max(len(model.columns) / 10, 1) / len(rows)
+    return model.optimum(start, evaluate, slack)
+
+
+def flat_guide(model: Model, layout: Layout, rows: Block, worth: int) -> Fit[Linear]:
+    """With a ridge of one row in `worth`. Coded columns are scaled by their values, so that it
+    holds a rare level near 0.
+    """
     values, has_intercept = layout.split(rows.x)[1], model.schema.intercept
     check_squares(np.square(np.minimum(np.abs(values).max(axis=0), 1e150)))
     centre, scale = np.zeros(layout.width), np.zeros(layout.width)
@@ -42,15 +62,10 @@ def guide_for(model: Model, layout: Layout, rows: Block, must_fit: bool = False)
         Scaling(centre, scale, every), 0 * scale, every, level * has_intercept, None, has_intercept
     )
     flat = Fit(family, line, model.penalty(0.0))
-    if family.has_even_noise and not must_fit:  # one step is exact from anywhere
-        return flat
-    summed, ridge = partial(summed_in_memory, layout, rows), max(information, _PRIOR_PRECISION)
-    moments = ShortMatrix(layout, line.scaling).moments(summed(flat).second, len(rows))
-    flat = replace(flat, penalty=model.penalised(ridge / len(rows), moments, information))
-    if rows.y.min() == rows.y.max():  # no ridge holds the intercept, which would run away
-        return flat
-    slack = PILOT_SLACK * max(layout.width / 10, 1) / len(rows)
-    return model.optimum(flat, lambda fit, _: Solution(fit, summed(fit).totals), slack).fit
+    gram = summed_in_memory(layout, rows, flat).second
+    moments = ShortMatrix(layout, line.scaling).moments(gram, len(rows))
+    ridge = max(information, _PRIOR_PRECISION) / worth
+    return replace(flat, penalty=model.penalised(ridge, moments, information))
 
 
 def first_point(

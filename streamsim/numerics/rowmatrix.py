@@ -27,7 +27,7 @@ def parts(rows: int, width: int) -> list[slice]:
     return [slice(i * rows // count, (i + 1) * rows // count) for i in range(count)]
 
 
-def add(a: Sums, b: Sums) -> Sums:
+def add(a: Sums | None, b: Sums | None) -> Any:
     """The field-by-field sum of two named tuples, either of which may be None."""
     if a is None or b is None:
         return b if a is None else a

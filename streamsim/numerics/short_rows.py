@@ -121,7 +121,7 @@ class Layout:
         )
 
     def matrices(self, slots: Floats) -> list[np.ndarray]:
-        """The two symmetric matrices whose sums these are."""
+        """The symmetric matrices whose sums these are."""
         (places, share), side = self._matrix_places(), self.width + 2
         halves = (np.bincount(places, sums * share, side**2).reshape(side, -1) for sums in slots.T)
         return [half[:-1, :-1] + half.T[:-1, :-1] for half in halves]

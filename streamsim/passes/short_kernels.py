@@ -267,7 +267,7 @@ def add_short(
     vectors: Matrix,
     matrices: Matrix,
 ) -> None:
-    """Σ factor·a for the first two rows of `factors`, and Σ factor·aaᵀ for any further two."""
+    """Σ factor·a for the first two rows of `factors`, and Σ factor·aaᵀ for up to two more."""
     z, work = scratch.z, scratch.work
     z[x.shape[1]] = 1.0
     for start in range(0, len(x), TILE):
@@ -277,7 +277,7 @@ def add_short(
             for i in range(TILE):
                 at, is_used = np.uint64(min(start + i, len(x) - 1)), work[WEIGHT, i] > 0
                 work[U, i] = factors[pair, at] if is_used else 0.0
-                work[SPARE, i] = factors[pair + 1, at] if is_used else 0.0
+                work[SPARE, i] = factors[min(pair + 1, len(factors) - 1), at] if is_used else 0.0
             _interleave(work[U], work[SPARE], groups)
             if pair:
                 _add_matrices(groups, z, matrices)

@@ -87,13 +87,15 @@ class ShortMatrix:
         return Projected(out[0], out[1], out[2:])
 
     def sums(self, rows: Block, factors: Floats) -> tuple[Floats, list[Floats]]:
-        """Over complete rows: Σ factor·a for two factors, and Σ factor·aaᵀ for any further two."""
+        """Over complete rows: Σ factor·a for two factors, and Σ factor·aaᵀ for up to two more."""
         layout, has_matrices = self.layout, len(factors) > 2
         vectors = aligned_zeros((1, 2 * len(layout.vector_places)))
         slots = aligned_zeros((1, 2 * layout.matrix_slots * has_matrices + 2))
         plan = self.plan(np.zeros(layout.width + 1), np.empty(0))
         add_short(*layout.split(rows.x), rows.y, *plan, factors, vectors, slots)
-        matrices = layout.matrices(slots.reshape(-1, 2)[:-1]) if has_matrices else []
+        matrices = (
+            layout.matrices(slots.reshape(-1, 2)[:-1, : len(factors) - 2]) if has_matrices else []
+        )
         scaled = [self._scaled(self._scaled(matrix).T) for matrix in matrices]
         return self._scaled(layout.vectors(vectors.reshape(-1, 2))), scaled
 
@@ -140,7 +142,7 @@ def short_moments(
 ) -> Moments:
     """Of complete rows, with a response y that has `pull` = w·(y − mean) and these `squares`."""
     matrix = ShortMatrix.from_row(layout, rows.x[0])
-    (pulled, _), (gram, _) = matrix.sums(rows, np.stack([pull, pull, weight, weight]))
+    (pulled, _), (gram,) = matrix.sums(rows, np.stack([pull, pull, weight]))
     found = matrix.moments(gram, len(rows))
     found.mean[-1], pulled[-1] = mean, squares
     found.cross[-1] = found.cross[:, -1] = pulled * np.append(np.diagonal(found.cross)[:-1] > 0, 1)

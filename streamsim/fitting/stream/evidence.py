@@ -6,10 +6,11 @@ import numpy as np
 
 from streamsim.fitting.evidence import Evidence, Provenance, gather
 from streamsim.fitting.short_start import shown_rows
+from streamsim.fitting.stream.level_sums import LevelSums
 from streamsim.fitting.stream.quadratics import Quadratics
 from streamsim.fitting.stream.recoding import pick_columns, recode, recode_moments
 from streamsim.fitting.stream.remainder import Remainder
-from streamsim.fitting.stream.state import StreamState
+from streamsim.fitting.stream.state import SQUARE, StreamState
 from streamsim.fitting.stream.stretches import stretch_auxiliaries
 from streamsim.fitting.sufficiency import check_varies
 from streamsim.models.fit import Fit
@@ -41,9 +42,12 @@ def short_evidence(
     drawn = replace(drawn, weight=drawn.weight * state.weight / drawn.weighted().weights().sum())
     folds = [recode_moments(fold, state.schema, schema) for fold in state.moments]
     varies = pick_columns(state.varies, state.schema.columns, schema.columns)
-    remainder = Remainder(model, drawn, Quadratics.kept_in(state.sample), folds, tally.used)
+    levels, seen = state.levels or LevelSums.none(state.schema), priority_sample(state.sample).rows
+    raked = levels.raked(state.schema, seen, drawn.weight, state.sample.rows(SQUARE)[SQUARE])
+    remainder = Remainder(model, drawn, Quadratics.kept_in(state.sample), raked, folds, tally.used)
+    means = levels.recoded(state.schema, schema).means
     is_wanted = remainder.is_exact or model.method.calibrate
-    if not (is_wanted and (checked := remainder.checked(varies))):
+    if not (is_wanted and (checked := remainder.checked(varies, means))):
         return None
     provenance = replace(
         provenance, exact=remainder.is_exact, sample_rows=drawn.draws, distinct_rows=len(drawn)

@@ -2,10 +2,11 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
+from streamsim.design.schema import Schema
 from streamsim.fitting.evidence import Checked
 from streamsim.fitting.influence import Sandwich
 from streamsim.fitting.short_start import (
@@ -15,9 +16,10 @@ from streamsim.fitting.short_start import (
     keeps_digits,
     shown_rows,
 )
-from streamsim.fitting.stream.quadratics import Quadratics
+from streamsim.fitting.stream.quadratics import Quadratics, corrected, expanded
 from streamsim.models.fit import Fit
 from streamsim.models.linear.predictor import Linear
+from streamsim.models.linear.separation import separated_by_levels
 from streamsim.models.model import FINAL_SLACK, Model, Population
 from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution
@@ -39,6 +41,8 @@ class Remainder:
     sample: Sample
     quadratics: Quadratics
     """The sample's."""
+    raked: Floats
+    """Its weights for the sandwich."""
     folds: list[Moments]
     """Of every row's quadratic."""
     rows: int
@@ -48,81 +52,81 @@ class Remainder:
         """A least squares loss is its own quadratic."""
         return self.model.family.has_even_noise and sum(f.rows for f in self.folds) == self.rows
 
-    def checked(self, varies: Bools) -> Checked | None:
+    def checked(self, varies: Bools, level_means: Floats) -> Checked | None:
         """None where it takes dense rows to fit the sample, or to say what is wrong with it."""
         with contextlib.suppress(NotDefinite):
             start = self._start()
             if start is None or (varies > start.fit.predictor.scaling.varies).any():
                 return None
-            return self._corrected(start)
+            point = self._optimum(start)
+            full, left, alone = self._variances(point)
+            if self._is_sound(point, left, alone):
+                problem = _separation(point.fit, self.model.schema, level_means)
+                after = replace(point.after_step(), problem=problem, is_stuck=bool(problem))
+                return Checked(after, Variance(full, left))
         return None
 
+    @cached_property
+    def _every(self) -> Moments:
+        return reduce(Moments.merge, self.folds)
+
     def _start(self) -> Solution[Linear] | None:
-        """The sample's own fit, but least squares has no need of that."""
         model, rows, layout = self.model, self.sample.weighted(), self.model.schema.layout
         guide = guide_for(model, layout, rows)
         first = summed_in_memory(layout, rows, guide)
         if self.is_exact:
-            gram = _expanded(guide.predictor, reduce(Moments.merge, self.folds))[2]
+            gram = expanded(guide.predictor, self._every)[2]
             first = first._replace(second=gram, totals=first.totals._replace(hessian=gram))
-        point = first_point(model, guide, first, shown_rows(layout, self.sample).rows.x)
-        if point is None or self.is_exact:
-            return point
-        point = model.optimum(point.fit, self._own, FINAL_SLACK / self.rows, len(rows))
-        moves = self._matrix(point).project(replace(rows, offset=None), point.step.change).predictor
-        is_held = point.fit.penalty.strength or model.schema.has_smooths
-        return None if point.problem or (not is_held and np.abs(moves).max() > _RUNAWAY) else point
+        return first_point(model, guide, first, shown_rows(layout, self.sample).rows.x)
 
-    def _corrected(self, start: Solution[Linear]) -> Checked | None:
-        model, line, tolerance = self.model, start.fit.predictor, FINAL_SLACK / self.rows
-        table, every = Population(self.rows, line.scaling), reduce(Moments.merge, self.folds)
-        own = self.quadratics.moments(model.schema.layout, self.sample.weighted())
-        theirs, ours = _expanded(line, every), _expanded(line, own)
-        deviance, gradient, hessian = theirs[0] - ours[0], theirs[1] - ours[1], theirs[2] - ours[2]
-
-        def evaluate(fit: Fit[Linear], bent: bool = False) -> Solution[Linear]:
-            totals, move = self._own(fit).totals, fit.predictor.unmixed - line.unmixed
-            slope = gradient - hessian @ move
-            total = max(totals.deviance + deviance - float(move @ (gradient + slope)), 0.0)
-            if fit.family.has_even_noise:
-                totals = totals._replace(squares=total, pearson=total)
-            totals = totals._replace(
-                gradient=totals.gradient + slope, hessian=totals.hessian + hessian
-            )
-            return Solution(fit, totals._replace(rows=self.rows, deviance=total))
-
+    def _optimum(self, start: Solution[Linear]) -> Solution[Linear]:
+        model, line, rows = self.model, start.fit.predictor, self.sample.weighted()
+        table, tolerance = Population(self.rows, line.scaling), FINAL_SLACK / self.rows
+        evaluate = corrected(
+            model.schema.layout, line, rows, self.quadratics, self._every, self.rows
+        )
         if model.method.folds:
             start = cross_validated(model, start, table, self.folds)
-        point = model.optimum(start.fit, evaluate, tolerance, self.rows)
-        # The draw's noise would pass for signal, so λ is for as many rows as the stream is worth.
-        full, left, _ = self._variances(point)
-        worth = int(self.rows / (1 + np.trace(left) / (np.trace(full) or 1.0)))
-        tuned = model.retuned(point, replace(table, rows=max(worth, len(self.sample))))
-        point = model.optimum(tuned.fit, evaluate, tolerance, max(worth, len(self.sample)))
-        full, left, alone = self._variances(point)
-        has_digits = point.totals.deviance > _LEAST_UNEXPLAINED * every.cross[-1, -1]
-        if (
-            point.problem
-            or np.trace(left) > alone
-            or not (has_digits and keeps_digits(model, point))
-        ):
-            return None
-        return Checked(point.after_step(), Variance(full, left))
+        point = model.optimum(start.fit, evaluate, tolerance)
+        if model.schema.has_smooths:  # the draw's noise would pass for signal
+            full, left, _ = self._variances(point)
+            worth = int(self.rows / (1 + np.trace(left) / (np.trace(full) or 1.0)))
+            table = replace(table, rows=max(worth, len(rows)))
+        tuned = model.retuned(point, table)
+        return (
+            point if tuned is point else model.optimum(tuned.fit, evaluate, tolerance, table.rows)
+        )
 
-    def _own(self, fit: Fit[Linear], bent: bool = False) -> Solution[Linear]:
+    def _is_sound(self, point: Solution[Linear], left: Floats, alone: Floats) -> bool:
+        """Whether digits are left, and no number separates the responses.
+
+        If one does, the fit either runs away or ends so far out that the quadratics add noise.
+        """
         layout = self.model.schema.layout
-        return Solution(fit, summed_in_memory(layout, self.sample.weighted(), fit).totals)
+        numbers, step = layout.groups[-1][0], np.zeros(layout.width + 1)
+        step[numbers] = point.step.change[numbers]
+        moves = self._matrix(point).project(replace(self.sample.rows, offset=None), step).predictor
+        along = point.step.whitener[:, numbers]
+        with_them, without = ((matrix @ along * along).sum(axis=0) for matrix in (left, alone))
+        return bool(
+            not point.problem
+            and np.abs(moves).max() <= _RUNAWAY
+            and (with_them <= without).all()
+            and np.trace(left) <= np.trace(alone)
+            and point.totals.deviance > _LEAST_UNEXPLAINED * self._every.cross[-1, -1]
+            and keeps_digits(self.model, point)
+        )
 
     def _matrix(self, point: Solution[Linear]) -> ShortMatrix:
         return ShortMatrix(self.model.schema.layout, point.fit.predictor.scaling)
 
-    def _variances(self, point: Solution[Linear]) -> tuple[Floats, Floats, float]:
-        """The full fit's, the draw's, and the trace of the draw's without the quadratics."""
+    def _variances(self, point: Solution[Linear]) -> tuple[Floats, Floats, Floats]:
+        """The full fit's, the draw's, and the draw's without the quadratics."""
         fit, root, layout = point.fit, point.step.whitener, self.model.schema.layout
         sample, rows, matrix = self.sample, self.sample.rows, self._matrix(point)
         sandwich = Sandwich(point, self.model.method.errors, self.rows)
         # A squared pull counts once for each row that its own stands for, not that number squared.
-        counted = rows.weights() * sample.weight ** (0.5 if sandwich.noise.seen else 1.0)
+        counted = rows.weights() * (np.sqrt(self.raked) if sandwich.noise.seen else sample.weight)
         leverages = Leverages.of(layout, fit.predictor, root, 0.0)
         sums = summed_in_memory(
             layout, replace(rows, weight=counted), fit, sandwich.noise, leverages
@@ -133,15 +137,10 @@ class Remainder:
         factors = sample.noise * np.square(rows.weights() * np.stack([score - foreseen, score]))
         left, alone = matrix.sums(rows, np.vstack([factors, factors]))[1]
         left, alone = (root @ matrix @ root.T for matrix in (left * (not self.is_exact), alone))
-        return sandwich.variance(root @ sums.second @ root.T), left, float(np.trace(alone))
+        return sandwich.variance(root @ sums.second @ root.T), left, alone
 
 
-def _expanded(line: Linear, moments: Moments) -> tuple[float, Floats, Floats]:
-    """The deviance, the gradient and the Hessian of their least squares, at this line."""
-    weight, cross = moments.weight, moments.weight * moments.covariance(line.scaling)
-    mean = np.append((moments.mean[:-1] - line.scaling.centre) / line.scaling.scale, 1.0)
-    residual, bias = np.append(-line.slopes, 1.0), moments.mean[-1] - mean @ line.unmixed
-    pull, hessian = cross @ residual, weight * np.outer(mean, mean)
-    hessian[:-1, :-1] += cross[:-1, :-1]
-    gradient = np.append(pull[:-1], 0.0) + weight * bias * mean
-    return float(residual @ pull + weight * bias**2), gradient, hessian
+def _separation(fit: Fit[Linear], schema: Schema, means: Floats) -> str | None:
+    family, means = fit.family, np.append(np.round(means, 12), np.nan)
+    counted = np.where(np.isfinite(means) & family.is_valid(means), family.counted(means), np.nan)
+    return separated_by_levels(fit, schema, counted, np.ones(len(counted)))[1]

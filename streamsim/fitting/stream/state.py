@@ -11,31 +11,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamsim.design.schema import Schema
-from streamsim.fitting.short_start import guide_for
+from streamsim.fitting.stream.level_sums import LevelSums
 from streamsim.fitting.stream.quadratics import Quadratics
 from streamsim.fitting.stream.recoding import (
-    Recoding,
     pick_columns,
     recode,
     recode_moments,
     recode_response,
     row_recoding,
 )
+from streamsim.fitting.stream.short_pilots import short_guide, short_scorer
 from streamsim.fitting.stream.stretches import Stretch
 from streamsim.models.fit import Fit
-from streamsim.models.linear.predictor import Linear
-from streamsim.models.linear.ridge import Ridge
 from streamsim.models.model import Model
 from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.rowmatrix import parts
+from streamsim.numerics.rowmatrix import add, parts
 from streamsim.passes.memory import stretch_bytes
 from streamsim.passes.scan_kernels import Metric
 from streamsim.passes.scoring import Scorer, reaching, scoring_metric
-from streamsim.passes.short_matrix import ShortMatrix, plain_moments
-from streamsim.passes.short_sums import summed_in_memory
+from streamsim.passes.short_matrix import plain_moments
 from streamsim.passes.stream_plan import StreamPlan
 from streamsim.passes.sums import Variation, merged_folds
 from streamsim.sampling.randomness import priorities, stream_key
@@ -43,7 +40,7 @@ from streamsim.sampling.sample import Sample, block_from, priority_sample
 from streamsim.sampling.top import Top
 from streamsim.system.threads import map_in_order
 
-KEPT = "kept/"
+KEPT, SQUARE = "kept/", "square"
 _DRIFT = 1.4
 _FLOOR = 0.1
 _CONSTANT = 1e-13  # of a column's mean square: less variance than this is rounding
@@ -100,6 +97,8 @@ class StreamState:
     """Of least squares, for each fold; or of short rows' quadratics."""
     is_short: bool = False
     """Whether its rows are. Its stretches then keep no sums."""
+    levels: LevelSums | None = None
+    """Of short rows."""
 
     @property
     def varies(self) -> Bools:
@@ -132,7 +131,7 @@ class StreamState:
         self.weight += len(block) if block.weight is None else float(block.weight.sum())
         if self.used + len(block) < len(model.columns) + model.least_rows:  # too few for a pilot
             score, member = np.ones(len(block)), -1
-            measured = self._without_pilot(model, block, score)
+            measured = self._measure(model, None, block)
         else:
             measured = self._measure_or_refit(model, block, prior)
             assert self.scoring
@@ -152,7 +151,9 @@ class StreamState:
             priorities(stream_key(self.salt, "reservoir"), block.row), block.arrays()
         )
         self.used += len(block)
-        if not self.is_short:  # whose moments tell
+        if self.is_short:  # whose moments tell what varies
+            self.levels = add(self.levels, LevelSums.of(self.schema, block, more[SQUARE]))
+        else:
             self.variation.watch(block.x)
 
     def _measure_or_refit(
@@ -174,10 +175,12 @@ class StreamState:
         self.scoring = replace(now, least_score=float(measured.scanned[0].mean()))
         return measured
 
-    def _measure(self, model: Model, now: Scoring, block: Block) -> _Measured:
+    def _measure(self, model: Model, now: Scoring | None, block: Block) -> _Measured:
         """The scores and the block's sums, worked out side by side."""
         if self.is_short:
-            return self._measure_short(model, now.scorer, block)
+            return self._measure_short(model, now and now.scorer, block)
+        if now is None:
+            return _Measured(block.y[:0], _fold_moments(model, block), [], {})
         stretch = self.stretches[now.stretch]
         rows = recode(block, self.schema, stretch.schema)
         tasks: list[Callable[[], Any]] = [
@@ -190,38 +193,54 @@ class StreamState:
         scanned, moments, *products = map_in_order(operator.call, tasks)
         return _Measured(scanned, moments, products, {})
 
-    def _measure_short(self, model: Model, scorer: Scorer, block: Block) -> _Measured:
-        found = scorer.short.measure(replace(block, weight=None))
+    def _measure_short(self, model: Model, scorer: Scorer | None, block: Block) -> _Measured:
+        """Without a scorer, only least squares has sums."""
+        found = scorer and scorer.short.measure(replace(block, weight=None))
+        own, moments, layout = Quadratics.none(block), [], self.schema.layout
         if model.family.has_even_noise:
-            return self._without_pilot(model, block, found.scores)
-        quadratics = Quadratics.of(scorer.fit.family, block, found)
-        moments = [quadratics.moments(self.schema.layout, block)]
-        return _Measured(found.scores, moments, [], quadratics.columns())
-
-    def _without_pilot(self, model: Model, block: Block, scanned: Floats) -> _Measured:
-        """Least squares alone has sums that need none."""
-        if not self.is_short:
-            return _Measured(scanned, _fold_moments(model, block), [], {})
-        if not model.family.has_even_noise:
-            return _Measured(scanned, [], [], Quadratics.none(block).columns())
-        moments = model.fold_moments(block, partial(plain_moments, self.schema.layout))
-        return _Measured(scanned, moments, [], Quadratics.of_squares(block).columns())
+            own = Quadratics.of_squares(block)
+            moments = model.fold_moments(block, partial(plain_moments, layout))
+        elif scorer and found:
+            own = Quadratics.of(scorer.fit.family, block, found)
+            moments = [own.moments(layout, block)]
+        squares = np.square(block.weights() * found.score) if found else 0 * block.y
+        more = own.columns() | {SQUARE: np.where(own.curvature > 0, squares, 0.0)}
+        return _Measured(found.scores if found else block.y[:0], moments, [], more)
 
     def _new_stretch(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Scoring:
         """The block joins the pilot whole, so that the pilot has seen what has just changed."""
+        scorer, schema = (self._short_pilot if self.is_short else self._pilot)(model, block, prior)
+        self.stretches.append(Stretch(scorer.fit, schema))
+        number, rows = len(self.stretches) - 1, self.used + len(block)
+        return Scoring(number, scorer, self.schema, len(model.classes), rows, 0.0)
+
+    def _short_pilot(
+        self, model: Model, block: Block, prior: tuple[Fit, Schema] | None
+    ) -> tuple[Scorer, Schema]:
+        samples, own = [Sample.certain(block)], Quadratics.none(block)
+        if self.used:
+            samples.append(priority_sample(self.sample))
+            own = Quadratics(*np.hstack([own, Quadratics.kept_in(self.sample)]))
+        table = reduce(Moments.merge, self.moments, Moments.of_no_rows(len(model.columns)))
+        last = self.scoring and self.stretches[self.scoring.stretch]
+        earlier = prior or ((last.guide, last.schema) if last else None)
+        rows, count = Sample.concatenate(samples).weighted(), self.used + len(block)
+        guide = short_guide(model, rows, own, table, count, earlier, bool(prior))
+        return short_scorer(guide, self.schema), self.schema
+
+    def _pilot(
+        self, model: Model, block: Block, prior: tuple[Fit, Schema] | None
+    ) -> tuple[Scorer, Schema]:
         samples = [priority_sample(self.reservoir)] if self.used else []
         pilot = Sample.concatenate([*samples, Sample.certain(block)]).weighted()
         del samples
-        if self.is_short:
-            schema, guide = self.schema, _short_guide(model, pilot, prior)
-        elif prior:
+        if prior:
             fit, schema = prior
             guide = Solution(fit, fit.totals(recode(pilot, self.schema, schema)))
         else:
             last = self.scoring and self.stretches[self.scoring.stretch]
             schema = self.schema
             guide = model.guide(pilot, last.guide if last and last.schema == schema else None)
-        self.stretches.append(Stretch(guide.fit, schema))
         # The pilot bends to a row with high leverage, whose small residual then says nothing.
         bent = guide.totals.dispersion / len(pilot)
         metric: Metric = scoring_metric(guide, "d-optimal")._replace(a=1.0, c=bent)
@@ -229,9 +248,7 @@ class StreamState:
             # A far row on a plateau tells nothing of the index, but the link must pass it.
             usual = np.sqrt(guide.totals.dispersion * len(model.columns))
             metric = reaching(metric, guide.fit, pilot, _REACH * usual)
-        rows = self.used + len(block)
-        scorer = Scorer(guide.fit, metric, layout=schema.layout if self.is_short else None)
-        return Scoring(len(self.stretches) - 1, scorer, self.schema, len(model.classes), rows, 0.0)
+        return Scorer(guide.fit, metric), schema
 
     def keep_stretches_within(self, limit: int) -> None:
         """The shortest go, but never the current one. Their rows then stay uncalibrated.
@@ -272,7 +289,7 @@ class StreamState:
                 columns["stretch"] += first_stretch * (columns["stretch"] >= 0)
             if "stretch" in columns and gains_quadratics:
                 own = Quadratics.of_squares if self.moments else Quadratics.none
-                columns |= own(block_from(columns)).columns()
+                columns |= own(block_from(columns)).columns() | {SQUARE: 0 * columns["y"]}
             return columns
 
         self.sample = self.sample.remade(plan.size, change)
@@ -281,6 +298,7 @@ class StreamState:
         self.variation = Variation(
             pick_columns(self.variation.bounds, self.schema.columns, schema.columns)
         )
+        self.levels = self.levels and self.levels.recoded(self.schema, schema)
         self.schema = schema
 
     def merge(self, other: "StreamState", first_row: int, plan: StreamPlan) -> None:
@@ -294,25 +312,13 @@ class StreamState:
         self.used += other.used
         self.weight += other.weight
         self.variation.merge(other.variation)
+        self.levels = add(self.levels, other.levels)
         self.stretches += other.stretches
         self.moments = merged_folds(self.moments, other.moments)
 
 
 def _fold_moments(model: Model, block: Block) -> list[Moments]:
     return model.fold_moments(block) if model.moments_suffice else []
-
-
-def _short_guide(model: Model, pilot: Block, prior: tuple[Fit, Schema] | None) -> Solution:
-    layout = model.schema.layout
-    if prior is None:
-        fit = guide_for(model, layout, pilot, must_fit=True)
-    else:  # the same line, in the stream's columns
-        (fit, schema), scaling = prior, ShortMatrix.from_row(layout, pilot.x[0]).scaling
-        recoding, line = Recoding(model.schema, schema), fit.predictor
-        slopes = recoding(np.eye(layout.width)) @ (line.slopes / line.scaling.scale)
-        level = line(recoding(scaling.centre[None]))[0]
-        fit = Fit(fit.family, Linear(scaling, slopes, scaling.varies, level), Ridge(0.0))
-    return Solution(fit, summed_in_memory(layout, pilot, fit).totals)
 
 
 def _scores(scanned: Floats, block: Block, model: Model, mean_weight: float) -> Floats:

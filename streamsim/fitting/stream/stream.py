@@ -42,6 +42,7 @@ from streamsim.system.threads import use_threads
 
 NAME = "the stream"
 _LONG_STREAM = 2_000_000
+_LONG_SHORT_ROWS = 100_000  # sooner, since each of their blocks costs a matrix
 
 
 @dataclass
@@ -254,7 +255,8 @@ class Stream(Reducer):
 
     def _block_rows(self) -> int:
         """Short at first, so that the pilot keeps up; then long, to spread the cost of Python."""
-        return self.pending.capacity // (1 if self.state.used >= _LONG_STREAM else 4)
+        is_long = self.state.used >= (_LONG_SHORT_ROWS if self.plan.is_short else _LONG_STREAM)
+        return self.pending.capacity // (1 if is_long else 4)
 
     def _score(self, rows: dict[str, np.ndarray]) -> None:
         start, block = time.perf_counter(), block_from(rows)
