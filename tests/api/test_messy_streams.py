@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from bench.messy_tables import messy_table
-from bench.trial import ROUTES
 from streamsim import StreamSampler
 
 FAMILIES = {
@@ -89,5 +87,15 @@ def test_errors_are_honest_where_the_moments_cannot_be_used():
 
 
 def test_a_fit_that_leans_on_a_far_row_by_chance_is_not_converged():
-    """The table's fit is 300 of this sample's standard errors away."""
-    assert "a few rows hold the fit" in ROUTES["merged"](messy_table(1317)).problem
+    """The row forbids a positive slope. The table's is negative, but a sample's need not be."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(20_000, 2))
+    y = 1.0 * (random.logistic(size=len(x)) < x @ [-0.03, 1])
+    x[0, 0], y[0] = 1e6, 0
+    full, problems = streamsim.fit(x, y, model="logistic", size=len(x)), []
+    for seed in range(8):
+        sampler = streamsim.StreamSampler("logistic", size=500, calibrate=False, seed=seed)
+        result = sampler.update(x, y).result()
+        problems.append(result.problem or "")
+        assert result.problem or abs(result.coef[0] - full.coef[0]) < 4 * result.se[0]
+    assert any("a few rows hold the fit" in problem for problem in problems)

@@ -10,10 +10,17 @@ from streamsim.design.schema import Schema
 from streamsim.design.smooths import Spline
 from streamsim.fitting.stream.state import KEPT
 from streamsim.interface.errors import DataError, suggestion
+from streamsim.interface.options import Method
 from streamsim.models.model import check_squares
+from streamsim.models.moments import Moments
+from streamsim.models.rank import clear_columns
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
+from streamsim.passes.plan import has_short_rows
+from streamsim.sources.source import LocalSource
 from streamsim.tables.columns.cells import time_label
+
+_TELLING_ROWS = 4096
 
 
 class Fingerprint(NamedTuple):
@@ -51,6 +58,18 @@ def count_complete(block: Block) -> int:
     elif block.offset is None and block.weight is None:
         return len(block)
     return len(block.complete())
+
+
+def suits_short_rows(batch: LocalSource, method: Method) -> bool:
+    """Their sums are cross-products, which nearly collinear numbers would leave without digits."""
+    if not has_short_rows(batch.schema, method):
+        return False
+    rows = batch.read(slice(batch.start, min(batch.start + _TELLING_ROWS, batch.stop)), True)
+    rows, count = rows.complete(), len(batch.schema.layout.dense)
+    if not (0 < 2 * count < len(rows) and is_ordinary(rows.x, rows.y)):
+        return True
+    numbers = replace(rows, x=rows.x[:, -count:], weight=None)
+    return clear_columns(Moments.of(numbers), np.ones(count, bool), numbers.x) is not None
 
 
 def check_same_terms(ours: Schema, theirs: Schema) -> None:

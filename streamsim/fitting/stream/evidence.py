@@ -7,10 +7,11 @@ import numpy as np
 from streamsim.fitting.evidence import Evidence, Provenance, gather
 from streamsim.fitting.short_start import shown_rows
 from streamsim.fitting.stream.level_sums import LevelSums
+from streamsim.fitting.stream.measuring import SQUARE
 from streamsim.fitting.stream.quadratics import Quadratics
 from streamsim.fitting.stream.recoding import pick_columns, recode, recode_moments
 from streamsim.fitting.stream.remainder import Remainder
-from streamsim.fitting.stream.state import SQUARE, StreamState
+from streamsim.fitting.stream.state import StreamState
 from streamsim.fitting.stream.stretches import stretch_auxiliaries
 from streamsim.fitting.sufficiency import check_varies
 from streamsim.models.fit import Fit
@@ -39,7 +40,9 @@ def short_evidence(
     if len(drawn) == tally.used or not state.moments:
         return None
     check_varies(model, drawn.rows.y, "sampled row")
-    drawn = replace(drawn, weight=drawn.weight * state.weight / drawn.weighted().weights().sum())
+    # Each row stands for itself exactly, so only what it stands for besides is scaled to the total.
+    own, others = drawn.rows.weights(), drawn.weight - 1
+    drawn = replace(drawn, weight=1 + others * ((state.weight - own.sum()) / (own @ others)))
     folds = [recode_moments(fold, state.schema, schema) for fold in state.moments]
     varies = pick_columns(state.varies, state.schema.columns, schema.columns)
     levels, seen = state.levels or LevelSums.none(state.schema), priority_sample(state.sample).rows

@@ -22,8 +22,9 @@ from streamsim.passes.short_scoring import Scored
 from streamsim.passes.short_sums import summed_in_memory
 from streamsim.sampling.top import Top
 
-# Times the usual row's. A row with more curvature would take the digits of all the others.
-_STEEPEST = 1e8
+# Times the usual row's squared distance, or curvature. A larger row would take the others' digits,
+# and scores so high that the sample can stand for it.
+_LARGEST = 1e6
 _PREFIX = "quadratic/"
 
 
@@ -40,8 +41,9 @@ class Quadratics(NamedTuple):
         plain = at.predictor if rows.offset is None else at.predictor - rows.offset
         loss = family.deviance(at.y, at.predictor, at.mean)
         each = np.stack([plain, loss, at.score, np.maximum(at.curvature, 0)])
-        usual = np.median(each[3, :: len(rows) // 1000 + 1])
-        each[:, np.flatnonzero(~(each[3] <= _STEEPEST * usual))] = 0.0
+        sizes = np.stack([at.scores[1], each[3]])
+        usual = np.median(sizes[:, :: len(rows) // 1000 + 1], axis=1, keepdims=True)
+        each[:, np.flatnonzero(~(sizes <= _LARGEST * usual).all(axis=0))] = 0.0
         return Quadratics(*each)
 
     @staticmethod

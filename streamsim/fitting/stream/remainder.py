@@ -18,11 +18,12 @@ from streamsim.fitting.short_start import (
 )
 from streamsim.fitting.stream.quadratics import Quadratics, corrected, expanded
 from streamsim.models.fit import Fit
+from streamsim.models.linear.glm import Glm
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.linear.separation import separated_by_levels
 from streamsim.models.model import FINAL_SLACK, Model, Population
 from streamsim.models.moments import Moments
-from streamsim.models.newton import Solution
+from streamsim.models.newton import Solution, descend
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.linear_algebra import NotDefinite
 from streamsim.passes.short_matrix import ShortMatrix
@@ -30,8 +31,7 @@ from streamsim.passes.short_sums import Leverages, summed_in_memory
 from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Variance
 
-# Of a row's predictor. Once the objective has stopped falling, only a runaway still moves so far.
-_RUNAWAY = 0.1
+_SHORT_MOVE = 0.01
 _LEAST_UNEXPLAINED = 1e-8
 
 
@@ -93,25 +93,29 @@ class Remainder:
             worth = int(self.rows / (1 + np.trace(left) / (np.trace(full) or 1.0)))
             table = replace(table, rows=max(worth, len(rows)))
         tuned = model.retuned(point, table)
-        return (
-            point if tuned is point else model.optimum(tuned.fit, evaluate, tolerance, table.rows)
-        )
+        if tuned is not point:
+            point = model.optimum(tuned.fit, evaluate, tolerance, table.rows)
+        if self._moves(point):  # a small gain can hide a long way to go, where a far row holds it
+            point = descend(point.fit, evaluate, Glm.exact_slack / self.rows)
+        return point
+
+    def _moves(self, point: Solution[Linear]) -> bool:
+        """Whether the step in the numbers' slopes is still long for some row."""
+        numbers = self.model.schema.layout.groups[-1][0]
+        step, rows = np.zeros(len(point.step.change)), replace(self.sample.rows, offset=None)
+        step[numbers] = point.step.change[numbers]
+        return bool(np.abs(self._matrix(point).project(rows, step).predictor).max() > _SHORT_MOVE)
 
     def _is_sound(self, point: Solution[Linear], left: Floats, alone: Floats) -> bool:
         """Whether digits are left, and no number separates the responses.
 
         If one does, the fit either runs away or ends so far out that the quadratics add noise.
         """
-        layout = self.model.schema.layout
-        numbers, step = layout.groups[-1][0], np.zeros(layout.width + 1)
-        step[numbers] = point.step.change[numbers]
-        moves = self._matrix(point).project(replace(self.sample.rows, offset=None), step).predictor
-        along = point.step.whitener[:, numbers]
+        along = point.step.whitener[:, self.model.schema.layout.groups[-1][0]]
         with_them, without = ((matrix @ along * along).sum(axis=0) for matrix in (left, alone))
         return bool(
-            not point.problem
-            and np.abs(moves).max() <= _RUNAWAY
-            and (with_them <= without).all()
+            not (point.problem or self._moves(point))
+            and (with_them <= 2 * without).all()
             and np.trace(left) <= np.trace(alone)
             and point.totals.deviance > _LEAST_UNEXPLAINED * self._every.cross[-1, -1]
             and keeps_digits(self.model, point)
@@ -125,19 +129,19 @@ class Remainder:
         fit, root, layout = point.fit, point.step.whitener, self.model.schema.layout
         sample, rows, matrix = self.sample, self.sample.rows, self._matrix(point)
         sandwich = Sandwich(point, self.model.method.errors, self.rows)
-        # A squared pull counts once for each row that its own stands for, not that number squared.
-        counted = rows.weights() * (np.sqrt(self.raked) if sandwich.noise.seen else sample.weight)
-        leverages = Leverages.of(layout, fit.predictor, root, 0.0)
-        sums = summed_in_memory(
-            layout, replace(rows, weight=counted), fit, sandwich.noise, leverages
-        )
+        middle = point.totals.hessian  # the information's stand-in, and far better known
+        if sandwich.noise.seen:
+            # A squared pull counts once for each row that it stands for, not that number squared.
+            counted = replace(rows, weight=rows.weights() * np.sqrt(self.raked))
+            leverages = Leverages.of(layout, fit.predictor, root, 0.0)
+            middle = summed_in_memory(layout, counted, fit, sandwich.noise, leverages).second
         value = matrix.project(rows, fit.predictor.unmixed).predictor
         score = fit.family.derivatives(fit.family.encode(rows.y), value, fit.family.mean(value))[0]
         foreseen = self.quadratics.at(value if rows.offset is None else value - rows.offset)[1]
         factors = sample.noise * np.square(rows.weights() * np.stack([score - foreseen, score]))
         left, alone = matrix.sums(rows, np.vstack([factors, factors]))[1]
         left, alone = (root @ matrix @ root.T for matrix in (left * (not self.is_exact), alone))
-        return sandwich.variance(root @ sums.second @ root.T), left, alone
+        return sandwich.variance(root @ middle @ root.T), left, alone
 
 
 def _separation(fit: Fit[Linear], schema: Schema, means: Floats) -> str | None:

@@ -1,17 +1,15 @@
 """What a stream's blocks leave behind: two samples, the stretches, and sums."""
 
-import operator
 import secrets
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from functools import reduce
 
 import numpy as np
 
 from streamsim.design.schema import Schema
 from streamsim.fitting.stream.level_sums import LevelSums
+from streamsim.fitting.stream.measuring import SQUARE, Measured, measure_dense, measure_short
 from streamsim.fitting.stream.quadratics import Quadratics
 from streamsim.fitting.stream.recoding import (
     pick_columns,
@@ -28,19 +26,17 @@ from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.rowmatrix import add, parts
+from streamsim.numerics.rowmatrix import add
 from streamsim.passes.memory import stretch_bytes
 from streamsim.passes.scan_kernels import Metric
 from streamsim.passes.scoring import Scorer, reaching, scoring_metric
-from streamsim.passes.short_matrix import plain_moments
 from streamsim.passes.stream_plan import StreamPlan
 from streamsim.passes.sums import Variation, merged_folds
 from streamsim.sampling.randomness import priorities, stream_key
 from streamsim.sampling.sample import Sample, block_from, priority_sample
 from streamsim.sampling.top import Top
-from streamsim.system.threads import map_in_order
 
-KEPT, SQUARE = "kept/", "square"
+KEPT = "kept/"
 _DRIFT = 1.4
 _FLOOR = 0.1
 _CONSTANT = 1e-13  # of a column's mean square: less variance than this is rounding
@@ -64,16 +60,6 @@ class Scoring:
     rows: int
     least_score: float
     """The lowest mean score of any of its blocks."""
-
-
-class _Measured(NamedTuple):
-    scanned: Floats
-    """The scores, then the leverages."""
-    moments: list[Moments]
-    products: list[Floats]
-    """For the stretch."""
-    more: dict[str, Floats]
-    """Further columns for the sample."""
 
 
 @dataclass
@@ -158,7 +144,7 @@ class StreamState:
 
     def _measure_or_refit(
         self, model: Model, block: Block, prior: tuple[Fit, Schema] | None
-    ) -> _Measured:
+    ) -> Measured:
         """Under the current pilot, unless the rows have doubled, changed kind or drifted."""
         now = self.scoring
         same_kind = now and (now.schema, now.responses) == (self.schema, len(model.classes))
@@ -175,37 +161,12 @@ class StreamState:
         self.scoring = replace(now, least_score=float(measured.scanned[0].mean()))
         return measured
 
-    def _measure(self, model: Model, now: Scoring | None, block: Block) -> _Measured:
-        """The scores and the block's sums, worked out side by side."""
+    def _measure(self, model: Model, now: Scoring | None, block: Block) -> Measured:
         if self.is_short:
-            return self._measure_short(model, now and now.scorer, block)
-        if now is None:
-            return _Measured(block.y[:0], _fold_moments(model, block), [], {})
-        stretch = self.stretches[now.stretch]
-        rows = recode(block, self.schema, stretch.schema)
-        tasks: list[Callable[[], Any]] = [
-            lambda: now.scorer.scan(replace(rows, weight=None), leverage=True)[0],
-            partial(_fold_moments, model, block),
-        ]
-        if not model.moments_suffice:
-            pieces = parts(len(rows), rows.x.shape[1] + 4)
-            tasks += [partial(stretch.cross_products, rows[part]) for part in pieces]
-        scanned, moments, *products = map_in_order(operator.call, tasks)
-        return _Measured(scanned, moments, products, {})
-
-    def _measure_short(self, model: Model, scorer: Scorer | None, block: Block) -> _Measured:
-        """Without a scorer, only least squares has sums."""
-        found = scorer and scorer.short.measure(replace(block, weight=None))
-        own, moments, layout = Quadratics.none(block), [], self.schema.layout
-        if model.family.has_even_noise:
-            own = Quadratics.of_squares(block)
-            moments = model.fold_moments(block, partial(plain_moments, layout))
-        elif scorer and found:
-            own = Quadratics.of(scorer.fit.family, block, found)
-            moments = [own.moments(layout, block)]
-        squares = np.square(block.weights() * found.score) if found else 0 * block.y
-        more = own.columns() | {SQUARE: np.where(own.curvature > 0, squares, 0.0)}
-        return _Measured(found.scores if found else block.y[:0], moments, [], more)
+            return measure_short(model, now.scorer if now else None, block)
+        return measure_dense(
+            model, (now.scorer, self.stretches[now.stretch]) if now else None, block
+        )
 
     def _new_stretch(self, model: Model, block: Block, prior: tuple[Fit, Schema] | None) -> Scoring:
         """The block joins the pilot whole, so that the pilot has seen what has just changed."""
@@ -315,10 +276,6 @@ class StreamState:
         self.levels = add(self.levels, other.levels)
         self.stretches += other.stretches
         self.moments = merged_folds(self.moments, other.moments)
-
-
-def _fold_moments(model: Model, block: Block) -> list[Moments]:
-    return model.fold_moments(block) if model.moments_suffice else []
 
 
 def _scores(scanned: Floats, block: Block, model: Model, mean_weight: float) -> Floats:

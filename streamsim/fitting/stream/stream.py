@@ -16,6 +16,7 @@ from streamsim.fitting.stream.checks import (
     check_same_terms,
     check_same_types,
     count_complete,
+    suits_short_rows,
 )
 from streamsim.fitting.stream.evidence import settled_sample, short_evidence, stream_evidence
 from streamsim.fitting.stream.pending import Pending
@@ -84,10 +85,9 @@ class Stream(Reducer):
         model = make_model(method, census.schema)
         check_sizes(model)
         tops, width = (Top(method.size or 0), Top(method.pilot or 0)), len(model.columns)
-        state = StreamState(
-            census.schema, *tops, Variation.of(width), int(stream_key(method.seed or 0))
-        )
-        plan = StreamPlan.ample(method, census.schema.layout, threads, False)
+        schema, salt = census.schema, int(stream_key(method.seed or 0))
+        plan = StreamPlan.ample(method, schema.layout, threads, has_short_rows(schema, method))
+        state = StreamState(schema, *tops, Variation.of(width), salt, is_short=plan.is_short)
         pending = Pending(plan.pending)
         stream = Stream(model, census, state, pending, plan, budget, prior, may_have_gaps=False)
         stream.conform(census.schema)
@@ -96,7 +96,9 @@ class Stream(Reducer):
     def read(self, source: LocalSource, is_named: bool) -> Fingerprint | None:
         """Returns that of a batch that `is_named`."""
         has_doubled = source.stop.bit_length() > source.start.bit_length()
-        self._adopt(source.census, row_bytes(source.first_kept()) if has_doubled else 0)
+        kept_bytes = row_bytes(source.first_kept()) if has_doubled else 0
+        is_short = None if self.state.used else suits_short_rows(source, self.model.method)
+        self._adopt(source.census, kept_bytes, is_short)
         rows, self.source, is_short = range(source.start, source.stop), source, self.plan.is_short
         sums = Sum(partial(Fingerprint.of, cells=len(source.schema.layout.coded) * is_short))
         reading = Pass([self, *[sums] * is_named], short=is_short)
@@ -165,20 +167,16 @@ class Stream(Reducer):
             provenance = replace(provenance, wanted_sample_rows=method.size)
         tally = self.tally._replace(used=state.used)
         check_enough(model, tally)
-        if state.is_short:
-            found = short_evidence(state, model, tally, provenance)
-            if found and not hands_out_rows:
-                return model, found, {}
-            state = self._with_dense_rows(state)
-            if state.sample.size < self.plan.size:
-                provenance = replace(provenance, wanted_sample_rows=method.size)
-            if found:
-                drawn, found = (
-                    settled_sample(state, model),
-                    replace(found, provenance=provenance).noting(exact=found.provenance.exact),
-                )
-                return model, found.handing_out(drawn), _kept(state.sample.rows(KEPT))
-        found = stream_evidence(state, model, tally, provenance)
+        found = short_evidence(state, model, tally, provenance) if state.is_short else None
+        if found and not hands_out_rows:
+            return model, found, {}
+        state = self._with_dense_rows(state) if state.is_short else state
+        if state.sample.size < min(method.size or 0, state.used):
+            provenance = replace(provenance, wanted_sample_rows=method.size)
+        if found:
+            found = replace(found, provenance=replace(provenance, exact=found.provenance.exact))
+            found = found.handing_out(settled_sample(state, model))
+        found = found or stream_evidence(state, model, tally, provenance)
         return model, found, _kept(state.sample.rows(KEPT))
 
     def _with_dense_rows(self, short: StreamState) -> StreamState:
@@ -190,27 +188,19 @@ class Stream(Reducer):
         return replace(state, moments=state.moments * self.model.moments_suffice)
 
     def conform(self, schema: Schema, is_short: bool | None = None) -> None:
-        """Take on this schema, with as many rows as the budget holds of its width.
-
-        Whether rows are short is settled by the levels that have come when the first are scored.
-        """
-        old, model, was_short = (
-            self.state.schema,
-            replace(self.model, schema=schema),
-            self.plan.is_short,
-        )
+        """Take on this schema, with as many rows as the budget holds of its width."""
+        old, model = self.state.schema, replace(self.model, schema=schema)
+        was_short = self.plan.is_short
         check_sizes(model)
-        if is_short is None:
-            is_short = was_short if self.state.used else has_short_rows(schema, model.method)
-        if is_short != was_short:
+        is_short = was_short if is_short is None else is_short
+        if is_new := is_short != was_short:
             plan = StreamPlan.ample(model.method, schema.layout, self.plan.threads, is_short)
-            is_cut = self.state.sample.cutoff > 0  # then rows were lost, which no room brings back
-            self.plan = (
-                replace(plan, size=self.plan.size, pilot=self.plan.pilot) if is_cut else plan
-            )
+            if self.state.sample.cutoff:  # rows were lost, which no room brings back
+                plan = replace(plan, size=self.plan.size, pilot=self.plan.pilot)
+            self.plan = plan
         shape = schema.layout, self.kept_bytes, not model.moments_suffice
         self.model, self.plan = model, self.plan.within(self.budget, model.method, *shape)
-        sizes, is_new = (self.state.sample.size, self.state.reservoir.size), is_short != was_short
+        sizes = self.state.sample.size, self.state.reservoir.size
         if is_new or schema != old or sizes != (self.plan.size, self.plan.pilot):
             self._own_state().conform(schema, self.plan)
         if is_new or schema != old or self.pending.capacity != self.plan.pending:
@@ -224,18 +214,18 @@ class Stream(Reducer):
         rows = block_from(waiting)
         # The column that marks a row's gap may not be in the new schema.
         rows = replace(rows, y=np.where(np.isfinite(rows.x).all(axis=1), rows.y, np.nan))
-        return (
-            waiting | recode(rows, old, self.state.schema, was_short, self.plan.is_short).arrays()
-        )
+        rows = recode(rows, old, self.state.schema, was_short, self.plan.is_short)
+        return waiting | rows.arrays()
 
-    def _adopt(self, census: Census, kept_bytes: int) -> None:
+    def _adopt(self, census: Census, kept_bytes: int, is_short: bool | None = None) -> None:
         old, new, self.census = self.census.schema, census.schema, census
         is_cut = (
             self.plan.size < self.state.sample.size or self.plan.pilot < self.state.reservoir.size
         )
-        if is_cut or kept_bytes > self.kept_bytes or not (new is old or new == old):
+        is_same = is_short in (None, self.plan.is_short) and (new is old or new == old)
+        if is_cut or kept_bytes > self.kept_bytes or not is_same:
             self.kept_bytes = max(kept_bytes, self.kept_bytes)
-            self.conform(new)
+            self.conform(new, is_short)
 
     def _own_state(self) -> StreamState:
         if not self.owns_state:
