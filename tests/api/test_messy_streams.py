@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from streamsim import StreamSampler
+from streamsim import StreamSampler, fit
 
 FAMILIES = {
     "linear": sm.families.Gaussian(),
@@ -92,9 +92,9 @@ def test_a_fit_that_leans_on_a_far_row_by_chance_is_not_converged():
     x = random.normal(size=(20_000, 2))
     y = 1.0 * (random.logistic(size=len(x)) < x @ [-0.03, 1])
     x[0, 0], y[0] = 1e6, 0
-    full, problems = streamsim.fit(x, y, model="logistic", size=len(x)), []
+    full, problems = fit(x, y, model="logistic", size=len(x)), []
     for seed in range(8):
-        sampler = streamsim.StreamSampler("logistic", size=500, calibrate=False, seed=seed)
+        sampler = StreamSampler("logistic", size=500, calibrate=False, seed=seed)
         result = sampler.update(x, y).result()
         problems.append(result.problem or "")
         assert result.problem or abs(result.coef[0] - full.coef[0]) < 4 * result.se[0]
