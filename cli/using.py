@@ -21,6 +21,7 @@ _MEASURES = {
     "r_squared": "R^2 {:.4f}",
     "rmse": "RMSE {:.5g}",
     "log_loss": "log-loss {:.5g}",
+    "accuracy": "accuracy {:.2%}",
     "mean_deviance": "mean deviance {:.5g}",
     "deviance": "deviance {:,.1f}",
 }

@@ -15,6 +15,8 @@ _USUAL, _WORST = 0.04, 0.15
 # A sample's own noise is a standard deviation, which a misjudgement may well exceed.
 _USUAL_NOISE, _WORST_NOISE = 0.035, 0.07
 _STEADY = 0.05
+# A far row that bounds a contrast, and that the step sets free, loses two thirds of its curvature.
+_HOLDS = 0.3
 
 
 class _Noise(NamedTuple):
@@ -51,23 +53,21 @@ def is_precise(point: Solution, sample: Sample, lends_hessian: bool) -> bool:
 
 
 def is_steady(point: Solution, sample: Sample) -> bool:
-    """Whether the step leaves each coefficient's curvature as it is.
+    """Whether the step leaves each coefficient's curvature as it is, and any other nearly so.
 
     One that a far row bounds can take many steps that are short beside its standard error.
     """
     if point.fit.family.has_even_noise:
         return True
-    along, stepped = _coefficient_directions(point), point.stepped(1.0)
-
-    def of_part(part: slice) -> Floats:
-        rows = sample.rows[part]
-        at = point.fit.linearise(rows)
-        both = np.broadcast_arrays(at.curvature, stepped.derivatives(rows)[1])
-        weighted = np.stack(both) * rows.weights() * sample.weight[part]
-        return weighted @ np.square(along @ at.jacobian.full()).T
-
-    before, after = sum_over_parts(of_part, len(sample), 2 * along.shape[1] + 8)
-    return bool((np.abs(after - before) <= _STEADY * np.abs(before)).all())
+    along, whitener, rows = _coefficient_directions(point), point.step.whitener, sample.weighted()
+    ends = (fit.totals(rows) for fit in (point.fit, point.stepped(1.0)))
+    before, after = (totals.hessian + totals.bend for totals in ends)
+    size, change = (np.abs(((along @ m) * along).sum(axis=1)) for m in (before, after - before))
+    if not (change <= _STEADY * size).all():
+        return False
+    return bool(
+        np.abs(np.linalg.eigvalsh(whitener @ (after - before) @ whitener.T)).max() <= _HOLDS
+    )
 
 
 def _coefficient_directions(point: Solution) -> Floats:

@@ -101,7 +101,7 @@ def _by_moments(job: Job, found: Conclusion, table: Measures, folds: list[Moment
 def _by_steps(job: Job, found: Conclusion, point: Solution, table: Measures) -> Evidence:
     """With the sample's Hessian for as long as that serves, and then with the table's."""
     model, evidence, sample = found.model, found.evidence, found.evidence.sample
-    precision, earlier, variance, is_exact = least_precision(point), None, None, False
+    precision, earlier, variance, is_exact = least_precision(model, point), None, None, False
     for _ in range(_MOST_CHECKS):
         with job.timed("fit"):
             if earlier:
@@ -180,16 +180,19 @@ def _has_coefficients(found: Conclusion) -> bool:
 def _false_dependence(found: Conclusion, point: Solution, table: Measures) -> str | None:
     """A column that depends on others in the sample must owe its gradient to theirs."""
     predictor, gradient, hessian = point.fit.predictor, point.totals.gradient, point.totals.hessian
-    dropped = np.flatnonzero(found.evidence.table.scaling.varies & ~predictor.kept)
+    lines, is_dropped = (
+        found.model.schema.lines,
+        found.evidence.table.scaling.varies & ~predictor.kept,
+    )
+    dropped = np.flatnonzero(np.tile(np.append(is_dropped, False), lines))
     if not len(dropped):
         return None
     free, scaling = predictor.free(), predictor.scaling
     explained = hessian[dropped] @ free @ solve(free.T @ hessian @ free, free.T @ gradient)
-    rounding = (
-        _UNEXPLAINED * np.hypot(1, scaling.centre / scaling.scale) * np.sqrt(table.squares[:-1])
-    )
-    rounding += np.sqrt(point.allowed_gain(0.0) * table.curvatures[:-1])
+    size = np.tile(np.append(np.hypot(1, scaling.centre / scaling.scale), 1.0), lines)
+    rounding = _UNEXPLAINED * size * np.sqrt(table.squares)
+    rounding += np.sqrt(point.allowed_gain(0.0) * table.curvatures)
     for j in dropped[np.abs(gradient[dropped] - explained) > rounding[dropped]]:
-        name = found.model.columns[j]
+        name = found.model.columns[j % (len(is_dropped) + 1)]
         return f'"{name}" depends on other columns in the sample but not in the table; raise --size'
     return None

@@ -44,13 +44,16 @@ class _Point(Solution):
         return Sandwich(self, errors, self.totals.rows).variance(self.middle)
 
 
-def least_precision(point: Solution) -> Precision:
+def least_precision(model: Model, point: Solution) -> Precision:
+    """Classes alone make a fit wide, but an exact one does not give up digits for them."""
+    if model.method.exact and len(model.columns) < NARROW:
+        return np.float64
     is_in_range = 1e-9 < point.totals.dispersion < 1e9
     return np.float32 if is_in_range and suits_singles(point.totals.hessian) else np.float64
 
 
 def exact_tolerance(model: Model, near: Solution) -> float:
-    return max(model.exact_slack / near.totals.rows, _QUADRATIC[least_precision(near)])
+    return max(model.exact_slack / near.totals.rows, _QUADRATIC[least_precision(model, near)])
 
 
 @dataclass
@@ -79,7 +82,8 @@ class Survey(Reducer):
                 self._add([totals], sandwich)
                 return totals.rows
         block = block.complete()
-        for part in parts(len(block), 4 * block.x.shape[1] + 16) if len(block) else ():
+        width = 4 * self.earlier.whitener.shape[1] + 12
+        for part in parts(len(block), width) if len(block) else ():
             rows = block[part]
             at = self.fit.linearise(rows)
             sandwich = self.earlier.influence(rows, 1.0, self.precision, at).sandwich()
@@ -104,7 +108,7 @@ def survey(job: Job, model: Model, evidence: Evidence, near: Solution) -> Eviden
         nonlocal latest, plotted
         earlier = Sandwich(latest, method.errors, table.rows)
         stride = -(-table.rows // _PLOTTED_ROWS) if not plotted else 0
-        sums = Survey(fit, earlier, least_precision(latest), stride)
+        sums = Survey(fit, earlier, least_precision(model, latest), stride)
         job.run("exact" if method.exact else "check", sums, backwards=True)
         point = Solution(fit, sums.totals[0])
         point = model.retuned(point, table) if latest is near else point

@@ -1,6 +1,7 @@
 """The check pass: what a fit's rows add up to."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ class Measures(NamedTuple):
 
     @property
     def curvatures(self) -> Floats:
-        """The Hessian's diagonal, for each standardised column and then the constant."""
+        """The Hessian's diagonal, for each standardised column and then the constant, by line."""
         return self.columns[1]
 
     @property
@@ -44,15 +45,27 @@ class Check(Reducer):
     fit: Fit
 
     def __post_init__(self) -> None:
-        self.measures, self._link = Measures(), Link.of(self.fit)
+        self.measures = Measures()
 
     def absorb(self, block: Block) -> int:
+        more = (self._measure_classes if self.fit.predictor.shape else self._measure)(block)
+        self.measures = add(self.measures, more)
+        return more.rows
+
+    def _measure_classes(self, block: Block) -> Measures:
+        from streamsim.passes import classes
+
+        return Measures(*classes.measure(self.fit.predictor, block))
+
+    @cached_property
+    def _link(self) -> Link:
+        return Link.of(self.fit)
+
+    def _measure(self, block: Block) -> Measures:
         width, link = block.x.shape[1], self._link
         sums = np.zeros(6), np.zeros((3, width + 1))
         measure = for_family(check_kernels.measure, type(self.fit.family))
-        rows = measure(*block.for_kernels(), link, Scratch.of(width), *sums)
-        self.measures = add(self.measures, Measures(rows, *sums))
-        return rows
+        return Measures(measure(*block.for_kernels(), link, Scratch.of(width), *sums), *sums)
 
     def merge(self, later: Self) -> None:
         self.measures = add(self.measures, later.measures)

@@ -38,7 +38,10 @@ class Fitted:
     """Of the fit's parameters."""
     schema: Schema
     points: Floats
-    """Rows of index, response less any linear terms, fitted value and residual, for plots."""
+    """Rows of index, response less any linear terms, fitted value and residual, for plots.
+
+    With classes, rows of a `Confusion`.
+    """
     widening: Floats | None = None
     """What the coefficients' variances have beyond that."""
     empty_cells: Floats | None = None
@@ -64,8 +67,10 @@ class Estimates:
     coef: Floats
     se: Floats
     se_subsampling: Floats
-    intercept: float | None
-    intercept_se: float | None
+    intercept: Any
+    """A float or None; with `classes`, it and `coef` have an entry for each but the first."""
+    intercept_se: Any
+    classes: list[Any] | None = None
     effects: Floats | None = None
     effects_se: Floats | None = None
     second_index: dict[str, Any] | None = None
@@ -108,14 +113,14 @@ class Estimates:
 
     @property
     def covariance(self) -> Floats:
-        """Of `coef`: the full fit's own and the subsampling's, together."""
-        jacobian = self.fitted.fit.predictor.coefficients().jacobian[: len(self.coef)]
+        """Of `coef`, row by row: the full fit's own and the subsampling's, together."""
+        jacobian = self.fitted.fit.predictor.coefficients().jacobian[: self.coef.size]
         wider = 0.0 if self.fitted.widening is None else np.diag(self.fitted.widening)
         return jacobian @ self.fitted.covariance @ jacobian.T + wider
 
     def conf_int(self, level: float = LEVEL) -> Floats:
         """A row of lower and upper limit for each coefficient."""
-        return self.coef[:, None] + normal_quantile(level) * np.outer(self.se, [-1, 1])
+        return self.coef[..., None] + normal_quantile(level) * self.se[..., None] * [-1, 1]
 
     def link(self, index: ArrayLike | None = None, level: float = LEVEL) -> Curve:
         """The link m at values of coefᵀx, with its pointwise band. Default: between its knots."""

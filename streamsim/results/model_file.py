@@ -55,6 +55,8 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         state |= {"total_weight": state["rows"], "unmatched": [], "checks": 0}
     del state["format"], state["format_version"]
     state |= {name: np.array(state[name], float) for name in _ARRAYS if state.get(name) is not None}
+    for name in ("intercept", "intercept_se"):
+        state[name] = np.array(state[name], float) if isinstance(state[name], list) else state[name]
     return dict(lambda_=state.pop("lambda"), **state, fitted=fitted, inputs=(Path(path),))
 
 

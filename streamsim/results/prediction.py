@@ -16,6 +16,7 @@ from streamsim.files.writers import table_writer
 from streamsim.interface.errors import StreamsimError, naming
 from streamsim.interface.notices import warn_of
 from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
+from streamsim.models.classes.predictor import Lines
 from streamsim.models.families.family import Errors
 from streamsim.models.linear.predictor import Linear
 from streamsim.numerics.arrays import Bools, Floats
@@ -23,6 +24,7 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import add, parts
 from streamsim.passes.job import Setting
 from streamsim.passes.plan import Span, plan_prediction
+from streamsim.results.class_columns import class_columns, class_errors
 from streamsim.results.estimates import Estimates, normal_quantile, standard_errors
 from streamsim.results.short_line import ShortLine
 from streamsim.sources.batches import as_one_row, is_flat
@@ -119,41 +121,57 @@ class Prediction:
         return line[None][: int(slopes.any())]
 
     def _block(self, rows: slice) -> tuple[dict[str, np.ndarray], Outcome]:
-        fit, block = self.result.fitted.fit, self.source.read(rows, self._short is not None)
+        fitted, block = self.result.fitted, self.source.read(rows, self._short is not None)
         with np.errstate(invalid="ignore", over="ignore"):
-            predictor = (self._short or fit.predictor)(block.x)
-            for offset in (block.offset, self.offset or None):
-                if offset is not None:
-                    predictor += offset
-        known = np.isfinite(predictor)
+            values = self._values(block)
+        known = np.isfinite(np.atleast_2d(values)).all(axis=0)
         outcome = Outcome(len(block))
-        if (empty_cells := self.result.fitted.empty_cells) is not None:
-            is_empty = known & self._is_off(empty_cells, block.x)
+        if fitted.empty_cells is not None:
+            is_empty = known & self._is_off(fitted.empty_cells, block.x)
             outcome.in_empty_cells, known = int(is_empty.sum()), known & ~is_empty
         outcome.unpredicted = len(block) - int(np.count_nonzero(known))
         if outcome.unpredicted:
-            predictor[~known] = np.nan
-        columns: dict[str, np.ndarray] = {"prediction": fit.family.mean(predictor)}
-        if self.index:
-            index = fit.predictor.reported_index(block.x, predictor)[0]
-            columns["index"] = np.where(known, index, np.nan)
-        if self.level is not None:
-            margin = np.full(len(block), np.nan)
-            margin[known] = normal_quantile(self.level) * self._standard_errors(block.x, known)
-            margin[self._is_off(self._unplanned, block.x)] = np.inf
-            columns |= {
-                "lower": fit.family.mean(predictor - margin),
-                "upper": fit.family.mean(predictor + margin),
-            }
-        if self.source.has_response:
-            outcome.errors = self._errors(block, predictor, columns["prediction"])
-        if outcome.unpredicted:
+            values[..., ~known] = np.nan
             outcome.unseen = self.source.unseen_levels(rows)
+        if self.result.classes:
+            columns = class_columns(fitted, block.x, values, self.index, self.level)
+        else:
+            columns = self._columns(block.x, values, known)
+        if self.source.has_response:
+            outcome.errors = self._errors(block, values, columns["prediction"])
         kept = {
             name + "_" * (name in columns): column
             for name, column in self.source.kept(rows).items()
         }
         return kept | columns, outcome
+
+    def _values(self, block: Block) -> Floats:
+        """On the link's scale. With classes, there is a row of them for each."""
+        predictor = self.result.fitted.fit.predictor
+        if isinstance(predictor, Lines):
+            return predictor.values(predictor.features(block.x))
+        values = (self._short or predictor)(block.x)
+        for offset in (block.offset, self.offset or None):
+            if offset is not None:
+                values += offset
+        return values
+
+    def _columns(self, x: Floats, predictor: Floats, known: Bools) -> dict[str, np.ndarray]:
+        fit = self.result.fitted.fit
+        columns: dict[str, np.ndarray] = {"prediction": fit.family.mean(predictor)}
+        if self.index:
+            columns["index"] = np.where(
+                known, fit.predictor.reported_index(x, predictor)[0], np.nan
+            )
+        if self.level is not None:
+            margin = np.full(len(x), np.nan)
+            margin[known] = normal_quantile(self.level) * self._standard_errors(x, known)
+            margin[self._is_off(self._unplanned, x)] = np.inf
+            columns |= {
+                "lower": fit.family.mean(predictor - margin),
+                "upper": fit.family.mean(predictor + margin),
+            }
+        return columns
 
     def _is_off(self, lines: Floats, x: Floats) -> Bools:
         """Where any of these lines in (z, 1) is not 0."""
@@ -175,6 +193,8 @@ class Prediction:
         )
 
     def _errors(self, block: Block, predictor: Floats, mean: Floats) -> Errors:
+        if self.result.classes:
+            return class_errors(block, predictor)
         family = self.result.fitted.fit.family
         y = family.encode(block.y)
         weight = block.weight
@@ -203,6 +223,8 @@ def predict_in_memory(
     schema, constant = result.fitted.schema, 0.0
     if options.get("exposure") is not None and not result.fitted.fit.family.takes_exposure:
         raise StreamsimError(f"a {result.model} model takes no exposure")
+    if options.get("offset") is not None and result.classes:
+        raise StreamsimError(f"a {result.model} model takes no offset")
     for role in ("offset", "exposure"):
         value: Any = options.get(role)
         if isinstance(value, int | float) or getattr(value, "ndim", None) == 0:
@@ -214,6 +236,9 @@ def predict_in_memory(
     arrays, options = split_arrays(options)
     selection, _, resources = split_options(options, "predict", **_FITTING_ONLY)
     if getattr(data, "shape", (1,))[:1] == (0,):
+        if result.classes:
+            nothing = np.empty((0, len(result.columns))), np.empty((len(result.classes), 0))
+            return class_columns(result.fitted, *nothing, index, level)
         names = ["prediction", *["index"] * index, *["lower", "upper"] * (level is not None)]
         return {name: np.empty(0) for name in names}
     if is_flat(data) and len(schema.names) > 1:

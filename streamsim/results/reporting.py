@@ -1,16 +1,19 @@
 """From a conclusion on standardised columns to a result in the user's terms."""
 
+import math
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from streamsim import __version__
+from streamsim.design.classes import class_values
 from streamsim.fitting.conclusion import Conclusion
 from streamsim.fitting.evidence import Evidence
 from streamsim.interface.options import Method, Selection
 from streamsim.models.fit import Fit
 from streamsim.numerics.arrays import Floats
+from streamsim.results.confusion import Confusion
 from streamsim.results.empty_cells import empty_cells
 from streamsim.results.estimates import Fitted, plain
 from streamsim.results.result import Result
@@ -41,7 +44,8 @@ def report(found: Conclusion, selection: Selection) -> Result:
         rows = totals.rows
         weight = evidence.sample.weighted().weights().sum() if model.schema.weights else weight
     pearson = totals.pearson / totals.weight * weight / tally.used
-    has_intercept, root = len(values) > len(columns), found.solution.step.whitener
+    shape, root = (*predictor.shape, len(columns)), found.solution.step.whitener
+    count = math.prod(shape)
     finished, covariance = predictor.finished(covariance, totals.dispersion * root.T @ root)
     smooths: list[dict[str, Any]] = []
     if model.schema.has_smooths:
@@ -66,11 +70,12 @@ def report(found: Conclusion, selection: Selection) -> Result:
         rows_filtered=int(tally.filtered),
         missing={name: int(count) for name, count in tally.missing.most_common()},
         columns=columns,
-        coef=values[: len(columns)] + 0.0,
-        se=se[: len(columns)] + unfitted,
-        se_subsampling=np.sqrt(subsampling[: len(columns)]) + unfitted,
-        intercept=float(values[-1]) if has_intercept else None,
-        intercept_se=float(se[-1]) if has_intercept else None,
+        coef=values[:count].reshape(shape) + 0.0,
+        se=se[:count].reshape(shape) + unfitted,
+        se_subsampling=np.sqrt(subsampling[:count]).reshape(shape) + unfitted,
+        intercept=_intercept(values[count:], predictor.shape),
+        intercept_se=_intercept(se[count : len(values)], predictor.shape),
+        classes=[*class_values(model.schema)] if model.schema.classes else None,
         lambda_=method.lambda_ or float(fit.penalty.strength),
         knots=predictor.knots,
         smooths=smooths,
@@ -94,6 +99,12 @@ def report(found: Conclusion, selection: Selection) -> Result:
     )
 
 
+def _intercept(values: Floats, shape: tuple[int, ...]) -> Floats | float | None:
+    if not len(values):
+        return None
+    return values if shape else float(values[0])
+
+
 def _why_left_out(column: int, evidence: Evidence) -> str:
     if not evidence.table.scaling.varies[column]:
         return "constant"
@@ -112,6 +123,8 @@ def _given(options: Selection | Method) -> dict[str, Any]:
 
 def _points(fit: Fit, sample: Sample) -> Floats:
     """Rows picked in proportion to their weights, so that they look like the table."""
+    if fit.predictor.shape:
+        return np.column_stack(Confusion.of(fit, sample.weighted()))
     edges = np.cumsum(sample.weight)
     marks = (np.arange(_PLOTTED_POINTS) + 0.5) / _PLOTTED_POINTS * edges[-1]
     rows = sample.rows[np.flatnonzero(np.bincount(np.searchsorted(edges, marks)))]

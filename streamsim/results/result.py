@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from streamsim.files.trees import reading_stored
@@ -20,8 +21,14 @@ class Result(Estimates):
     def predict(
         self, X: Any, *, offset: ArrayLike | None = None, exposure: ArrayLike | None = None
     ) -> Floats:
-        """The mean response for each row of an array, frame or file; NaN for incomplete ones."""
-        return self.predict_columns(X, offset=offset, exposure=exposure)["prediction"]
+        """The mean response for each row of an array, frame or file; NaN for incomplete ones.
+
+        With `classes`, a column of probabilities for each of them.
+        """
+        columns = self.predict_columns(X, offset=offset, exposure=exposure)
+        if not self.classes:
+            return columns["prediction"]
+        return np.column_stack([columns[f"probability[{one}]"] for one in self.classes])
 
     def predict_columns(
         self, X: Any, *, index: bool = False, level: float | None = None, **options: Any
@@ -48,9 +55,8 @@ class Result(Estimates):
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", not converged"
-        return (
-            f"<streamsim.Result: {self.model}, {self.rows:,} rows, {len(self.coef)} columns{state}>"
-        )
+        size = f"{self.rows:,} rows, {len(self.columns)} columns"
+        return f"<streamsim.Result: {self.model}, {size}{state}>"
 
 
 def load(path: str | os.PathLike[str]) -> Result:

@@ -1,6 +1,8 @@
 """A result in words and a table, for a terminal or a notebook."""
 
 import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,12 +11,14 @@ from streamsim.design import listing
 from streamsim.design.smooths import Spline
 from streamsim.interface.errors import printable
 from streamsim.interface.options import LEVEL, MODELS
+from streamsim.results.confusion import Confusion
 from streamsim.results.estimates import Estimates, normal_quantile
 from streamsim.results.text_plots import text_plots
 
 _NOTABLE_DROP = 0.02
 _SURE, _NOTABLE_SHARE = 1e-3, 0.01
-_MOST_NAMED, _MOST_SMOOTHS = 20, 30
+_MOST_NAMED, _MOST_SMOOTHS, _MOST_CLASSES = 20, 30, 10
+_BY_CLASS = ("coef", "se", "intercept", "intercept_se")
 _TIGHT = 0.9
 _WIDTH = 88
 
@@ -26,7 +30,7 @@ class Summary(str):
 
     def __new__(cls, result: Estimates) -> Self:
         head, notes = _heading(result), _notes(result)
-        tables = [_cells(result), *[_smooth_cells(result)] * bool(result.smooths)]
+        tables = [*_tables(result), *[_smooth_cells(result)] * bool(result.smooths)]
         wrapped = [
             line for note in notes for line in textwrap.wrap(note, _WIDTH, subsequent_indent="  ")
         ]
@@ -84,9 +88,20 @@ def _heading(result: Estimates) -> list[str]:
     ]
 
 
-def _cells(result: Estimates) -> list[list[str]]:
+def _tables(result: Estimates) -> Iterator[list[list[str]]]:
+    """One for each class but the reference, if there are classes."""
+    if not result.classes:
+        yield _cells(result, "column")
+        return
+    reference, *others = result.classes
+    for k, name in enumerate(others[:_MOST_CLASSES]):
+        own = {n: v[k] for n in _BY_CLASS if (v := getattr(result, n)) is not None}
+        yield _cells(replace(result, **own), printable(f"{name} against {reference}"))
+
+
+def _cells(result: Estimates, corner: str) -> list[list[str]]:
     ratio, percent = result.fitted.fit.family.ratio, f"{LEVEL:.0%}"
-    cells = [["column", "coef", "se", f"{percent} from", "to"]]
+    cells = [[corner, "coef", "se", f"{percent} from", "to"]]
     cells[0] += [ratio, "from", "to"] if ratio else []
     cells[0] += [] if result.effects is None else ["effect", "se"]
     inside = len(result.columns) - result.fitted.schema.linear_columns
@@ -166,7 +181,7 @@ def _notes(result: Estimates) -> list[str]:
     if result.lambda_ or result.knots is not None:
         knots = "" if result.knots is None else f", {result.knots} interior knots"
         notes.append(f"Penalty lambda {result.lambda_:.3g}{knots}.")
-    notes += [*_index(result), *_smooths(result), _subsampling(result)]
+    notes += [*_classes(result), *_index(result), *_smooths(result), _subsampling(result)]
     notes += [*_estimator(result), *_rows(result)]
     reasons: dict[str, list[str]] = {}
     for column, reason in result.left_out.items():
@@ -178,6 +193,19 @@ def _notes(result: Estimates) -> list[str]:
 def _some(names: list[str]) -> str:
     rest = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0)
+
+
+def _classes(result: Estimates) -> list[str]:
+    if not result.classes:
+        return []
+    accuracy, rest = (
+        Confusion(*result.fitted.points.T).accuracy,
+        result.classes[1 + _MOST_CLASSES :],
+    )
+    notes = [
+        f"Accuracy about {accuracy:.1%}, taking the likeliest of {len(result.classes)} classes."
+    ]
+    return notes + [f"Not shown, but in coef and --json: {_some([*map(str, rest)])}."] * bool(rest)
 
 
 def _index(result: Estimates) -> list[str]:

@@ -1,0 +1,1 @@
+"""Multinomial regression: a line for each class but the reference."""
