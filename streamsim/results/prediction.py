@@ -124,7 +124,7 @@ class Prediction:
         fitted, block = self.result.fitted, self.source.read(rows, self._short is not None)
         with np.errstate(invalid="ignore", over="ignore"):
             values = self._values(block)
-        known = np.isfinite(np.atleast_2d(values)).all(axis=0)
+        known = np.asarray(np.isfinite(np.atleast_2d(values)).all(axis=0))
         outcome = Outcome(len(block))
         if fitted.empty_cells is not None:
             is_empty = known & self._is_off(fitted.empty_cells, block.x)

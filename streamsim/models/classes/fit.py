@@ -26,9 +26,14 @@ class ClassFit(Fit[Lines]):
         return z, Odds.of(self.predictor.values(z), rows.y)
 
     def linearise(self, rows: Block) -> Linearised:
+        """The information only stands for the noise that a row's leverage hides.
+
+        p(1 − p) is that of one direction in many, so a larger squared score takes its place.
+        """
         z, odds = self.odds(rows)
-        jacobian, v = self.predictor.jacobian_at(z, odds), odds.chance * odds.miss
-        return Linearised(jacobian, odds.log, odds.chance, np.ones(len(rows)), odds.miss, v, v)
+        jacobian, (log, chance, miss, *_) = self.predictor.jacobian_at(z, odds), odds
+        noise = miss * np.maximum(chance, miss)
+        return Linearised(jacobian, log, chance, np.ones(len(rows)), miss, chance * miss, noise)
 
     def deviance(self, rows: Block) -> float:
         return float(rows.weights() @ self.odds(rows)[1].deviance)

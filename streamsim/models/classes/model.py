@@ -21,14 +21,16 @@ _STAND_IN = 0.1
 
 @dataclass(frozen=True)
 class Classes(Glm):
-    predictor, fit_type = Lines, ClassFit
+    predictor, fit_type = Lines, ClassFit  # type: ignore[assignment]
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
         absent = np.flatnonzero(self._class_weights(rows) == 0)
         if len(absent):
             weight = rows.weights()
             typical = np.repeat(np.argsort(weight)[[len(rows) // 2]], len(absent))
-            more = replace(rows[typical], y=1.0 * absent, weight=_STAND_IN * weight[typical])
+            more = replace(
+                rows[typical], y=absent.astype(float), weight=_STAND_IN * weight[typical]
+            )
             rows = Block.concatenate([replace(rows, weight=weight), more])
         return super().guide(rows, previous)
 

@@ -28,8 +28,8 @@ def pair_sum(z: Floats, chances: Floats, weight: Floats, precision: Precision) -
     else:
         down, across = np.tril_indices(width)
         for part in parts(len(weight), len(first) + len(down)):
-            weights = _products(chances[:, part] * np.sqrt(weight[part]), 0)
-            grams[:, down, across] += weights @ _products(z[:, part], 1).T
+            weights = _products(chances[:, part] * np.sqrt(weight[part]), 0, precision)
+            grams[:, down, across] += weights @ _products(z[:, part], 1, precision).T
         grams[:, across, down] = grams[:, down, across]
     blocks = np.zeros((count, count, width, width))
     blocks[first, second] = blocks[second, first] = -grams
@@ -37,9 +37,13 @@ def pair_sum(z: Floats, chances: Floats, weight: Floats, precision: Precision) -
     return blocks[1:, 1:].transpose(0, 2, 1, 3).reshape(2 * [(count - 1) * width])
 
 
-def _products(values: Floats, diagonal: int) -> Floats:
+def _products(values: np.ndarray, diagonal: int, precision: Precision) -> np.ndarray:
     """Of each row with those before it, and with itself if `diagonal` is 1."""
-    return np.concatenate([values[: j + diagonal] * values[j] for j in range(len(values))])
+    values, ends = values.astype(precision), np.cumsum(np.arange(len(values)) + diagonal)
+    products = np.empty((ends[-1], values.shape[1]), precision)
+    for row, own in zip(values, np.split(products, ends), strict=False):
+        np.multiply(values[: len(own)], row, out=own)
+    return products
 
 
 def pair_roots(z: Floats, weights: PairWeights, count: int) -> Iterator[Floats]:

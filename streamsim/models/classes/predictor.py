@@ -105,7 +105,7 @@ class Lines(Linear):
         """Of every class's slopes less their mean, so that a ridge favours no reference."""
         count, columns = len(self.intercept) + 1, len(self.kept)
         jacobian = np.kron(np.eye(count)[:, 1:] - 1 / count, np.eye(columns, columns + 1))
-        return self.mixed(jacobian.T).T
+        return self.mixed(jacobian.T.astype(float)).T
 
     def conditioned(self, rows: Block, curvature: Floats) -> Self:
         """Across the lines too: a far row can fix the difference of two, and leave their sum."""

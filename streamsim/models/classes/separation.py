@@ -37,26 +37,24 @@ def class_separation(
         return None, move
     weight = rows.weights() / rows.weights().mean()
     is_held = (move > -_FADING) & (odds.chances * np.maximum(weight, 1) > _FADED)
-    free = _free_directions(lines, rows, odds.is_own, is_held)
-    if not len(free):
+    if not _leaves_freedom(lines, rows, odds.is_own, is_held):
         return None, move
-    step = np.abs(lines.moved(solution.step.change).slopes - lines.slopes)
-    problem = _by_cells(rows, odds.is_own, schema) or by_columns(
-        step.max(axis=1), len(rows), schema
-    )
-    return problem, move
+    if problem := _by_cells(rows, odds.is_own, schema):
+        return problem, move
+    step = np.abs(lines.slope_jacobian() @ solution.step.change).reshape(len(labels), -1)
+    problem = by_columns(step.max(axis=0), len(rows), schema)
+    return f'class "{labels[step.max(axis=1).argmax()]}" has {problem}', move
 
 
-def _free_directions(lines: Lines, rows: Block, is_own: Bools, is_held: Bools) -> Floats:
-    """Those that move no row's own class against any class that it is held to."""
+def _leaves_freedom(lines: Lines, rows: Block, is_own: Bools, is_held: Bools) -> bool:
+    """Whether some direction moves no row's own class against any class that it is held to."""
     z = _evened(rows.x[:, lines.kept], lines.has_intercept)
 
     def among(rivals: Bools) -> PairWeights:
         return lambda a, b: 1.0 * ((is_own[a] & rivals[b]) | (is_own[b] & rivals[a]))
 
     every, held = (pair_factor(z, among(rivals), len(is_own)) for rivals in (~is_own, is_held))
-    _, lengths, directions = np.linalg.svd(np.linalg.solve(every.T, held.T).T)
-    return directions[lengths < _FREE]
+    return bool(np.linalg.svd(np.linalg.solve(every.T, held.T), compute_uv=False).min() < _FREE)
 
 
 def _evened(x: Floats, has_intercept: bool) -> Floats:
