@@ -144,6 +144,14 @@ def test_awkward_columns_get_the_references_fit(mess):
     assert (np.abs(fit.coef[:, kept] - coef[:, 1:]) < 0.2 * se[:, 1:]).all()
 
 
+@pytest.mark.parametrize("own", range(3))
+def test_a_fill_value_that_drowns_its_column_is_named(own):
+    x, y = table(2_000, 3)
+    x[-1, 0], y[-1] = 1e30, own
+    fit = streamsim.fit(x, y, **MODEL)
+    assert not fit.converged and '"x0" has values so far out' in fit.problem
+
+
 def test_a_step_that_frees_a_far_rows_hold_on_two_classes_is_not_steady():
     x, y = table(4_000)
     slopes = true_lines(4, 3)[:, 0]
