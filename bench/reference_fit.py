@@ -121,9 +121,10 @@ def has_finite_fit(model: str, x: Floats, y: Floats) -> bool:
     A linear programme looks for one that does not, and takes in rows as they contradict it.
     """
     side = FAMILIES[model].open_side(y)
-    if not side.any():
-        return True
-    z = _standardised(x)[0]
+    return not side.any() or is_bounded(_standardised(x)[0], side)
+
+
+def is_bounded(z: Floats, side: Floats) -> bool:
     for _ in range(2):  # neither step changes the answer, and they give the tolerances a meaning
         z /= _lengths(z)[:, None]
         z = z @ _inverse_factor(z)

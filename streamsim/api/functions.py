@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from streamsim.design.roles import ResponseUse
 from streamsim.files.kinds import Kind
 from streamsim.files.outputs import check_output
 from streamsim.fitting.conclusion import Conclusion
@@ -171,11 +172,12 @@ def _job(
     lists = [] if labels is None or callable(labels) else _listed(labels)
     with use_threads(resources.threads or core_count()):
         if is_collection(data) and labels is None:
-            source: Source = Collection(data, selection, arrays, setting.client)
+            source: Source = Collection(data, selection, arrays, setting.client, method.has_classes)
         else:
             tables = open_tables(data, selection)
             set_kept_aside(tables, lists)
-            placed = place(tables, selection, arrays, "required" if labels is None else "absent")
+            use: ResponseUse = "required" if labels is None else "absent"
+            placed = place(tables, selection, arrays, use, has_classes=method.has_classes)
             source = source_of(placed, setting.progress)
     labelled = sum(map(_listed_rows, lists))
     with (

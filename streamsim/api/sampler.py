@@ -234,7 +234,8 @@ class StreamSampler:
             X, y = as_one_row(X), y if np.ndim(y) else np.atleast_1d(y)
         arrays = {"y": y, **columns}
         blank = self._stream.blank_columns() if self._stream and not self._prior else ()
-        with open_batch(X, arrays, self._selection, known, self.rows_seen, blank) as source:
+        rest = known, self.rows_seen, blank, self._method.has_classes
+        with open_batch(X, arrays, self._selection, *rest) as source:
             stream = self._next_stream(source.census)
             stream.read(source, *sums)
             source.check_unchanged()

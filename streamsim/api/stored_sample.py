@@ -21,7 +21,7 @@ from streamsim.fitting.influence import Sandwich
 from streamsim.interface.errors import DataError, StreamsimError, naming
 from streamsim.interface.formula import parse_formula
 from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
-from streamsim.models.catalogue import make_model
+from streamsim.models.catalogue import family_named, make_model
 from streamsim.models.model import Model
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.rowmatrix import add, parts
@@ -127,7 +127,7 @@ def _selection_of(drawn: Drawn, changes: dict[str, Any], method: Method) -> Sele
     """The roles that the sample was drawn for, but for the changes."""
     schema, chosen = drawn.schema, changes.keys() & {"x", "drop"}
     roles: dict[str, Any] = {role: getattr(schema, role) for role in ROW_ROLES}
-    if not make_model(method, replace(schema, exposure=None)).family.takes_exposure:
+    if not family_named(method.parts.family).takes_exposure:
         roles["exposure"] = None
     roles["y"], roles["x"] = schema.response, [n for n in schema.names if n != changes.get("y")]
     roles["linear"] = () if chosen else [term.name for term in schema.terms if term.linear]
@@ -160,13 +160,17 @@ def _in_effect(selection: Selection, drawn: Selection, schema: Schema) -> Select
     return replace(selection, **merged)
 
 
-def _source(drawn: Drawn, path: str | os.PathLike[str], selection: Selection) -> LocalSource:
+def _source(
+    drawn: Drawn, path: str | os.PathLike[str], selection: Selection, method: Method
+) -> LocalSource:
     """A term keeps the reference or the basis that the table gave it, if its rows stay."""
     stored = sample_table(drawn, path)
-    placed = place([(str(path), stored.table)], selection, {})
+    placed = place([(str(path), stored.table)], selection, {}, has_classes=method.has_classes)
     stored.check_use(placed.parts[0].roles, placed.census.schema, drawn.schema)
     earlier = {factor.key: factor for factor in drawn.schema.factors if not selection.where}
     references = {f.name: f.reference for f in earlier.values() if f.reference}
+    if drawn.schema.classes and drawn.schema.response_levels and not selection.where:
+        references[drawn.schema.response or "y"] = drawn.schema.response_levels[0]
     census = replace(placed.census, references=references | placed.census.references)
     source = source_of(placed := placed._replace(census=census))
 
@@ -203,9 +207,10 @@ def _recast(
     old, schema, unmatched = drawn.evidence, drawn.schema, list[str]()
     rows, weight, tally = old.sample.rows, old.sample.weight, old.tally
     is_used = np.ones(len(rows), bool)
+    has_changes |= method.has_classes != drawn.method.has_classes
     if has_changes or selection.exposure != schema.exposure:
-        with _source(drawn, path, selection) as source:
-            check_room(len(source.schema.columns))
+        with _source(drawn, path, selection, method) as source:
+            check_room(source.schema.width)
             rows = source.read(slice(0, source.stop))  # its buffers are never used again
             rows, is_used = replace(rows, row=old.sample.rows.row), rows.is_complete()
             if not is_used.all():  # and the calibration no longer holds

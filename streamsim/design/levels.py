@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamsim.design.classes import check_classes, in_order
 from streamsim.design.knots import summary_of
 from streamsim.design.polynomials import Quadrature
 from streamsim.design.roles import Roles
@@ -138,10 +139,19 @@ class Census:
                 raise DataError(f"column {name} has no values in the rows that are used")
         schema = schema.with_factors(self._settled)
         schema = replace(schema, response_levels=labels and tuple(sorted(labels)))
+        if labels and schema.classes:
+            schema = replace(schema, response_levels=self.classes())
         if not schema.columns:
             name = next(factor.name for factor in schema.factors if not factor.width)
             raise DataError(f"there are no predictors: {name} has only one level")
         return schema
+
+    def classes(self) -> tuple[str, ...]:
+        """Of a multinomial response, with its reference first. A stream's pilot may have more."""
+        name = self.schema.response or ""
+        labels = tuple(sorted(+self.counts.get(name, Counter())))
+        reference = self._reference(Category(name, labels))
+        return in_order(replace(self.schema, response_levels=labels), reference)
 
     def where(self) -> tuple[str, ...]:
         """Of a stream: the conditions that all its rows met, and then those that only some did."""
@@ -244,6 +254,7 @@ def parse_references(selection: Selection, table: Table, schema: Schema) -> dict
     """Those of the option and those in the formula."""
     categories = [factor for factor in schema.factors if factor.levels is not None]
     names, references = [factor.name for factor in categories], {}
+    names += [schema.response or "y"] * bool(schema.classes)
     for text in selection.reference:
         typed, equals, level = text.partition("=")
         if not equals:
@@ -273,10 +284,11 @@ def _settled_width(factor: Factor) -> int:
 
 
 def _check_sizes(schema: Schema) -> None:
-    if len(schema.response_levels or ()) > 2:
+    if len(schema.response_levels or ()) > 2 and not schema.classes:
         raise DataError(
             f"column {schema.response} is not numeric, and as a response it may have two values, "
-            f"but it has more: {', '.join(sorted(schema.response_levels or ())[:3])}"
+            f"but it has more: {', '.join(sorted(schema.response_levels or ())[:3])}. "
+            "For more, give --model multinomial"
         )
     for factor in schema.factors:
         if len(factor.levels or ()) > MAX_LEVELS:
@@ -291,3 +303,4 @@ def _check_sizes(schema: Schema) -> None:
             f"dummy coding gives {sum(widths.values()):,} columns, more than the limit of "
             f"{MAX_MODEL_COLUMNS:,}; column {widest} alone gives {widths[widest]:,}"
         )
+    check_classes(schema, sum(widths.values()))

@@ -38,6 +38,8 @@ class Schema:
     intercept: bool = True
     response_expression: Expression = None
     offset_expression: Expression = None
+    classes: str | None = None
+    """For a multinomial model: whether they are "text", or may be "numbers"."""
 
     @cached_property
     def factors(self) -> list[Factor]:
@@ -64,6 +66,16 @@ class Schema:
     def columns(self) -> list[str]:
         """The names of a block's `x` columns."""
         return [column for term in self.terms for column in term.columns]
+
+    @property
+    def lines(self) -> int:
+        """How many coefficients each column has."""
+        return max(len(self.response_levels or ()) - 1, 1)
+
+    @property
+    def width(self) -> int:
+        """The coefficients, less one intercept: with one line, the columns."""
+        return self.lines * (len(self.columns) + 1) - 1
 
     @property
     def linear_columns(self) -> int:
@@ -109,6 +121,7 @@ class Schema:
 
     def state(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        own = {name: v for name, v in own.items() if v or name != "classes"}
         own["terms"] = [term.state() for term in self.terms]
         return {name: v for name, v in own.items() if self.formula or name not in _OF_FORMULAS}
 

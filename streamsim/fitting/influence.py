@@ -66,6 +66,7 @@ class Sandwich:
             return total + self.point.doubt
         # Expected information takes the Hessian's place.
         fit, totals = self.point.fit, self.point.totals
+        total = fit.information(total, totals, self.whitener)
         root = np.sqrt(totals.weight) * fit.penalty.root(fit.predictor) @ self.whitener.T
         inverse = solve(total + root.T @ root, np.eye(len(total)))
         dispersion = fit.family.dispersion or totals.pearson / self._freedom

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -25,7 +26,7 @@ from streamsim.numerics.arrays import Floats, Ints
 from streamsim.passes.job import Job
 from streamsim.passes.sums import Variation
 from streamsim.sampling.sample import Sample
-from streamsim.tables.columns.cells import parse_number
+from streamsim.tables.columns.cells import label_of, parse_number
 from streamsim.tables.columns.reading import Reading, needs_of
 from streamsim.tables.columns.table import Table
 from streamsim.tables.columns.workspace import Workspace
@@ -70,6 +71,10 @@ class Labelled:
     weights: list[tuple[str, Floats]]
     """Each list's name, and 1/probability of its complete rows, labelled or not."""
 
+    def applied_to(self, model: Model) -> Model:
+        schema = replace(model.schema, response="y", response_levels=self.levels)
+        return replace(model, schema=schema)
+
     def check_drawn_from(self, complete: int) -> None:
         for name, weight in self.weights:
             check_weights(name, weight, complete, len(self.asked) - len(weight))
@@ -99,6 +104,7 @@ def pick_rows(job: Job, model: Model, labels: Sequence[Any], size: int) -> Picks
     """Uniformly at first; given labels, where more of them would help the model most."""
     if labels:
         known = read_labels(job, model, labels)
+        model = known.applied_to(model)
         sample, _ = draw_response_free(job, model, _enough(known, model), known.asked, size)
         known.check_drawn_from(job.tally.used)
     else:
@@ -132,7 +138,7 @@ def fit_labels(job: Job, model: Model, labels: Sequence[Any]) -> Conclusion:
         rounds=len(known.lists) - 1,
     )
     sheets = tuple(Path(item) for item in labels if not isinstance(item, Picks))
-    model = replace(model, schema=replace(model.schema, response="y", response_levels=known.levels))
+    model = known.applied_to(model)
     with job.timed("fit"):
         evidence = gather(model, sample, job.tally, provenance, varies=varies)
         return conclude_labelled(model, evidence.noting(inputs=provenance.inputs + sheets))
@@ -144,11 +150,22 @@ def read_labels(job: Job, model: Model, labels: Sequence[Any]) -> Labelled:
     sheets.sort(
         key=lambda sheet: np.ptp(sheet.probability) > 0 if len(sheet.row) else True
     )  # the pilot first
+    if model.schema.classes:
+        for sheet in (s for s in sheets if {np.inf, -np.inf} & {*s.label}):
+            raise StreamsimError(f"{sheet.name}: a label is not finite")
+        spelled = ([None if v is None else label_of(v) for v in s.label] for s in sheets)
+        sheets = [s._replace(label=[*own]) for s, own in zip(sheets, spelled, strict=True)]
     text = {
         label.casefold(): label for s in sheets[::-1] for label in s.label if isinstance(label, str)
     }
     numbers = any(isinstance(label, float) for sheet in sheets for label in sheet.label)
     levels = tuple(text[key] for key in sorted(text)) if text and not numbers else None
+    if levels and model.schema.classes:  # the reference comes first
+        counts = Counter(text[v.casefold()] for s in sheets for v in s.label if isinstance(v, str))
+        census = replace(
+            job.source.census, schema=replace(model.schema, response="y", response_levels=())
+        )
+        levels = census.counted({"y": counts}, {}).classes()
     given: dict[int, tuple[float, str]] = {}
     lists, weights = [], []
     for sheet in sheets:

@@ -44,7 +44,7 @@ class Rounds:
     def _is_noisy(self, found: Conclusion) -> bool:
         """Over twice the distance that these sizes give with a good pilot, and enough to matter."""
         model, evidence = found.model, found.evidence
-        cells = evidence.table.rows * len(model.columns)
+        cells = evidence.table.rows * model.schema.width
         usual = 1.5 * cells / (self.pilot_rows * evidence.sample.draws)
         tolerable = _TOLERABLE_WITH_A_CURVE if model.predictor.is_flexible else _TOLERABLE
         return found.distance > max(tolerable, 2 * usual)

@@ -33,6 +33,7 @@ MODELS = {
     "logistic": Parts("binomial"),
     "poisson": Parts("poisson"),
     "gamma": Parts("gamma"),
+    "multinomial": Parts("multinomial", "classes"),
 }
 CRITERIA = ("pi-tilde", "a-optimal", "l-optimal", "uniform", "response-free")
 LEVEL = 0.95
@@ -214,6 +215,11 @@ class Method(_Checked):
     @property
     def parts(self) -> Parts:
         return MODELS[self.model]
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the response is read as labels, even if they are numbers."""
+        return self.parts.solver == "classes"
 
     @property
     def is_checked(self) -> bool:

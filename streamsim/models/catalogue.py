@@ -15,6 +15,7 @@ _SOLVERS = {
     "least squares": ("linear.least_squares", "LeastSquares"),
     "glm": ("linear.glm", "Glm"),
     "additive": ("linear.additive", "Additive"),
+    "classes": ("classes.model", "Classes"),
     "single-index": ("index.model", "SingleIndexModel"),
 }
 
@@ -23,7 +24,7 @@ def make_model(method: Method, schema: Schema) -> Model:
     family = family_named(method.parts.family)
     if schema.response_levels and not family.takes_text:
         raise DataError(
-            f'column "{schema.response}" is not numeric; only --model logistic takes text'
+            f'column "{schema.response}" is not numeric; only logistic and multinomial take text'
         )
     if schema.exposure and not family.takes_exposure:
         raise DataError("--exposure needs a log link, as --model poisson has; use --offset")
@@ -48,7 +49,10 @@ def fit_from_state(state: dict[str, Any]) -> Fit:
     constants = dict(state["family"])
     family = family_named(constants.pop("name"))(**constants)
     model = _imported(*_SOLVERS["additive" if "curves" in state else state["kind"]])
-    return Fit(family, model.predictor.from_state(state), model.penalty.from_state(state))
+    fit: Fit = model.fit_type(
+        family, model.predictor.from_state(state), model.penalty.from_state(state)
+    )
+    return fit
 
 
 def _imported(module: str, name: str) -> Any:

@@ -53,6 +53,15 @@ class Fit(Generic[AnyPredictor]):
         predictor, mean, y = self._at(rows, self.predictor(rows.x))
         return self.family.derivatives(y, predictor, mean)
 
+    def gradient_factors(self, rows: Block) -> tuple[Floats, Floats]:
+        """A row's gradient is each of its scores times each of its features."""
+        at = self.linearise(rows)
+        return at.score[None], at.jacobian.full()
+
+    def information(self, summed: Floats, totals: Totals, whitener: Floats) -> Floats:
+        """Whitened, given the whitened sum of the linearised rows' information."""
+        return summed
+
     def totals(self, rows: Block, bent: bool = False, precision: Precision = np.float64) -> Totals:
         def of_part(part: slice) -> Totals:
             return self.totals_at(self.linearise(rows[part]), rows[part], bent, precision)

@@ -56,6 +56,7 @@ class Model(ABC):
 
     predictor: ClassVar[type[Predictor]]
     penalty: ClassVar[type[Penalty]]
+    fit_type: ClassVar[type[Fit]] = Fit
     moments_suffice: ClassVar[bool] = False
     spare_rows: ClassVar[int] = 2
     exact_slack: ClassVar[float] = 1e-6

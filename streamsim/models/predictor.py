@@ -61,6 +61,11 @@ class Predictor(ABC):
         """Whether its jacobian is the standardised columns and a constant."""
         return False
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a column's slopes: nothing, unless there is a line for each class."""
+        return self.slopes.shape[1:]
+
     def slope_jacobian(self) -> Floats:
         """The slopes' derivatives in the parameters."""
         return np.eye(len(self.slopes), len(self.parameters))

@@ -111,7 +111,8 @@ def make_plan(
     """`labels` counts the rows of any label sheets. A job that `selects` rows concludes nothing."""
     rows, columns = source.stop - source.start, len(source.schema.columns)
     sizes = checked_sizes if method.is_checked else default_sizes
-    default_pilot, default_size = sizes(rows, columns)
+    width = source.schema.width
+    default_pilot, default_size = sizes(rows, width)
     pilot, size = method.pilot or default_pilot, method.size or default_size
     if method.size and not method.pilot:
         pilot = min(pilot, max(size, min(_LEAST_PILOT, rows // 4)))
@@ -121,7 +122,7 @@ def make_plan(
     kept = row_bytes(source.first_kept())
 
     def choices(plan: Plan) -> Iterator[Plan]:
-        least_size = method.size or max(2_000, 20 * columns)
+        least_size = method.size or max(2_000, 20 * width)
         for threads, block in leaner(plan.threads, plan.block_rows, tile_rows(rows)):
             yield (plan := replace(plan, threads=threads, block_rows=block))
         while plan.size > least_size or plan.whole > max(plan.size, plan.pilot):
@@ -132,7 +133,7 @@ def make_plan(
 
     def need(plan: Plan) -> float:
         reading = source.reader_bytes(plan.block_rows) + plan.block_rows * 8 * (columns + 8)
-        fitting = part_bytes(rows, columns)
+        fitting = part_bytes(rows, width + source.schema.lines**2 // 6)  # and pairs of classes
         working = max(reading, fitting) + min(reading, fitting) // 4  # they take turns
         held = min(plan.whole if rows <= 2 * plan.whole else max(plan.pilot, plan.size), rows)
         tiles = 2 * 8 * rows // tile_rows(rows)
@@ -140,12 +141,10 @@ def make_plan(
         if selects:
             peak += sample_bytes(labels, columns, LABEL_BYTES // 3)
         elif method.response_free and (labels or rows > plan.whole):
-            compared = comparison_bytes(
-                labels or min(plan.pilot + plan.size, rows), columns, budget
-            )
+            compared = comparison_bytes(labels or min(plan.pilot + plan.size, rows), width, budget)
             peak = compared + labels * LABEL_BYTES
-        peak += plan.threads * working + matrix_bytes(method, columns, plan.threads)
-        return source.open_bytes + budget.with_outputs(peak, method, held, columns, kept)
+        peak += plan.threads * working + matrix_bytes(method, width, plan.threads)
+        return source.open_bytes + budget.with_outputs(peak, method, held, width, kept)
 
     return budget.first_that_fits(choices(plan), need)
 
@@ -156,7 +155,7 @@ def suits_short_rows(schema: Schema, method: Method) -> bool:
     options = ("pilot", "size", "criterion", "draw", "calibrate", "folds")
     if has_curve(method) or any(getattr(method, o) != getattr(usual, o) for o in options):
         return False
-    return schema.layout.is_faster or schema.has_smooths
+    return not schema.classes and (schema.layout.is_faster or schema.has_smooths)
 
 
 def plan_short_rows(source: Source, method: Method, resources: Resources, budget: Budget) -> Plan:
@@ -195,11 +194,11 @@ def plan_prediction(
     source: Source, resources: Resources, budget: Budget, has_interval: bool, short: bool
 ) -> tuple[int, int]:
     """The threads and the rows of a block. Its output is written while it goes on."""
-    rows, columns = source.stop - source.start, len(source.schema.columns)
-    kept = source.first_kept()
-    writing = budget.writing_bytes(4 + len(kept), rows, row_bytes(kept))
+    rows, kept = source.stop - source.start, source.first_kept()
+    outputs, columns = 4 * (source.schema.lines + bool(source.schema.classes)), source.schema.width
+    writing = budget.writing_bytes(outputs + len(kept), rows, row_bytes(kept))
     held = source.open_bytes + result_bytes(columns) + writing
-    output, width = 4 * 8 + row_bytes(kept), source.schema.layout.size if short else columns
+    output, width = 8 * outputs + row_bytes(kept), source.schema.layout.size if short else columns
 
     def need(choice: tuple[int, int]) -> int:
         threads, block = choice[0], min(choice[1], rows)

@@ -73,7 +73,7 @@ AXES_AT_ONCE = 3
 
 
 @step
-def _sum_column(scratch: Scratch, j: int, pull: int, factor: int) -> None:
+def sum_column(scratch: Scratch, j: int, pull: int, factor: int) -> None:
     """Adds to Σw·z, Σw·z² and Σ pull·z, and leaves factor·z as the column's feature."""
     z, work, sums = scratch.z, scratch.work, scratch.sums
     first, second, gradient = get(sums, j, 0), get(sums, j, DOUBLES), get(sums, j, 2 * DOUBLES)
@@ -90,7 +90,7 @@ def _sum_column(scratch: Scratch, j: int, pull: int, factor: int) -> None:
 
 
 @step
-def _rotate(rotation: Singles, features: Singles, out: Singles) -> None:
+def rotate(rotation: Singles, features: Singles, out: Singles) -> None:
     """rotation @ features, whose last is constant. At these sizes BLAS takes much longer."""
     last = rotation.shape[1] - 1
     for i in range(0, TILE, 2 * SINGLES):
@@ -112,7 +112,7 @@ def _rotate(rotation: Singles, features: Singles, out: Singles) -> None:
 
 
 @step
-def _weigh_squares(metric: Metric, rotated: Singles) -> None:
+def weigh_squares(metric: Metric, rotated: Singles) -> None:
     """The norms, then the leverages, go to the two rows after the axes."""
     axes = len(metric.rotation)
     for i in range(0, TILE, SINGLES):
@@ -173,16 +173,16 @@ def scan(
         if inside:
             add_piece_moments(scratch, piece_moments)
         for j in range(inside):
-            _sum_column(scratch, j, INDEX_PULL, SLOPE)
+            sum_column(scratch, j, INDEX_PULL, SLOPE)
         for j in range(inside, columns + 1):
-            _sum_column(scratch, j, PULL, UNIT)
+            sum_column(scratch, j, PULL, UNIT)
 
-        _rotate(metric.rotation, features, rotated)
+        rotate(metric.rotation, features, rotated)
         for i in range(TILE if len(metric.shifts) else 0):
             for k in range(metric.shifts.shape[1]):
                 cubic, t = metric.shifts[piece[i], k], u[i]
                 rotated[k, i] += cubic[0] + t * (cubic[1] + t * (cubic[2] + t * cubic[3]))
-        _weigh_squares(metric, rotated)
+        weigh_squares(metric, rotated)
         for i in range(TILE):
             v = information[i]
             size = metric.a * e[i] ** 2 + v * (metric.b + metric.c * v * leverage[i])

@@ -25,6 +25,8 @@ _FLOOR_SHARE, _LEAST_FLOOR_SHARE = 0.1, 0.025
 _CAP_OVER_FLOOR = 1e9
 # Past this many axes each norm is estimated from half as many random ones, to within about 18%.
 _MOST_AXES = 32
+# Each costs a product for every class. So few make the draw's variance about a tenth larger.
+_CLASS_AXES = 6
 # Gives the two tails of a normal index about a twentieth of all the scores.
 _REACH = 0.7
 _HIGH_LEVERAGE, _FAR = 0.05, 50
@@ -51,8 +53,19 @@ class Scorer:
 
     def scan(self, block: Block, leverage: bool = False) -> tuple[Floats, ScanSums]:
         """A row of scores, then one of leverages if asked for; and the block's sums."""
-        link, metric = self._plan
         out = np.empty((1 + leverage, len(block)))
+        sums = (self._scan_classes if self.fit.predictor.shape else self._scan)(block, out)
+        if self.certain is not None:
+            out[0, block.positions_of(self.certain)] = self.metric.cap
+        return out, sums
+
+    def _scan_classes(self, block: Block, out: Floats) -> ScanSums:
+        from streamsim.passes import classes
+
+        return ScanSums(*classes.scan(self.fit.predictor, self.metric, block, out))
+
+    def _scan(self, block: Block, out: Floats) -> ScanSums:
+        link, metric = self._plan
         sums, moments = np.zeros((3, block.x.shape[1] + 1)), np.zeros_like(link.cubics)
         scratch = Scratch.of(block.x.shape[1], len(metric.rotation))
         rows = for_family(scan_kernels.scan, type(self.fit.family))(
@@ -60,9 +73,7 @@ class Scorer:
         )
         if rows < len(block) and (metric.a or not metric.b):
             self.fit.family.encode(block.y)  # refuses a response that the model cannot have
-        if self.certain is not None:
-            out[0, block.positions_of(self.certain)] = metric.cap
-        return out, ScanSums(rows, sums, moments)
+        return ScanSums(rows, sums, moments)
 
     @cached_property
     def _plan(self) -> tuple[Link, Metric]:
@@ -81,7 +92,8 @@ class Scorer:
 
     def totals(self, sums: ScanSums) -> Floats:
         """Of `auxiliaries`, over the whole table."""
-        dense, band = self.fit.predictor.scan_gradient(sums.columns[2], sums.piece_moments)
+        gradient = sums.columns[2:].ravel()
+        dense, band = self.fit.predictor.scan_gradient(gradient, sums.piece_moments)
         return np.concatenate([dense, sums.columns[0, -1:], band])
 
     def scaling(self, sums: ScanSums) -> Scaling:
@@ -196,7 +208,7 @@ def scoring_metric(guide: Solution, criterion: str, least: float | None = None) 
     power = {"l-optimal": 0, "d-optimal": 1}.get(criterion, 2)
     rotation, weights = (directions @ axes).T, np.stack([values**-power, 1 / values])
     if len(values) > _MOST_AXES:
-        half = _MOST_AXES // 2
+        half = _CLASS_AXES if predictor.shape else _MOST_AXES // 2
         random = np.random.default_rng(0).standard_normal((half, len(values))) @ axes
         rotation = np.vstack([random * np.sqrt(row / half) @ rotation for row in weights])
         weights = np.repeat(np.eye(2), half, axis=1)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from streamsim.design.classes import class_column
 from streamsim.design.schema import Schema
 from streamsim.files.hdf5_file import NewHdf5File
 from streamsim.files.kinds import Kind
@@ -52,8 +53,9 @@ class Drawn:
         return self.evidence.sample.rows.x
 
     @property
-    def y(self) -> Floats:
-        return self.evidence.sample.rows.y
+    def y(self) -> np.ndarray:
+        y = self.evidence.sample.rows.y
+        return class_column(self.schema, y) if self.schema.classes else y
 
     @property
     def offset(self) -> Floats | None:
@@ -130,6 +132,7 @@ class Drawn:
             "provenance": vars(evidence.provenance) | {"source": "", "inputs": (), "seconds": {}},
             "checksum": _checksum(file),
             "originals": [[name, *original] for name, original in self.originals.items()],
+            "classes": sample.rows.y if self.schema.classes else None,
             "own_weight": sample.rows.weight,
             "weight": sample.weight,
             "noise": sample.noise,
@@ -173,7 +176,7 @@ def outline_sample(path: str | os.PathLike[str]) -> Outline:
             json.loads(design["json"][()].tobytes()),
             sum(a.nbytes for a in design.values()),
         )
-        columns = len(Schema.from_state(tree["schema"]).columns)
+        columns = Schema.from_state(tree["schema"]).width
         auxiliaries = design[tree["whitener"]["$dataset"]].shape[1] if tree["whitener"] else 0
         return Outline(len(file["columns/0"]), columns, auxiliaries, size, dict(tree["options"]))
 
@@ -192,7 +195,8 @@ def load_sample(path: str | os.PathLike[str]) -> Drawn:
         for j in range(width):
             x[:, j] = columns[str(2 + j)][()]
         offset = columns[str(3 + width)][()] if schema.offset or schema.exposure else None
-        rows = Block(columns["0"][()], x, columns[str(2 + width)][()], offset, design["own_weight"])
+        y = design["classes"] if schema.classes else columns[str(2 + width)][()]
+        rows = Block(columns["0"][()], x, y, offset, design["own_weight"])
         moments = design["moments"] and [Moments(**fold) for fold in design["moments"]]
         evidence = Evidence(
             Sample(rows, design["weight"], design["noise"], design["draws"]),

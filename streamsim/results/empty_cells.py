@@ -23,7 +23,7 @@ def empty_cells(found: Conclusion) -> Floats | None:
     lost = np.flatnonzero(np.repeat(is_product, [t.width for t in schema.terms]) & ~line.kept)
     if not len(lost):
         return None
-    if isinstance(line, Linear):
+    if isinstance(line, Linear) and not line.shape:
         gram, mixing = found.solution.totals.hessian, line.mixing
     else:
         z = line.scaling.apply(found.evidence.sample.rows.x, spare=1)

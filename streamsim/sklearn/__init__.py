@@ -125,7 +125,7 @@ class LogisticClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         super().fit(X, y)
-        self.coef_, self.intercept_ = self.coef_[None], np.array([self.intercept_])  # type: ignore[assignment]
+        self.coef_, self.intercept_ = self.coef_[None], np.array([self.intercept_])
         return self
 
     def _response(self, y: Any) -> Any:

@@ -33,6 +33,7 @@ def open_batch(
     known: Census | None,
     first_row: int = 0,
     blank: Collection[str] = (),
+    has_classes: bool = False,
 ) -> LocalSource:
     """Its census is that of the stream so far, and its schema has every level of that.
 
@@ -44,7 +45,8 @@ def open_batch(
         if known and blank:
             schema = _with_late_labels(known.schema, table, arrays, selection, blank)
             known = replace(known, schema=schema)
-        placed = place([(_NAME, table)], selection, arrays, "required", schema, first_row)
+        tables = [(_NAME, table)]
+        placed = place(tables, selection, arrays, "required", schema, first_row, has_classes)
         spellings = known.spellings if known else {}
         if known and known.began_in_version_1:
             spellings = _as_in_version_1(placed.parts[0].roles, selection)

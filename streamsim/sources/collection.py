@@ -44,7 +44,12 @@ class Collection(Source):
     """
 
     def __init__(
-        self, data: Any, selection: Selection, arrays: Mapping[str, Any], client: Any
+        self,
+        data: Any,
+        selection: Selection,
+        arrays: Mapping[str, Any],
+        client: Any,
+        has_classes: bool = False,
     ) -> None:
         if client is None or selection.rows or not all(map(is_collection, arrays.values())):
             raise StreamsimError(
@@ -52,6 +57,7 @@ class Collection(Source):
             )
         self._delayed = delayed = import_extra("dask", "dask").delayed
         self._client, self._selection, options = client, selection, vars(selection)
+        options = options | {"has_classes": has_classes}
         partitions = _partitions(data, arrays)
         both = [delayed(_survey, nout=2)(*partition, options) for partition in partitions]
         futures = client.compute([half for pair in both for half in pair])
@@ -139,9 +145,11 @@ def _chunked_like(data: Any, role: str, values: Any) -> Any:
 
 
 def _placed(data: Any, arrays: dict[str, Any], options: dict[str, Any]) -> Placement:
-    selection = Selection(**options)
+    options = dict(options)
+    has_classes, selection = options.pop("has_classes"), Selection(**options)
     with naming(_NAME):
-        return place([(_NAME, open_table(data, selection))], selection, arrays)
+        tables = [(_NAME, open_table(data, selection))]
+        return place(tables, selection, arrays, has_classes=has_classes)
 
 
 def _survey(

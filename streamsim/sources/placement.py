@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from streamsim.design.classes import with_classes
 from streamsim.design.levels import Census, parse_references
 from streamsim.design.parts import Part, assign_roles, check_stores
 from streamsim.design.roles import ResponseUse
@@ -33,6 +34,7 @@ def place(
     response: ResponseUse = "required",
     schema: Schema | None = None,
     first_row: int = 0,
+    has_classes: bool = False,
 ) -> Placement:
     """`arrays` holds the roles (y, offset, exposure, weights) that arrays fill instead of columns.
 
@@ -43,6 +45,8 @@ def place(
     with naming(name):
         given = role_columns(arrays, first)
         parts, found = assign_roles(tables, selection, given, response, schema)
+        if has_classes and not found.classes:
+            found = with_classes(found, parts[0].roles.single.get("y"))
         if set(selection.missing) - set(found.missing):
             found = replace(found, missing=tuple(dict.fromkeys(found.missing + selection.missing)))
         count = parts[-1].rows.stop

@@ -79,9 +79,14 @@ def recode(block: Block, old: Schema, new: Schema) -> Block:
 
 
 def recode_response(y: Floats, old: Schema, new: Schema) -> Floats:
-    """A text response is the position of its label, among at most two."""
+    """A text response is the position of its label. To an old fit, a new class is its first."""
     before, after = old.response_levels, new.response_levels
-    return 1 - y if before and after and before[0] != after[0] else y
+    if not (before and after) or before == after[: len(before)]:
+        return y
+    if not new.classes:
+        return 1 - y if before[0] != after[0] else y
+    moved = np.append(np.maximum(_positions([*after], [*before]), 0), np.nan)
+    return moved[np.nan_to_num(y, nan=-1).astype(int)]
 
 
 def recode_moments(moments: Moments, old: Schema, new: Schema) -> Moments:

@@ -186,9 +186,7 @@ class StreamState:
 
         Those without cross-products are of no further use.
         """
-        sizes = [
-            np.ndim(s.gram) and stretch_bytes(len(s.guide.predictor.slopes)) for s in self.stretches
-        ]
+        sizes = [np.ndim(s.gram) and stretch_bytes(s.schema.width) for s in self.stretches]
         current = self.scoring.stretch if self.scoring else None
         if len(sizes) < 2 or (sum(sizes) <= limit and all(sizes)):
             return

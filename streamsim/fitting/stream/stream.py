@@ -162,7 +162,7 @@ class Stream(Reducer):
         """Take on this schema, with as many rows as the budget holds of its width."""
         old, model = self.state.schema, replace(self.model, schema=schema)
         check_sizes(model)
-        shape = len(model.columns), self.kept_bytes, not model.moments_suffice
+        shape = schema.width, self.kept_bytes, not model.moments_suffice
         self.model, self.plan = model, self.plan.within(self.budget, model.method, *shape)
         sizes = self.state.sample.size, self.state.reservoir.size
         if schema != old or sizes != (self.plan.size, self.plan.pilot):

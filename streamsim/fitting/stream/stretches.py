@@ -5,6 +5,7 @@ to be, its score and its jacobian are close to linear in those features, so the 
 their product, which is close to the gradient, is known exactly.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,6 +55,7 @@ def stretch_auxiliaries(
     """
     own_weight = sample.rows.weights()
     totals = np.zeros(len(fit.predictor.parameters))
+    lines = math.prod(fit.predictor.shape)
     values = np.zeros((len(totals), len(sample)))
     for number, stretch in enumerate(stretches):
         own = np.flatnonzero(member == number)
@@ -71,13 +73,13 @@ def stretch_auxiliaries(
 
         grams, crosses = (
             np.zeros((_FOLDS, width, width)),
-            np.zeros((_FOLDS, width, len(totals) + 1)),
+            np.zeros((_FOLDS, width, len(totals) // lines + lines)),
         )
         for fold, which in groups:
-            at, known = fit.linearise(sample.rows[which]), features(which)
+            (scores, jacobian), known = fit.gradient_factors(sample.rows[which]), features(which)
             weighted = known * (sample.noise[which] * own_weight[which] ** 2)
             grams[fold] += weighted @ known.T
-            crosses[fold] += weighted @ np.vstack([at.jacobian.full(), at.score]).T
+            crosses[fold] += weighted @ np.vstack([jacobian, scores]).T
         prior = (
             _SHRINKAGE * (sample.noise[own] @ own_weight[own] ** 2) / stretch.weight * stretch.gram
         )
@@ -86,12 +88,13 @@ def stretch_auxiliaries(
             grams.sum(axis=0) - grams + prior, crosses.sum(axis=0) - crosses, strict=True
         ):
             slopes.append(solve(gram + _RIDGE * np.diag(np.diagonal(gram)), cross).T)
-            totals += slopes[-1][:-1] @ stretch.gram @ slopes[-1][-1] / _FOLDS
+            totals += (slopes[-1][-lines:] @ stretch.gram @ slopes[-1][:-lines].T).ravel() / _FOLDS
         for fold, which in groups:
             # The totals average the folds, so a row that was sure to be drawn must too.
             known, chance = features(which), 1 / sample.weight[which]
             for k, fitted in enumerate(slopes):
                 predicted = fitted @ known
                 share = chance / _FOLDS + (1 - chance) * (k == fold)
-                values[:, which] += predicted[:-1] * (predicted[-1] * own_weight[which] * share)
+                pulls = predicted[-lines:, None] * (own_weight[which] * share)
+                values[:, which] += (pulls * predicted[:-lines]).reshape(len(totals), -1)
     return values, totals

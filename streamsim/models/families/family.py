@@ -21,6 +21,8 @@ class Errors(NamedTuple):
     shifted: float = 0.0
     """Of the response less some typical value, which keeps the digits."""
     shifted_squares: float = 0.0
+    hits: float = 0.0
+    """Of the rows whose class is the likeliest."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution, descend
 from streamsim.models.rank import independent_columns, is_well_conditioned
 from streamsim.models.totals import Totals
-from streamsim.numerics.arrays import Bools
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.kernels import NARROW
 from streamsim.numerics.linear_algebra import solve
@@ -56,11 +56,9 @@ class Glm(Model):
         )
         is_rough = is_sample and suits_singles(moments.cross)
         solution = newton_fit(rows, flat, start, _SEPARATION_SLACK / table.rows, is_rough)
-        runaway, move = runaway_rows(solution, rows)
-        if runaway.any() and not flat.penalty.strength:
-            line, step = solution.fit.predictor, solution.step.change
-            if problem := separation(line, rows, runaway, step, self.schema):
-                return replace(solution, problem=problem, is_stuck=True)
+        problem, move = self._separation(solution, rows)
+        if problem:
+            return replace(solution, problem=problem, is_stuck=True)
         # A small gain can hide a long way to go: for a far row, or for rows with little weight.
         if is_sample and not solution.problem and np.abs(move).max() < _SHORT_MOVE:
             return solution
@@ -70,6 +68,14 @@ class Glm(Model):
         line, tilt = point.fit.predictor, tilt_to(point, rows)
         flat = self._flat(rows, line.scaling, line.kept)[0]
         return newton_fit(rows, flat, point.fit, self.exact_slack / point.totals.rows, tilt=tilt)
+
+    def _separation(self, solution: Solution, rows: Block) -> tuple[str | None, Floats]:
+        """Why no fit is finite, if none is; and how far the next step moves each row."""
+        runaway, move = runaway_rows(solution, rows)
+        if solution.fit.penalty.strength or not runaway.any():
+            return None, move
+        line, step = solution.fit.predictor, solution.step.change
+        return separation(line, rows, runaway, step, self.schema), move
 
     def _rough_moments(self, rows: Block) -> Moments:
         """Good enough to standardise by, and to tell which columns are independent."""
@@ -144,7 +150,7 @@ def newton_fit(
 
     def evaluate(fit: Fit[Linear], bent: bool) -> Solution[Linear]:
         totals = in_least_precision(partial(fit.totals, rows, False), lambda t: t.hessian, is_rough)
-        used = np.ix_(*2 * [np.append(fit.predictor.kept, fit.predictor.has_intercept)])
+        used = np.ix_(*2 * [fit.predictor.used])
         root = np.sqrt(totals.weight) * fit.penalty.root(fit.predictor)
         if is_well_conditioned((totals.hessian + root.T @ root)[used]):
             return Solution(fit, tilt(fit, totals))

@@ -14,7 +14,7 @@ from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import RowMatrix
 
-_LEAST_CURVATURE = 1e-20
+LEAST_CURVATURE = 1e-20
 # The scan kernel's features are singles, whose rounding a larger gain would turn into scores.
 _MOST_GAIN = 1e5
 
@@ -46,6 +46,11 @@ class Linear(Predictor):
     def unmixed(self) -> Floats:
         return np.append(self.slopes, self.intercept)
 
+    @property
+    def used(self) -> Bools:
+        """The parameters that are fitted."""
+        return np.append(self.kept, self.has_intercept)
+
     def mixed(self, features: Floats) -> Floats:
         """Of (z, 1), or of a gradient in them."""
         return features if self.mixing is None else self.mixing @ features
@@ -64,8 +69,8 @@ class Linear(Predictor):
 
     def conditioned(self, rows: Block, curvature: Floats) -> Self:
         """With features that are orthonormal under these weights, so its Hessian is nearly 1."""
-        used, mixing = np.append(self.kept, self.has_intercept), np.eye(len(self.kept) + 1)
-        weight = np.maximum(curvature, _LEAST_CURVATURE * np.abs(curvature).mean() or 1.0)
+        used, mixing = self.used, np.eye(len(self.kept) + 1)
+        weight = np.maximum(curvature, LEAST_CURVATURE * np.abs(curvature).mean() or 1.0)
         factor = triangle(qr_factor(rows, self.scaling, weight)[:, used])
         mixing[np.ix_(used, used)] = np.linalg.inv(factor).T
         return replace(self, mixing=mixing)

@@ -20,7 +20,7 @@ _PENALTIES = np.logspace(-14, 4, 1801)
 class Ridge(Penalty):
     def root(self, predictor: Predictor) -> Floats:
         if not self.strength:
-            return np.zeros((0, len(predictor.slopes) + 1))
+            return np.zeros((0, len(predictor.parameters)))
         return np.sqrt(self.strength) * predictor.slope_jacobian()
 
     def step(self, predictor: Any, totals: Totals) -> Step:

@@ -16,8 +16,8 @@ from streamsim.models.rank import independent_columns
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 
-_MOST_NAMED = 10
-_CAUSE = "some responses are predicted exactly, so no finite coefficients fit best"
+MOST_NAMED = 10
+CAUSE = "some responses are predicted exactly, so no finite coefficients fit best"
 _ROUNDING = 1e-13
 
 
@@ -55,18 +55,22 @@ def separation(
             if is_member.any() and runaway[is_member].all():
                 levels.append((term, level))
                 is_explained |= is_member
-    if 0 < len(levels) <= _MOST_NAMED and runaway[~is_explained].sum() < (~runaway).sum():
+    if 0 < len(levels) <= MOST_NAMED and runaway[~is_explained].sum() < (~runaway).sum():
         return _by_levels(levels)
-    size = np.abs(line.slope_jacobian() @ step)
-    largest = [j for j in np.argsort(-size)[:_MOST_NAMED] if size[j] >= 0.3 * size.max()]
+    return by_columns(np.abs(line.slope_jacobian() @ step), len(rows), schema)
+
+
+def by_columns(size: Floats, rows: int, schema: Schema) -> str:
+    """`size` is each slope's step."""
+    largest = [j for j in np.argsort(-size)[:MOST_NAMED] if size[j] >= 0.3 * size.max()]
     names = ", ".join(f'"{schema.columns[j]}"' for j in largest)
-    names += f" in these {len(rows)} rows" * (len(rows) < 20 * len(size))
+    names += f" in these {rows} rows" * (rows < 20 * len(size))
     owners = [term for term in schema.terms for _ in range(term.width)]
     dropped = list(dict.fromkeys(owners[j].name for j in largest))
     advice = f"Give --drop {shlex.quote(','.join(dropped))}, or"
     if schema.formula or any("," in name for name in dropped):  # which --drop would split
         advice = "Leave that out, or give"
-    return f"perfect separation by {names}: {_CAUSE}. {advice} a penalty with --lambda"
+    return f"perfect separation by {names}: {CAUSE}. {advice} a penalty with --lambda"
 
 
 def separated_by_levels(
@@ -87,20 +91,20 @@ def separated_by_levels(
     found = [(owners[j], columns[j]) for j in np.flatnonzero(side)]
     if not found:
         return side, None
-    if len(found) <= _MOST_NAMED and all(term.levels for term, _ in found):
+    if len(found) <= MOST_NAMED and all(term.levels for term, _ in found):
         return side, _by_levels([(term, name[len(term.name) + 1 : -1]) for term, name in found])
-    names = ", ".join(f'"{name}"' for _, name in found[:_MOST_NAMED])
-    names += f" and {len(found) - _MOST_NAMED:,} more" * (len(found) > _MOST_NAMED)
-    return side, (f"perfect separation by {names}: {_CAUSE}. Group such levels, or give --lambda")
+    names = ", ".join(f'"{name}"' for _, name in found[:MOST_NAMED])
+    names += f" and {len(found) - MOST_NAMED:,} more" * (len(found) > MOST_NAMED)
+    return side, (f"perfect separation by {names}: {CAUSE}. Group such levels, or give --lambda")
 
 
 def _by_levels(levels: list[tuple[Term, str]]) -> str:
     names = ", ".join(f'"{term.name}[{level}]"' for term, level in levels)
-    where = " ".join(f"--where {shlex.quote(_condition(term, level))}" for term, level in levels)
-    return f"perfect separation by {names}: {_CAUSE}. Give {where}, or a penalty with --lambda"
+    where = " ".join(f"--where {shlex.quote(condition(term, level))}" for term, level in levels)
+    return f"perfect separation by {names}: {CAUSE}. Give {where}, or a penalty with --lambda"
 
 
-def _condition(category: Term, level: str) -> str:
+def condition(category: Term, level: str) -> str:
     is_computed = category.factors[0].expression
     return f"{category.name if is_computed else _quoted(category.name)} != {_quoted(level)}"
 
