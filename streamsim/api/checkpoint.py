@@ -83,7 +83,7 @@ def load_checkpoint(path: str | os.PathLike[str], errors: str | None = None) -> 
             census, waiting = Census.from_state(tree["census"]), tree["pending"]
             model = make_model(split_options(tree["options"])[1], census.schema)
             state, capacity = _state_from(tree["state"]), tree["block_rows"]
-            plan = StreamPlan.ample(model.method, state.schema.layout, 1, state.is_short)
+            plan = StreamPlan.ample(model.method, state.schema, 1, state.is_short)
             stream = Stream(
                 replace(model, classes=tuple(tree["responses"])),
                 census,

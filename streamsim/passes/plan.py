@@ -120,19 +120,20 @@ def make_plan(
     """
     rows, columns = source.stop - source.start, len(source.schema.columns)
     is_short = not (is_checked and method.is_checked) and has_short_rows(source.schema, method)
-    width = source.schema.layout.size if is_short else columns
+    read = source.schema.layout.size if is_short else columns
     sizes = checked_sizes if method.is_checked else default_sizes
-    default_pilot, default_size = sizes(rows, columns)
+    width = source.schema.width
+    default_pilot, default_size = sizes(rows, width)
     pilot, size = method.pilot or default_pilot, method.size or default_size
     if method.size and not method.pilot:
         pilot = min(pilot, max(size, min(_LEAST_PILOT, rows // 4)))
     whole = max(pilot, size) if method.pilot or method.size else pilot + _WHOLE_SAMPLES * size
     threads = resources.threads or core_count()
-    plan = Plan(pilot, size, whole, block_rows(rows, width), threads, size, is_short)
+    plan = Plan(pilot, size, whole, block_rows(rows, read), threads, size, is_short)
     kept = row_bytes(source.first_kept())
 
     def choices(plan: Plan) -> Iterator[Plan]:
-        least_size = method.size or max(2_000, 20 * columns)
+        least_size = method.size or max(2_000, 20 * width)
         for threads, block in leaner(plan.threads, plan.block_rows, tile_rows(rows)):
             yield (plan := replace(plan, threads=threads, block_rows=block))
         while plan.size > least_size or plan.whole > max(plan.size, plan.pilot):
@@ -143,8 +144,8 @@ def make_plan(
 
     def need(plan: Plan) -> float:
         reading = source.reader_bytes(plan.block_rows, is_short)
-        reading += plan.block_rows * 8 * (width + 8 + 12 * is_short)
-        fitting = part_bytes(rows, columns)
+        reading += plan.block_rows * 8 * (read + 8 + 12 * is_short)
+        fitting = part_bytes(rows, width + source.schema.lines**2 // 6)  # and pairs of classes
         working = max(reading, fitting) + min(reading, fitting) // 4  # they take turns
         held = min(plan.whole if rows <= 2 * plan.whole else max(plan.pilot, plan.size), rows)
         tiles = 2 * 8 * rows // tile_rows(rows)
@@ -152,19 +153,17 @@ def make_plan(
         if selects:
             peak += sample_bytes(labels, columns, LABEL_BYTES // 3)
         elif method.response_free and (labels or rows > plan.whole):
-            compared = comparison_bytes(
-                labels or min(plan.pilot + plan.size, rows), columns, budget
-            )
+            compared = comparison_bytes(labels or min(plan.pilot + plan.size, rows), width, budget)
             peak = compared + labels * LABEL_BYTES
-        peak += plan.threads * working + matrix_bytes(method, columns, plan.threads)
-        return source.open_bytes + budget.with_outputs(peak, method, held, columns, kept)
+        peak += plan.threads * working + matrix_bytes(method, width, plan.threads)
+        return source.open_bytes + budget.with_outputs(peak, method, held, width, kept)
 
     return budget.first_that_fits(choices(plan), need)
 
 
 def has_short_rows(schema: Schema, method: Method) -> bool:
     """Whether its rows are better scored and summed as they are than with all their columns."""
-    return not has_curve(method) and schema.layout.is_faster
+    return not (has_curve(method) or schema.classes) and schema.layout.is_faster
 
 
 def suits_sums(source: Source, method: Method) -> bool:
@@ -212,11 +211,11 @@ def plan_prediction(
     source: Source, resources: Resources, budget: Budget, has_interval: bool, short: bool
 ) -> tuple[int, int]:
     """The threads and the rows of a block. Its output is written while it goes on."""
-    rows, columns = source.stop - source.start, len(source.schema.columns)
-    kept = source.first_kept()
-    writing = budget.writing_bytes(4 + len(kept), rows, row_bytes(kept))
+    rows, kept = source.stop - source.start, source.first_kept()
+    outputs, columns = 4 * (source.schema.lines + bool(source.schema.classes)), source.schema.width
+    writing = budget.writing_bytes(outputs + len(kept), rows, row_bytes(kept))
     held = source.open_bytes + result_bytes(columns) + writing
-    output, width = 4 * 8 + row_bytes(kept), source.schema.layout.size if short else columns
+    output, width = 8 * outputs + row_bytes(kept), source.schema.layout.size if short else columns
 
     def need(choice: tuple[int, int]) -> int:
         threads, block = choice[0], min(choice[1], rows)

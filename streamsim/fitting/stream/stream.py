@@ -86,7 +86,7 @@ class Stream(Reducer):
         check_sizes(model)
         tops, width = (Top(method.size or 0), Top(method.pilot or 0)), len(model.columns)
         schema, salt = census.schema, int(stream_key(method.seed or 0))
-        plan = StreamPlan.ample(method, schema.layout, threads, has_short_rows(schema, method))
+        plan = StreamPlan.ample(method, schema, threads, has_short_rows(schema, method))
         state = StreamState(schema, *tops, Variation.of(width), salt, is_short=plan.is_short)
         pending = Pending(plan.pending)
         stream = Stream(model, census, state, pending, plan, budget, prior, may_have_gaps=False)
@@ -181,7 +181,7 @@ class Stream(Reducer):
 
     def _with_dense_rows(self, short: StreamState) -> StreamState:
         """As many as the budget holds. Only least squares has a use for its moments."""
-        state, shape = short.twin(), (short.schema.layout, self.kept_bytes, False)
+        state, shape = short.twin(), (short.schema, self.kept_bytes, False)
         plan = replace(self.plan, is_short=False).within(self.budget, self.model.method, *shape)
         state.conform(state.schema, replace(plan, pilot=0))
         state.variation = Variation(np.outer([0.0, 1.0], short.varies))
@@ -194,11 +194,11 @@ class Stream(Reducer):
         check_sizes(model)
         is_short = was_short if is_short is None else is_short
         if is_new := is_short != was_short:
-            plan = StreamPlan.ample(model.method, schema.layout, self.plan.threads, is_short)
+            plan = StreamPlan.ample(model.method, schema, self.plan.threads, is_short)
             if self.state.sample.cutoff:  # rows were lost, which no room brings back
                 plan = replace(plan, size=self.plan.size, pilot=self.plan.pilot)
             self.plan = plan
-        shape = schema.layout, self.kept_bytes, not model.moments_suffice
+        shape = schema, self.kept_bytes, not model.moments_suffice
         self.model, self.plan = model, self.plan.within(self.budget, model.method, *shape)
         sizes = self.state.sample.size, self.state.reservoir.size
         if is_new or schema != old or sizes != (self.plan.size, self.plan.pilot):
