@@ -24,11 +24,13 @@ from streamsim.models.linear.separation import separated_by_levels
 from streamsim.models.model import MOST_TUNINGS, Model, Population
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
+from streamsim.numerics.rowmatrix import add
 from streamsim.numerics.short_rows import Layout
 from streamsim.passes.job import Job
 from streamsim.passes.short_matrix import plain_moments
-from streamsim.passes.short_sums import Leverages, ShortSums, Summed
+from streamsim.passes.short_sums import Leverages, ShortSums, Summed, summed_in_memory
 from streamsim.passes.sums import FoldMoments
+from streamsim.sampling.sample import Sample
 from streamsim.sampling.variance import Variance
 
 _MOST_STEPS = 25
@@ -46,6 +48,7 @@ _EXACT, _EXACT_MOVE = 1e-14, 1e-6
 _UNRESOLVED = 1e-9
 # On the link's scale: so far out that the level's rows no longer pull at any other coefficient.
 _FAR_OUT = 25.0
+_SKIMMED = 8  # one span in so many
 
 
 @dataclass
@@ -84,6 +87,7 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
     check_varies(model, pilot.rows.y)
     with job.timed("fit"):
         guide, shown = guide_for(model, layout, pilot.weighted()), shown_rows(layout, pilot)
+    guide = _sharpened(job, model, guide, pilot)
     del pilot
     first = _sum(job, ShortSums(layout, guide))
     check_enough(model, job.tally)
@@ -142,6 +146,27 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
         checks = job.passes["check"] + job.passes["exact"]
         provenance = Provenance.of(job, exact=is_exact, checks=checks, sample_rows=table.rows)
         return conclude(model, Evidence(shown, table, job.tally, provenance, checked=checked))
+
+
+def _sharpened(job: Job, model: Model, guide: Fit[Linear], pilot: Sample) -> Fit[Linear]:
+    """After a step on some of a long table's spans, which usually saves a whole pass."""
+    layout, stands_for = model.schema.layout, float(pilot.weight.mean())
+    if guide.family.has_even_noise or job.setting.client or stands_for < 4 * _SKIMMED:
+        return guide
+    if not (sums := job.skim("pilot", ShortSums(layout, guide), _SKIMMED)).rows:
+        return guide
+    with job.timed("fit"):
+        some, own = sums.summed(), replace(pilot, weight=pilot.weight / stands_for).weighted()
+        totals = add(some.totals, summed_in_memory(layout, own, guide).totals)
+        growth = totals.rows / len(pilot)
+        penalty = replace(guide.penalty, strength=guide.penalty.strength / growth)
+        point = Solution(replace(guide, penalty=penalty), totals)
+        point = model.retuned(point, Population(totals.rows, guide.predictor.scaling))
+        # The pilot's own error is a unit for each column. Any more, and the spans are not typical.
+        if not point.step.gain < point.allowed_gain(3 * layout.width / len(pilot)):
+            return guide
+        step = next(_steps(layout, point, some.reach * np.append(~model.schema.is_smooth, True)))
+        return replace(point.fit, predictor=guide.predictor.moved(step))
 
 
 def _sum(job: Job, sums: ShortSums) -> Summed:

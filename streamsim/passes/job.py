@@ -89,7 +89,7 @@ class Job:
             Pass([first, *others], not any(self.tally), self.plan.is_short),
             len(self.rows),
         )
-        spans = self.plan.spans(self.rows, self.source.chunk_rows)
+        spans = self._spans()
         self.passes[stage] += 1
         with self.timed(stage):
             self.setting.progress(stage, done := 0, count)
@@ -102,6 +102,17 @@ class Job:
         elif any(whole.tally) and whole.tally.used != self.tally.used:
             raise DataError(TOO_LARGE)
         return first
+
+    def skim(self, stage: str, reducer: SomeReducer, every: int) -> SomeReducer:
+        """A pass over one span in so many. Those need not be typical, and are not tallied."""
+        whole, spans = Pass([reducer], False, self.plan.is_short), self._spans()
+        with self.timed(stage):
+            for _, part in self._parts(stage, whole, spans[every // 2 :: every]):
+                whole.merge(part)
+        return reducer
+
+    def _spans(self) -> list[Span]:
+        return self.plan.spans(self.rows, self.source.chunk_rows)
 
     def _parts(self, stage: str, whole: Pass, spans: list[Span]) -> Iterator[tuple[int, Pass]]:
         """In order, each with its number of rows."""

@@ -6,6 +6,8 @@ import pytest
 import statsmodels.api as sm
 
 import streamsim
+from streamsim.fitting import summed
+from streamsim.passes import plan
 
 ROWS = 24_000
 FAMILIES = {
@@ -122,3 +124,17 @@ def test_more_than_a_thousand_levels_give_their_means():
     result = streamsim.fit(frame, formula="y ~ C(g)", seed=1, memory="400M")
     means = frame.groupby("g").y.transform("mean")
     np.testing.assert_allclose(result.predict(frame[:500]), means[:500], atol=1e-9)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_a_step_on_part_of_the_table_is_taken_only_if_that_part_is_typical(is_sorted, monkeypatch):
+    frame, starts, first_point = table("poisson", 400_000), [], summed.first_point
+    frame = frame.sort_values("y") if is_sorted else frame
+    monkeypatch.setattr(plan, "_SHORT_PILOT", 5_000)
+    monkeypatch.setattr(plan, "BLOCK_BYTES", 2**18)
+    monkeypatch.setattr(
+        summed, "first_point", lambda *a: starts.append(first_point(*a)) or starts[0]
+    )
+    streamsim.fit(frame, formula="y ~ a + C(g)", model="poisson", seed=1)
+    distance, of_pilot = starts[0].step.gain / 41, len(frame) / 5_000
+    assert of_pilot / 2 < distance < 2 * of_pilot if is_sorted else distance < of_pilot / 5
