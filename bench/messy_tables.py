@@ -1,6 +1,6 @@
 """Seeded tables that mix what real ones have. `messy_table(number)` is always the same table.
 
-To add a model, give it an entry in `MODELS` here and in `reference_fit.FAMILIES`.
+To add a model, give it an entry in `MODELS` and in `_turns` here, and in `reference_fit.FAMILIES`.
 """
 
 from collections.abc import Callable
@@ -33,7 +33,8 @@ class _Draft:
     eta: Floats
     numbers: dict[str, Floats] = field(default_factory=dict)
     codes: dict[str, Ints] = field(default_factory=dict)
-    roles: dict[str, Floats] = field(default_factory=dict)  # y, weights, exposure
+    roles: dict[str, Floats] = field(default_factory=dict)  # y, weights, exposure, trials
+    options: dict[str, Any] = field(default_factory=dict)
     messes: list[str] = field(default_factory=list)
 
     def has(self, mess: str, chance: float) -> bool:
@@ -199,6 +200,56 @@ def _amounts(draft: _Draft) -> Floats:
     return y * _unit_of_y(draft)
 
 
+def _claims(draft: _Draft) -> Floats:
+    """A Poisson number of Gamma amounts."""
+    power = draft.options["power"] = draft.one_of(1.05, 1.3, 1.5, 1.5, 1.7, 1.95)
+    mean, shape = np.exp(_log_mean(draft)), (2 - power) / (power - 1)
+    rate = mean ** (2 - power) * draft.one_of(0.05, 0.3, 3)
+    if draft.has("rare events", 0.2):
+        rate *= draft.one_of(60, 300) / rate.sum()
+    count = draft.random.poisson(np.minimum(rate, 1e12))
+    y = draft.random.gamma(shape * count, mean / rate / shape)
+    if draft.has("heavy-tailed y", 0.25):
+        y *= np.exp(1.5 * draft.normal())
+    _far_y(draft, y, 1e-9, 99_999, 1e9)
+    _avoid_separation(draft, y, needed=(1,))
+    return y * _unit_of_y(draft)
+
+
+def _overdispersed_counts(draft: _Draft) -> Floats:
+    mean = np.exp(_log_mean(draft)) * draft.one_of(0.2, 1, 5, 100)
+    if draft.has("rare events", 0.2):
+        mean *= draft.one_of(60, 300) / mean.sum()
+    if not draft.has("no overdispersion", 0.2):
+        shape = draft.one_of(0.1, 0.5, 2, 50)
+        mean *= draft.random.gamma(shape, 1 / shape, draft.rows)
+    y = draft.random.poisson(np.minimum(mean, 1e12)).astype(float)
+    if draft.has("excess zeros", 0.2):
+        y *= draft.random.logistic(size=draft.rows) < draft.eta
+    _far_y(draft, y, 999, 99_999, 1e9)
+    _avoid_separation(draft, y, needed=(1,))
+    return y
+
+
+def _successes(draft: _Draft) -> Floats:
+    """Counts out of trials, or their shares alone."""
+    random = draft.random
+    trials = random.integers(1, draft.one_of(3, 10, 200), draft.rows)
+    if draft.has("nearly all single trials", 0.15):
+        trials = np.ones(draft.rows, int)
+        trials[draft.some_rows(draft.one_of(3, 20))] = 50
+    elif draft.has("extreme trials", 0.25):
+        trials = np.ceil(trials * np.exp(2.5 * draft.normal())).astype(int)
+    eta = draft.eta * (draft.one_of(5, 30) if draft.has("steep slopes", 0.15) else 1)
+    eta += draft.has("overdispersion", 0.3) * draft.normal() - 6 * draft.has("rare events", 0.2)
+    share = random.binomial(trials, (1 + np.tanh(eta / 2)) / 2) / trials
+    _avoid_separation(draft, share, needed=(0, 1))
+    if draft.has("proportions", 0.4):
+        return share
+    draft.roles["trials"] = trials.astype(float)
+    return np.round(share * trials)
+
+
 def _avoid_separation(draft: _Draft, y: Floats, needed: tuple[int, ...]) -> None:
     """Mostly, give each level the responses that it needs, or merge it if it has too few rows."""
     if draft.random.random() < 0.15:
@@ -220,7 +271,17 @@ MODELS: dict[str, Callable[[_Draft], Floats]] = {
     "logistic": _events,
     "poisson": _counts,
     "gamma": _amounts,
+    "tweedie": _claims,
+    "negative-binomial": _overdispersed_counts,
+    "probit": _events,
+    "logistic shares": _successes,
+    "probit shares": _successes,
 }
+
+
+def _turns(number: int) -> list[str]:
+    """Later models take later numbers, so that adding one changes no table."""
+    return list(MODELS)[:5] if number < 1000 else list(MODELS)[5:10]
 
 
 def _spoil_numbers(draft: _Draft) -> None:
@@ -301,7 +362,8 @@ def _through_a_link(draft: _Draft) -> Floats:
 def messy_table(number: int, model: str | None = None) -> MessyTable:
     """`model` may be sim, which has no plain fit to be judged by and so is not among `MODELS`."""
     random = np.random.default_rng(number)
-    model, large = model or list(MODELS)[number % len(MODELS)], random.random() < 1 / 8
+    turns = _turns(number)
+    model, large = model or turns[number % len(turns)], random.random() < 1 / 8
     rows = int(random.integers(100_000, 250_000) if large else random.integers(20_000, 60_000))
     draft = _Draft(random, rows, np.zeros(rows))
     wide = draft.has("many columns", 0 if large else 0.03)
@@ -313,7 +375,8 @@ def messy_table(number: int, model: str | None = None) -> MessyTable:
     if model == "sim":
         draft.roles["index"] = draft.eta
     _spoil_numbers(draft)
-    options = {"model": model, "x": [*draft.numbers, *draft.codes], "seed": number, "threads": 1}
+    options = {"model": model.split()[0], "x": [*draft.numbers, *draft.codes], **draft.options}
+    options |= {"seed": number, "threads": 1}
     options |= {role: role for role in draft.roles if role != "index"}
     if not large:
         width = len(draft.numbers) + sum(int(codes.max()) for codes in draft.codes.values())

@@ -1,12 +1,13 @@
 """A plain in-memory fit, by Newton steps on a QR of the weighted rows. Shares no code with ours."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.optimize import linprog
-from scipy.special import expit
+from scipy.optimize import brentq, linprog
+from scipy.special import digamma, erfcx, expit
 
 from streamsim.numerics.arrays import Floats
 
@@ -26,7 +27,7 @@ class Slopes(NamedTuple):
 
 
 class Family(NamedTuple):
-    slopes: Callable[[Floats, Floats], Slopes]
+    slopes: Callable[..., Slopes]
     # The side (±1) to which a row's predictor can run for ever at no loss, or 0.
     open_side: Callable[[Floats], Floats] = np.zeros_like
     # The best constant predictor, roughly, given y and the offset.
@@ -47,6 +48,24 @@ def _logistic(y: Floats, eta: Floats) -> Slopes:
     return Slopes(y * other - (1 - y) * event, event * other, event * other)
 
 
+def _probit(y: Floats, eta: Floats) -> Slopes:
+    up, down = (np.sqrt(2 / np.pi) / erfcx(-side * eta / np.sqrt(2)) for side in (1, -1))
+    # Far out, these products have lost their digits, but are known to be 1.
+    bends = (np.where(t < -1e4, 1.0, ratio * (ratio + t)) for ratio, t in ((up, eta), (down, -eta)))
+    return Slopes(y * up - (1 - y) * down, y * next(bends) + (1 - y) * next(bends), up * down)
+
+
+def _tweedie(y: Floats, eta: Floats, shape: float) -> Slopes:
+    seen, expected = y * _exp((1 - shape) * eta), _exp((2 - shape) * eta)
+    return Slopes(seen - expected, (shape - 1) * seen + (2 - shape) * expected, expected)
+
+
+def _negative_binomial(y: Floats, eta: Floats, shape: float) -> Slopes:
+    mean = _exp(eta)
+    spread = 1 + shape * mean
+    return Slopes((y - mean) / spread, mean / spread * (1 + shape * y) / spread, mean / spread)
+
+
 def _poisson(y: Floats, eta: Floats) -> Slopes:
     mean = _exp(eta)
     return Slopes(y - mean, mean, mean)
@@ -61,11 +80,22 @@ def _log_rate(y: Floats, offset: Floats) -> float:
     return float(np.log(y.sum() / np.exp(offset).sum()))
 
 
+def _at_an_end(y: Floats) -> Floats:
+    return 1.0 * (y == 1) - (y == 0)
+
+
+def _at_zero(y: Floats) -> Floats:
+    return -1.0 * (y == 0)
+
+
 FAMILIES = {
     "linear": Family(_normal, quadratic=True),
     "ridge": Family(_normal, quadratic=True),
-    "logistic": Family(_logistic, lambda y: 2 * y - 1),
-    "poisson": Family(_poisson, lambda y: -1.0 * (y == 0), _log_rate),
+    "logistic": Family(_logistic, _at_an_end),
+    "probit": Family(_probit, _at_an_end),
+    "poisson": Family(_poisson, _at_zero, _log_rate),
+    "negative-binomial": Family(_negative_binomial, _at_zero, _log_rate),
+    "tweedie": Family(_tweedie, _at_zero, _log_rate),
     "gamma": Family(_gamma, start=_log_rate),
 }
 
@@ -75,6 +105,7 @@ class Reference(NamedTuple):
 
     coef: Floats
     se: Floats
+    predictor: Floats
 
 
 def _standardised(x: Floats) -> tuple[Floats, Floats]:
@@ -158,11 +189,51 @@ def _step_length(rising: Callable[[float], bool]) -> float:
     return low
 
 
+def _likeliest_alpha(y: Floats, mean: Floats, weights: Floats) -> float:
+    """The largest α at which the negative binomial's likelihood has a peak."""
+
+    def slope(log_alpha: float) -> float:
+        theta = np.exp(-log_alpha)
+        own = digamma(y + theta) - digamma(theta) - np.log1p(mean / theta)
+        return float(weights @ (own + (mean - y) / (theta + mean)))
+
+    low = next((at for at in range(18, -14, -2) if slope(at) < 0), None)
+    if low == 18:
+        raise Undecided("the dispersion has no bound")
+    return 0.0 if low is None else float(np.exp(brentq(slope, low, low + 2)))
+
+
+def _with_alpha(x: Floats, y: Floats, weights: Floats, offset: Floats, penalty: float) -> Reference:
+    alpha = 1.0
+    for _ in range(50):
+        fit = reference_fit("negative-binomial", x, y, weights, offset, penalty, alpha)
+        before, alpha = alpha, _likeliest_alpha(y, _exp(fit.predictor), weights)
+        if abs(alpha - before) <= 1e-4 * alpha:
+            return fit
+    raise Undecided("the dispersion still moves")
+
+
 def reference_fit(
-    model: str, x: Floats, y: Floats, weights: Floats, offset: Floats, penalty: float = 0.0
+    model: str,
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    penalty: float = 0.0,
+    shape: float | None = None,
+    trials: Floats | None = None,
 ) -> Reference:
-    """Minimises mean deviance + penalty·‖standardised slopes‖², which must have one minimum."""
+    """Minimises mean deviance + penalty·‖standardised slopes‖², which must have one minimum.
+
+    `shape` is Tweedie's power, or a fixed α. With `trials`, y is the share of successes.
+    """
+    if model == "negative-binomial" and shape is None:
+        return _with_alpha(x, y, weights, offset, penalty)
     family, (z, back) = FAMILIES[model], _standardised(x)
+    if shape is not None:
+        family = family._replace(slopes=partial(family.slopes, shape=shape))
+    trials = np.ones(len(y)) if trials is None else trials
+    weights = weights * trials
     rows, width = z.shape
     spread = np.average((z - np.average(z, 0, weights)) ** 2, 0, weights)
     ridge = penalty * weights.sum() * np.r_[0, spread[1:]]
@@ -192,6 +263,7 @@ def reference_fit(
 
     white = z @ root
     leverage = weights * curvature * _lengths(white) ** 2
-    dispersion = (weights @ score**2) / (weights @ variance) * rows / (rows - width)
-    meat = weights**2 * (score**2 + leverage * dispersion * variance)
-    return Reference(back @ (coef + step), np.sqrt(meat @ (white @ (back @ root).T) ** 2))
+    dispersion = (weights @ score**2) / (weights @ (variance / trials)) * rows / (rows - width)
+    meat = weights**2 * (score**2 + leverage * dispersion * variance / trials)
+    se = np.sqrt(meat @ (white @ (back @ root).T) ** 2)
+    return Reference(back @ (coef + step), se, eta + move)

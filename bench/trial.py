@@ -27,7 +27,7 @@ from . import pages
 from .messy_tables import MessyTable, messy_table
 from .reference_fit import Reference, Undecided, has_finite_fit, independent_columns, reference_fit
 
-TABLES = 1000
+TABLES = 1500
 CHECKED = ("whole", "sampled", "exact", "stored")
 # In standard errors:
 CHECKED_LIMIT, UNCHECKED_LIMIT, NEEDED_COLUMN = 1, 6, 6
@@ -104,6 +104,10 @@ class Judge:
                 self._columns[name] = rows[name].to_numpy()
         ones = np.ones(len(rows))
         self._y, self._weights = rows["y"].to_numpy(), np.asarray(rows.get("weights", ones))
+        self._own = {"shape": table.options.get("power")}
+        if "trials" in rows:
+            self._own["trials"] = rows["trials"].to_numpy()
+            self._y = self._y / self._own["trials"]
         self._offset = np.log(np.asarray(rows.get("exposure", ones)))
         self._bases: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._fits: dict[tuple[tuple[str, ...], float], Reference] = {}
@@ -121,10 +125,10 @@ class Judge:
 
     def reference(self, names: tuple[str, ...], penalty: float = 0.0) -> pd.DataFrame:
         if (names, penalty) not in self._fits:
-            self._fits[names, penalty] = reference_fit(
-                self._model, self.matrix(names), self._y, self._weights, self._offset, penalty
-            )
-        return pd.DataFrame(self._fits[names, penalty]._asdict(), ["intercept", *names])
+            rows = self.matrix(names), self._y, self._weights, self._offset
+            self._fits[names, penalty] = reference_fit(self._model, *rows, penalty, **self._own)
+        fit = self._fits[names, penalty]
+        return pd.DataFrame({"coef": fit.coef, "se": fit.se}, ["intercept", *names])
 
     def compare(self, result: streamsim.Result) -> pd.DataFrame:
         """Each coefficient beside the reference's, which is fitted to the columns that were kept.

@@ -1,6 +1,7 @@
 """Fill the cache with every kernel."""
 
 import importlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from streamsim.compiled.cache import kernel_files
@@ -19,9 +20,9 @@ def every_kernel() -> set[Kernel]:
     return variants | {k for k in kernels if k.routine.given or k.routine.function not in templates}
 
 
-def compile_everything() -> list[Path | None]:
+def compile_everything(more: Iterable[Kernel] = ()) -> list[Path | None]:
     """The folder in which each kernel is cached, if there is one."""
-    kernels = every_kernel()
+    kernels = every_kernel().union(more)
     for kernel in kernels:
         kernel.load()
         if kernel.uncompiled:

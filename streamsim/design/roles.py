@@ -22,7 +22,7 @@ from streamsim.tables.columns.stores import ArrayStore
 from streamsim.tables.columns.table import HOLDS, Column, Table, listing, sources_of
 
 ResponseUse = Literal["required", "optional", "absent"]
-ROW_ROLES = ("offset", "exposure", "weights")
+ROW_ROLES = ("offset", "exposure", "weights", "trials")
 _NOT_BY_DEFAULT = {
     "text": "text; name it in -x or --categorical to dummy-code it",
     "category": "a category; name it in -x or --categorical to dummy-code it",

@@ -1,15 +1,26 @@
 """What a family declares. Its steps run on NumPy arrays, and on single values inside kernels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from streamsim.compiled.routine import step
+from streamsim.design.schema import Schema
 from streamsim.interface.errors import DataError
+from streamsim.interface.options import Method
 from streamsim.numerics.arrays import Floats
+from streamsim.numerics.block import Block
+
+
+class Unforeseen(DataError):
+    """A response that this fit cannot have, but one that knew of these classes could."""
+
+    def __init__(self, message: str, classes: tuple[float, ...] = ()) -> None:
+        super().__init__(message)
+        self.classes = classes
 
 
 class Errors(NamedTuple):
@@ -25,6 +36,19 @@ class Errors(NamedTuple):
     """Of the rows whose class is the likeliest."""
 
 
+class ShapeSums(NamedTuple):
+    """Weighted sums of the log-likelihood's derivatives in a family's own shape."""
+
+    rows: int = 0
+    weight: float = 0.0
+    score: float = 0.0
+    curvature: float = 0.0
+    information: float = 0.0
+    """Roughly the curvature's expectation, and above 0."""
+    squares: float = 0.0
+    """Of each row's weighted score."""
+
+
 @dataclass(frozen=True)
 class Family(ABC):
     """Its module's name is its stored name. Inside a kernel, `self` has only `constants`."""
@@ -37,6 +61,9 @@ class Family(ABC):
     """Whether the response's spread is the same at every mean."""
     takes_text: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
+    takes_trials: ClassVar[bool] = False
+    has_shape: ClassVar[bool] = False
+    """Whether it has a parameter to be estimated, by `shape_sums` and `reshaped`."""
     dispersion: ClassVar[float | None] = None
     """Where the distribution fixes it, as classical standard errors assume."""
     least_dispersion: ClassVar[float] = 0.0
@@ -74,6 +101,15 @@ class Family(ABC):
         """The family for these responses."""
         return cls()
 
+    def given(self, method: Method, schema: Schema) -> "Family":
+        """With what the options say of it."""
+        return self
+
+    @classmethod
+    def forms(cls) -> "list[type[Family]]":
+        """The classes that `of` and `given` may return, each of which has its own kernels."""
+        return [cls]
+
     @classmethod
     def classes(cls, known: tuple[float, ...], y: Floats) -> tuple[float, ...]:
         """Refuses invalid responses, and returns the values that later ones must match."""
@@ -90,12 +126,38 @@ class Family(ABC):
         if np.all(valid):
             return self.counted(y)
         for odd in y[~valid & np.isfinite(y)][:1]:
-            raise DataError(self.refusal(odd))
+            raise self.refuse(odd)
         return np.where(valid, self.counted(y), np.nan)
+
+    def refuse(self, y: float) -> Exception:
+        return DataError(self.refusal(y))
 
     def refusal(self, y: float) -> str:
         """What is wrong with a response that is not valid."""
         return f"the response cannot be {y:g}"
+
+    def noise_shares(self) -> tuple[bool, bool]:
+        """Whether a row's weight has a sampling weight in it, and whether it has trials."""
+        return True, False
+
+    def shape_sums(self, y: Floats, predictor: Floats, weight: Floats) -> ShapeSums:
+        """Over the complete rows."""
+        raise NotImplementedError
+
+    def reshaped(self, measure: Callable[[Self], ShapeSums], slack: float) -> tuple[Self, bool]:
+        """With the most likely shape, and whether it had to move.
+
+        It does not if a step would gain no more than `slack` for each unit of weight.
+        """
+        return self, False
+
+    def reshaped_for(self, rows: Block, predictor: Floats, slack: float) -> tuple[Self, bool]:
+        y, weight = np.ascontiguousarray(rows.y), np.ascontiguousarray(rows.weights())
+        return self.reshaped(lambda family: family.shape_sums(y, predictor, weight), slack)
+
+    def reported(self) -> dict[str, Any]:
+        """Fields of the result that only this family has."""
+        return {}
 
     def event_name(self, labels: Sequence[str] | None) -> float | str | None:
         """The response whose chance is modelled, if any is."""
@@ -110,3 +172,7 @@ class Family(ABC):
 
     def state(self) -> dict[str, Any]:
         return {"name": type(self).__module__.rpartition(".")[2], **vars(self)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Family":
+        return cls(**state)

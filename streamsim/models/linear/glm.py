@@ -17,6 +17,7 @@ from streamsim.models.model import PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution, descend
 from streamsim.models.rank import independent_columns, is_well_conditioned
+from streamsim.models.shape import in_turn
 from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
@@ -37,6 +38,12 @@ class Glm(Model):
     exact_slack = 1e-17
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
+        return in_turn(self, lambda model, near: model._guide(rows, near), rows, previous)
+
+    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
+        return in_turn(self, lambda m, near: m._fit(rows, table, near), rows, start, table.rows)
+
+    def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         moments = self._rough_moments(rows)
         flat, information = self._flat(
             rows, moments.scaling(), independent_columns(rows, moments, self.schema.intercept)
@@ -49,7 +56,7 @@ class Glm(Model):
         slack = PILOT_SLACK * max(len(self.columns) / 10, 1)
         return newton_fit(rows, flat, previous, slack / len(rows), suits_singles(moments.cross))
 
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
+    def _fit(self, rows: Block, table: Population, start: Fit | None) -> Solution:
         moments, is_sample = self._rough_moments(rows), len(rows) < table.rows
         flat, _ = self._flat(
             rows, table.scaling, independent_columns(rows, moments, self.schema.intercept)
@@ -66,7 +73,7 @@ class Glm(Model):
 
     def tilted_fit(self, rows: Block, point: Solution) -> Solution:
         line, tilt = point.fit.predictor, tilt_to(point, rows)
-        flat = self._flat(rows, line.scaling, line.kept)[0]
+        flat = replace(self._flat(rows, line.scaling, line.kept)[0], family=point.fit.family)
         return newton_fit(rows, flat, point.fit, self.exact_slack / point.totals.rows, tilt=tilt)
 
     def _separation(self, solution: Solution, rows: Block) -> tuple[str | None, Floats]:
@@ -111,7 +118,7 @@ def tilt_to(point: Solution, rows: Block) -> Callable[[Fit[Linear], Totals], Tot
 
 def flat_level(model: Model, rows: Block) -> tuple[Family, float, float]:
     """The family, about the intercept of a fit without slopes, and a row's information under it."""
-    family = model.family.of(np.append(rows.y, model.classes))
+    family = model.family_for(rows.y)
     y = family.encode(rows.y)
     if family.has_even_noise:
         y = y if rows.offset is None else y - rows.offset

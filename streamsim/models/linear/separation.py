@@ -19,6 +19,8 @@ from streamsim.numerics.block import Block
 MOST_NAMED = 10
 CAUSE = "some responses are predicted exactly, so no finite coefficients fit best"
 _ROUNDING = 1e-13
+# Far enough for a loss that falls as slowly as a Tweedie zero's, whose power is near 2.
+_LIMIT = 1e6
 
 
 def runaway_rows(solution: Solution[Linear], rows: Block) -> tuple[Bools, Floats]:
@@ -33,7 +35,7 @@ def runaway_rows(solution: Solution[Linear], rows: Block) -> tuple[Bools, Floats
         return family.deviance(y, predictor, mean), family.derivatives(y, predictor, mean)[2]
 
     with np.errstate(all="ignore"):
-        (loss, information), limit = at(here), at(here + 60 * np.sign(move))[0]
+        (loss, information), limit = at(here), at(here + _LIMIT * np.sign(move))[0]
         is_fading = (at(here + 20 * move)[1] <= 1e-3 * information) & (limit <= 1e-9 * loss)
     has_faded = np.maximum(information, loss) <= 1e-30 * np.mean(information)
     return is_fading | has_faded, move
@@ -83,8 +85,7 @@ def separated_by_levels(
     mean = responses[:-1] / np.where(weights[:-1] > 0, weights[:-1], np.nan)
     for way in (-1.0, 1.0):
         limit = round(min(float(fit.family.mean(np.array(way * np.inf))), 1e30))
-        if fit.family.dispersion:  # only a count can lie at the end of its range
-            side[np.abs(mean - limit) <= _ROUNDING * limit] = way
+        side[np.abs(mean - limit) <= _ROUNDING * limit] = way
     owners = [term for term in schema.terms for _ in range(term.width)]
     side *= fit.predictor.kept & [all(f.levels for f in term.factors) for term in owners]
     columns = schema.columns

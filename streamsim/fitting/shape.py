@@ -1,0 +1,73 @@
+"""A family's own shape, such as the negative binomial's α, from passes over the table."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from streamsim.fitting.check import check
+from streamsim.fitting.conclusion import Conclusion
+from streamsim.models.families.family import Family, ShapeSums
+from streamsim.models.fit import Fit
+from streamsim.models.linear.short_line import ShortLine
+from streamsim.models.newton import Solution
+from streamsim.models.shape import MOST_TURNS, UNSETTLED, shape_slack
+from streamsim.numerics.block import Block
+from streamsim.numerics.rowmatrix import add
+from streamsim.numerics.short_rows import Layout
+from streamsim.passes.job import Job
+from streamsim.passes.loop import Reducer
+
+
+@dataclass
+class _Shape(Reducer):
+    fit: Fit
+    layout: Layout | None
+
+    def __post_init__(self) -> None:
+        self.sums = ShapeSums()
+
+    def absorb(self, block: Block) -> int:
+        line = self.fit.predictor
+        with np.errstate(invalid="ignore", over="ignore"):
+            value = (ShortLine(self.layout, line, np.empty(0)) if self.layout else line)(block.x)
+            value = value if block.offset is None else value + block.offset
+        sums = self.fit.family.shape_sums(block.y, value, block.weights())
+        self.sums = add(self.sums, sums)
+        return sums.rows
+
+    def merge(self, later: Self) -> None:
+        self.sums = add(self.sums, later.sums)
+
+
+def table_shape(job: Job, fit: Fit, is_exact: bool) -> tuple[Family, bool]:
+    """The family that suits the table best under this predictor, and whether that is a new one."""
+    if not fit.family.has_shape:
+        return fit.family, False
+    layout = job.source.schema.layout if job.plan.is_short else None
+
+    def measure(family: Family) -> ShapeSums:
+        return job.run("dispersion", _Shape(replace(fit, family=family), layout)).sums
+
+    return fit.family.reshaped(measure, shape_slack(job.tally.used, is_exact))
+
+
+def check_with_shape(job: Job, found: Conclusion, may_search: bool) -> tuple[Conclusion, bool]:
+    """`check`, until the shape at which it measured is the table's."""
+    if not found.model.family.has_shape:
+        return check(job, found, may_search)
+    for _ in range(MOST_TURNS):
+        evidence, solution, checked = found.evidence, found.solution, found.evidence.checked
+        if not solution.problem:
+            family, has_moved = table_shape(job, solution.fit, bool(checked) and job.method.exact)
+            fit = replace(solution.fit, family=family)
+            if checked and not has_moved:
+                solution = replace(solution, fit=fit)
+                evidence = replace(evidence, checked=checked._replace(solution=solution))
+                return replace(found, evidence=evidence, solution=solution), False
+            point = Solution(fit, fit.totals(evidence.sample.weighted()))
+            found = Conclusion(found.model, replace(evidence, checked=None), point)
+        found, is_contradicted = check(job, found, may_search)
+        if is_contradicted or found.verdict.problem:
+            return found, is_contradicted
+    return replace(found, solution=replace(found.solution, problem=UNSETTLED)), False
