@@ -65,8 +65,10 @@ def projection_pursuit(model: str, file: h5py.File) -> Answer:
 
 
 def sklearn_lbfgs(model: str, file: h5py.File) -> Answer:
-    from sklearn.linear_model import LogisticRegression, PoissonRegressor
+    from sklearn.linear_model import LogisticRegression, PoissonRegressor, TweedieRegressor
 
+    if model == "tweedie":
+        return _fitted(TweedieRegressor(power=1.5, alpha=0), file)
     return _fitted(
         LogisticRegression(C=np.inf) if model == "logistic" else PoissonRegressor(alpha=0), file
     )
@@ -100,7 +102,9 @@ def sklearn_ridge(model: str, file: h5py.File) -> Answer:
 def glum(model: str, file: h5py.File) -> Answer:
     from glum import GeneralizedLinearRegressor
 
-    family = {"logistic": "binomial", "poisson": "poisson", "ridge": "normal"}[model]
+    family = {"logistic": "binomial", "ridge": "normal", "tweedie": "tweedie(1.5)"}.get(
+        model, model
+    )
     return _fitted(GeneralizedLinearRegressor(family=family, alpha=1e-8 * (model == "ridge")), file)
 
 

@@ -139,12 +139,18 @@ class Proportion(Binomial):
     has_trials: bool = False
     has_weights: bool = False
 
-    least_dispersion = 0.0
+    # Below any that real proportions have, and above where a separated fit's loss underflows.
+    least_dispersion = 1e-7
+    implied_classes = _PROPORTIONS
 
     @property
     def dispersion(self) -> float | None:  # type: ignore[override]
         """Only their trials say how much proportions vary."""
         return 1.0 if self.has_trials else None
+
+    @classmethod
+    def of(cls, y: Floats) -> Any:
+        return cls()
 
     @step
     def is_valid(self, y: Any) -> Any:

@@ -62,6 +62,8 @@ class Family(ABC):
     takes_text: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
     takes_trials: ClassVar[bool] = False
+    implied_classes: ClassVar[tuple[float, ...]] = ()
+    """Those that lead `of` to this class, which some of the table's rows alone may not."""
     has_shape: ClassVar[bool] = False
     """Whether it has a parameter to be estimated, by `shape_sums` and `reshaped`."""
     dispersion: ClassVar[float | None] = None

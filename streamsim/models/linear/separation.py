@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamsim.compiled.primitives import LARGEST_EXPONENT
 from streamsim.design.schema import Schema
 from streamsim.design.terms import Term
 from streamsim.models.fit import Fit
@@ -21,6 +22,8 @@ CAUSE = "some responses are predicted exactly, so no finite coefficients fit bes
 _ROUNDING = 1e-13
 # Far enough for a loss that falls as slowly as a Tweedie zero's, whose power is near 2.
 _LIMIT = 1e6
+# No row's information falls further, however far out it lies.
+_CLIPPED = 4 * np.exp(-LARGEST_EXPONENT)
 
 
 def runaway_rows(solution: Solution[Linear], rows: Block) -> tuple[Bools, Floats]:
@@ -37,7 +40,7 @@ def runaway_rows(solution: Solution[Linear], rows: Block) -> tuple[Bools, Floats
     with np.errstate(all="ignore"):
         (loss, information), limit = at(here), at(here + _LIMIT * np.sign(move))[0]
         is_fading = (at(here + 20 * move)[1] <= 1e-3 * information) & (limit <= 1e-9 * loss)
-    has_faded = np.maximum(information, loss) <= 1e-30 * np.mean(information)
+    has_faded = np.maximum(information, loss) <= max(1e-30 * np.mean(information), _CLIPPED)
     return is_fading | has_faded, move
 
 
