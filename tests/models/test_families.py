@@ -102,6 +102,14 @@ def test_the_negative_binomial_tends_to_the_poisson():
     assert_allclose(NegativeBinomial(0.0).deviance(*at, mean).sum(), poisson, rtol=1e-12)
 
 
+@pytest.mark.parametrize("start", [0.0, 1e-3, 1.0, 1e4])
+def test_a_large_count_that_is_fitted_closely_does_not_hide_the_dispersion(start):
+    y = np.append(np.random.default_rng(0).negative_binomial(2, 0.5, 20_000), 1e7)
+    rows, at = Block(np.arange(len(y)), y[:, None], y), np.log(np.where(y < 1e7, 2, y))
+    found, has_moved = NegativeBinomial(start).reshaped_for(rows, at, 1e-12)
+    assert has_moved and abs(found.alpha - 0.5) < 3 * found.alpha_se < 0.05
+
+
 class InverseGaussian(Gamma):
     """Its curvature is negative where the response is below half its mean."""
 

@@ -230,13 +230,6 @@ def test_counts_without_overdispersion_get_the_poisson_fit(route):
     assert_allclose([result.coef, result.se], [poisson.coef, poisson.se], rtol=1e-5, atol=1e-8)
 
 
-def test_a_large_count_that_is_fitted_closely_does_not_hide_the_dispersion():
-    frame = table().assign(alone=0.0)
-    frame.loc[0, ["alone", "claims"]] = 1.0, 10**7
-    result = fit("negative-binomial", frame, x="a,b,alone", **SAMPLED)
-    assert result.alpha == pytest.approx(twin("negative-binomial").params["alpha"], rel=0.01)
-
-
 @pytest.mark.parametrize(
     ("case", "column", "value", "message"),
     [

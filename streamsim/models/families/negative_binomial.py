@@ -79,11 +79,14 @@ class NegativeBinomial(Family):
         """By Newton's steps, kept between the values that were found too small and too large.
 
         It comes to 0 only from nearby, since a few large counts that are fitted closely give the
-        likelihood a lesser peak there.
+        likelihood a lesser peak there. It is convex beside such a peak.
         """
         low, high, alpha = -1.0, np.inf, self.alpha
         for _ in range(_MOST_STEPS):
             sums = measure(replace(self, alpha=alpha))
+            if not alpha and high == np.inf and max(sums.score, sums.curvature) <= 0:
+                alpha = NegativeBinomial.alpha
+                continue
             curvature = sums.curvature if sums.curvature > 0 else sums.information
             target = min(max(alpha + sums.score / curvature, 0.0), _LARGEST)
             per_row = curvature / sums.weight
