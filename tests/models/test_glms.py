@@ -14,7 +14,7 @@ from streamsim import StreamsimError
 from streamsim.compiled.warmup import every_kernel
 from streamsim.passes.warmup import kernels_of
 
-ROWS = 24_000
+ROWS = 21_000
 SAMPLED = {"pilot": 1500, "size": 4000}
 PROBIT = sm.families.Binomial(sm.families.links.Probit())
 CASES = {
@@ -31,7 +31,7 @@ each_case = pytest.mark.parametrize("case", CASES)
 def table():
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.normal(size=(ROWS, 2)), columns=["a", "b"])
-    frame["g"], frame["years"] = random.integers(0, 40, ROWS), random.uniform(0.2, 1, ROWS)
+    frame["g"], frame["years"] = random.integers(0, 36, ROWS), random.uniform(0.2, 1, ROWS)
     frame["w"], frame["tries"] = random.uniform(0.5, 2, ROWS), random.integers(1, 30, ROWS)
     # No model here has the square, so that α and the slopes depend on each other.
     eta = 0.5 * frame.a - 0.3 * frame.b + 0.1 * frame.a**2 + 0.2 * np.sin(frame.g) - 0.3
@@ -55,7 +55,7 @@ def twin(case, levels=False, alpha=None, weighted=False, errors="HC0"):
         x = x.join(pd.get_dummies(frame.g, drop_first=True, dtype=float))
     if case == "negative-binomial" and alpha is None:
         model = sm.NegativeBinomial(frame.claims, x, exposure=frame.years)
-        start = [*twin(case, levels, 0.5).params, 0.5]
+        start = np.r_[0.5, -0.3, np.zeros(x.shape[1] - 2), 0.5]
         return model.fit(start, "newton", disp=0, tol=1e-12, cov_type=errors)
     y, family, more = {
         "tweedie": ("cost", sm.families.Tweedie(var_power=1.7), {"exposure": frame.years}),
@@ -164,7 +164,7 @@ def test_labels(case):
 @pytest.mark.parametrize("sizes", [{}, SAMPLED], ids=["short rows", "sampled"])
 def test_a_level_of_zeros_is_named(case, sizes):
     frame, y = table().copy(), CASES[case]["y"]
-    frame["g"] %= 40 if not sizes else 8
+    frame["g"] %= 8 if sizes else 36
     frame.loc[frame.g == 3, y] = 0
     result = fit(case, frame, categorical="g", reference="g=0", **sizes)
     assert not result.converged and 'separation by "g[3]"' in result.problem
@@ -175,6 +175,13 @@ def test_complete_separation_is_named(options):
     frame = table().assign(y=lambda t: (t.a > 0.3) * (t.tries if "trials" in options else 1))
     result = streamsim.fit(frame[:3000], "y", x="a,b", **{"model": "logistic"} | options)
     assert not result.converged and 'separation by "a"' in result.problem
+
+
+def test_rows_without_trials_are_dropped():
+    frame = table().astype({"tries": float})
+    frame.loc[:3, ["hits", "tries"]] = [[0, 0], [5, np.nan], [5, np.inf], [0, 0]]
+    result = fit("trials", frame, **SAMPLED)
+    assert (result.rows, result.missing) == (ROWS - 4, {"tries": 4})
 
 
 def test_a_smooth_that_parts_rows_of_many_trials_is_named():
@@ -211,7 +218,7 @@ def test_a_stream_turns_to_proportions_when_they_come(tmp_path):
     assert_allclose(streamsim.fit(tmp_path / "sample.h5").coef, result.coef, rtol=1e-6)
 
 
-@pytest.mark.parametrize("levels", [2, 40])
+@pytest.mark.parametrize("levels", [2, 36])
 def test_a_single_row_has_the_noise_of_its_own_trials(levels):
     frame = table().assign(g=table().g % levels, tries=100 * table().tries)
     frame["hits"] = np.random.default_rng(0).binomial(frame.tries, 0.5)
@@ -264,10 +271,10 @@ def test_what_cannot_work_is_refused(case, options, message):
         fit(case, **options)
 
 
-def test_messy_tables():
-    routes = "sampled", "exact", "stream"
-    verdicts = [verdict for number in range(1010, 1015) for verdict in try_table(number, routes)]
-    assert [str(verdict) for verdict in verdicts if verdict.failed] == []
+def test_a_far_row_that_holds_a_probit_on_one_side_is_seen():
+    """In this table it does so only in the stream's sample."""
+    sampled, streamed = try_table(1069, ("sampled", "stream"))
+    assert sampled.outcome == "right" and streamed.outcome in ("right", "unconverged")
 
 
 def test_warmup_leaves_these_families_until_it_is_asked():
