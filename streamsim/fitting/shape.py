@@ -1,6 +1,8 @@
 """A family's own shape, such as the negative binomial's α, from passes over the table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,30 +11,33 @@ from streamsim.fitting.check import check
 from streamsim.fitting.conclusion import Conclusion
 from streamsim.models.families.family import Family, ShapeSums
 from streamsim.models.fit import Fit
-from streamsim.models.linear.short_line import ShortLine
 from streamsim.models.newton import Solution
-from streamsim.models.shape import MOST_TURNS, UNSETTLED, shape_slack
+from streamsim.models.shape import MOST_TURNS, UNSETTLED, dense_values, shape_slack
+from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import add
 from streamsim.numerics.short_rows import Layout
 from streamsim.passes.job import Job
 from streamsim.passes.loop import Reducer
+from streamsim.passes.short_matrix import ShortMatrix
+
+
+def short_values(layout: Layout, fit: Fit, rows: Block) -> Floats:
+    """`dense_values` for short rows."""
+    found = ShortMatrix(layout, fit.predictor.scaling).project(rows, fit.predictor.unmixed)
+    return np.where(found.weight > 0, found.predictor, np.nan)
 
 
 @dataclass
 class _Shape(Reducer):
     fit: Fit
-    layout: Layout | None
+    values: Callable[[Fit, Block], Floats]
 
     def __post_init__(self) -> None:
         self.sums = ShapeSums()
 
     def absorb(self, block: Block) -> int:
-        line = self.fit.predictor
-        with np.errstate(invalid="ignore", over="ignore"):
-            value = (ShortLine(self.layout, line, np.empty(0)) if self.layout else line)(block.x)
-            value = value if block.offset is None else value + block.offset
-        sums = self.fit.family.shape_sums(block.y, value, block.weights())
+        sums = self.fit.family.shape_sums(block.y, self.values(self.fit, block), block.weights())
         self.sums = add(self.sums, sums)
         return sums.rows
 
@@ -44,10 +49,10 @@ def table_shape(job: Job, fit: Fit, is_exact: bool) -> tuple[Family, bool]:
     """The family that suits the table best under this predictor, and whether that is a new one."""
     if not fit.family.has_shape:
         return fit.family, False
-    layout = job.source.schema.layout if job.plan.is_short else None
+    values = partial(short_values, job.source.schema.layout) if job.plan.is_short else dense_values
 
     def measure(family: Family) -> ShapeSums:
-        return job.run("dispersion", _Shape(replace(fit, family=family), layout)).sums
+        return job.run("dispersion", _Shape(replace(fit, family=family), values)).sums
 
     return fit.family.reshaped(measure, shape_slack(job.tally.used, is_exact))
 

@@ -8,9 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model
 from streamsim.models.newton import Solution
+from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 
 SomeModel = TypeVar("SomeModel", bound=Model)
@@ -27,12 +30,19 @@ def shape_slack(rows: int, is_exact: bool) -> float:
     return _EXACT if is_exact else _FINE / rows
 
 
+def dense_values(fit: Fit, rows: Block) -> Floats:
+    """The linear predictor, with the offset."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return fit.predictor(rows.x) + (0.0 if rows.offset is None else rows.offset)
+
+
 def in_turn(
     model: SomeModel,
     solve: Callable[[SomeModel, Fit | None], Solution],
     rows: Block,
     start: Fit | None,
     table_rows: int | None = None,
+    values: Callable[[Fit, Block], Floats] = dense_values,
 ) -> Solution:
     """`solve` fits these rows with the model's shape. Without a table it is for a guide."""
     if not model.family.has_shape or rows.y.min() == rows.y.max():
@@ -43,8 +53,7 @@ def in_turn(
     for _ in range(MOST_TURNS):
         solution = solve(model, start)
         fit = solution.fit
-        predictor = fit.predictor(rows.x) + (0.0 if rows.offset is None else rows.offset)
-        family, has_moved = fit.family.reshaped_for(rows, predictor, slack)
+        family, has_moved = fit.family.reshaped_for(rows, values(fit, rows), slack)
         start, model = replace(fit, family=family), replace(model, shaped=family)
         if solution.problem or not has_moved:
             return replace(solution, fit=fit if has_moved else start)

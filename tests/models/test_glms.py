@@ -130,6 +130,16 @@ def test_a_stream_and_its_stored_sample(case, tmp_path):
 
 
 @each_case
+def test_streams_and_samples_of_short_rows(case):
+    options, reference = {"categorical": "g", **SAMPLED}, twin(case, True)
+    sampler = streamsim.StreamSampler(x="a,b", seed=1, threads=1, **CASES[case], **options)
+    for result in (sampler.update(table()).result(), fit(case, **options)):
+        assert result.converged and misses(result, reference).max() < 2
+        if result.alpha:
+            assert abs(result.alpha - reference.params["alpha"]) < 3 * result.alpha_se < 0.2
+
+
+@each_case
 def test_stored_samples_and_models(case, tmp_path):
     options = CASES[case] | SAMPLED | {"x": "a,b", "weights": "w", "seed": 1}
     streamsim.sample(table(), out=tmp_path / "sample.h5", **options)
