@@ -168,15 +168,21 @@ def demo(**options: Any) -> None:
     _exit_unless_converged(result)
 
 
-def warmup() -> None:
-    """Compile every kernel now, so that no job has to.
+def warmup(
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Compile this model's kernels too. May be repeated."),
+    ] = None,
+) -> None:
+    """Compile the kernels now, so that no job has to.
 
-    Example, when building an image: streamsim warmup
+    Example, when building an image: streamsim warmup --model tweedie
     """
     from streamsim.compiled.warmup import compile_everything
+    from streamsim.passes.warmup import kernels_of
 
     with progress_bars():
-        folders = compile_everything()
+        folders = compile_everything(one for name in model or () for one in kernels_of(name))
     if None in folders:
         raise StreamsimError("no folder can hold the cache; set NUMBA_CACHE_DIR to a writable one")
     print(printable(f"{len(folders)} kernels are cached in {folders[0]}."))

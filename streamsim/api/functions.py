@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from streamsim.design.roles import ResponseUse
@@ -12,11 +13,12 @@ from streamsim.fitting.conclusion import Conclusion
 from streamsim.fitting.labelling import Measure, Picks, fit_labels, pick_rows, set_kept_aside
 from streamsim.fitting.rounds import draw_at, fit_by_rounds
 from streamsim.fitting.sufficiency import check_sizes
-from streamsim.interface.errors import StreamsimError
+from streamsim.interface.errors import DataError, StreamsimError
 from streamsim.interface.notices import warn_of
 from streamsim.interface.options import Method, Selection, split_arrays, split_options
 from streamsim.interface.progress import Progress, silent
 from streamsim.models.catalogue import make_model
+from streamsim.models.families.family import Unforeseen
 from streamsim.models.model import Model
 from streamsim.passes.job import Job, Setting, start_job
 from streamsim.results.drawn import Drawn, is_sample_file
@@ -119,7 +121,7 @@ def run_fit(
         if labels:
             lists = _measured(job, model, labels) if callable(labels) else _listed(labels)
             return report(fit_labels(job, model, lists), selection)
-        return report(_fit_table(job, model), selection)
+        return report(_knowing_classes(_fit_table, job, model), selection)
 
 
 @kept_interrupts()
@@ -131,7 +133,7 @@ def run_sample(data: Any, options: dict[str, Any], setting: Setting) -> Drawn:
     ):
         if job.method.response_free:
             raise StreamsimError("sample draws no response-free rows; select does")
-        evidence = _sample_table(job, model).evidence
+        evidence = _knowing_classes(_sample_table, job, model).evidence
         rows, source = evidence.sample.rows, job.source
         kept, originals = source.kept(rows.row), source.originals(rows)
         source.check_unchanged()
@@ -187,8 +189,24 @@ def _job(
         model = make_model(job.method, source.schema)
         if labels is None:
             check_sizes(model)
+        elif model.schema.trials:
+            raise DataError(
+                "labels take no --trials. Label each row with its share of successes, and give "
+                "the trials as --weights"
+            )
         warn_of(source.census.unmatched.values())
         yield job, model, selection
+
+
+def _knowing_classes(
+    route: Callable[[Job, Model], Conclusion], job: Job, model: Model
+) -> Conclusion:
+    """Again, if the table has a kind of response that the pilot happened to miss."""
+    try:
+        return route(job, model)
+    except Unforeseen as found:
+        model = replace(model, classes=found.classes)
+    return route(job, model)
 
 
 def _fit_table(job: Job, model: Model) -> Conclusion:

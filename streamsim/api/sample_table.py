@@ -126,13 +126,21 @@ def _decoded(drawn: Drawn) -> Iterator[tuple[str | None, Column]]:
     labels = schema.response_levels
     found[schema.weights] = Cells(rows.weights())
     found[schema.response or "y"] = Cells(rows.y.astype(int) if labels else rows.y, None, labels)
+    if schema.trials:
+        found[schema.trials] = Cells(rows.weights())
+        found[schema.response or "y"] = Cells(rows.y * rows.weights())
+    if schema.trials and schema.weights:
+        for name in (schema.trials, schema.weights):
+            del found[name]
+            why = f"is in this sample only in the product of trials and weights. {_ADVICE}"
+            yield name, unreadable_column(name, why, len(rows))
     for term, x in zip(schema.terms, schema.split(rows.x), strict=True):
         if isinstance(term, Category) and not term.expression:
             found.setdefault(term.name, term.decode(x))
         elif term.is_plain:
             found[term.name] = Cells(x[:, 0])
     for name in schema.inputs if schema.formula else ():
-        if name not in found:
+        if name not in found and name not in (schema.trials, schema.weights):
             why = f"is in this sample only as the formula transformed it. {_ADVICE}"
             yield name, unreadable_column(name, why, len(rows))
     for key, cells in found.items():

@@ -115,6 +115,9 @@ class Encoder:
         if not self._width:  # no level has come yet, so x has no column to mark the gaps in
             y = np.where(np.any(list(self.unusable(reading).values()), axis=0), np.nan, y)
         weight = self._weight(reading, row, passing)
+        if (trials := self._weight(reading, row, passing, "trials")) is not None:
+            y = self._shares(y, reading, row) if "y" in self._roles.single else y
+            weight = trials if weight is None else weight * trials
         x = self._short_x(reading) if short else self._x(reading)
         return Block(row, x, y, self._offset(reading), weight, filtered)
 
@@ -128,7 +131,7 @@ class Encoder:
             name = getattr(schema, "response" if role == "y" else role) or column.name
             levels = schema.response_levels if role == "y" else None
             pairs.append((Number(name) if levels is None else Category(name, levels), column))
-            if role in ("exposure", "weights"):
+            if role in ("exposure", "weights", "trials"):
                 unusable[name] = reading.cells(column).values <= 0
         for factor, column in pairs:
             rows = factor.unusable(reading.cells(column))
@@ -214,15 +217,27 @@ class Encoder:
         logarithm: Floats = np.log(np.where(exposure > 0, exposure, np.nan))
         return logarithm if offset is None else offset + logarithm
 
-    def _weight(self, reading: Reading, row: Ints, passing: Bools | None) -> Floats | None:
-        weight = self._numbers(reading, "weights")
+    def _shares(self, successes: Floats, reading: Reading, row: Ints) -> Floats:
+        trials = reading.cells(self._roles.single["trials"]).numbers()
+        is_odd = ((successes < 0) | (successes > trials)) & np.isfinite(successes + trials)
+        for at in np.flatnonzero(is_odd)[:1]:
+            raise DataError(
+                f"row {row[at]} has {successes[at]:g} successes in {trials[at]:g} trials"
+            )
+        return successes / np.where((trials > 0) & (trials < np.inf), trials, np.nan)
+
+    def _weight(
+        self, reading: Reading, row: Ints, passing: Bools | None, role: str = "weights"
+    ) -> Floats | None:
+        weight = self._numbers(reading, role)
         if weight is None:
             return None
         negative = weight < 0 if passing is None else (weight < 0) & passing
         if negative.any():
             at = negative.argmax()
+            noun = "weight" if role == "weights" else "number of trials"
             raise DataError(
-                f"column {self._roles.single['weights'].name} holds a negative weight, "
+                f"column {self._roles.single[role].name} holds a negative {noun}, "
                 f"{weight[at]:g}, in row {row[at]}"
             )
         weight[weight <= 0] = np.nan

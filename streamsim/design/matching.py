@@ -12,6 +12,9 @@ from streamsim.tables.columns.expressions import Expression, computed, names_in
 from streamsim.tables.columns.lookup import Lookup
 from streamsim.tables.columns.table import Column, Table
 
+# A prediction needs neither.
+_OF_RESPONSES = ("weights", "trials")
+
 
 def match_roles(
     table: Table,
@@ -28,7 +31,7 @@ def match_roles(
     single = {}
     for role in ROW_ROLES:
         recorded, typed = getattr(schema, role), getattr(selection, role)
-        if role in given or (role == "weights" and response == "absent"):
+        if role in given or (role in _OF_RESPONSES and response == "absent"):
             continue
         column = lookup.named(recorded) if recorded and not by_position else None
         if role == "offset" and recorded and schema.offset_expression and not typed:
@@ -37,7 +40,7 @@ def match_roles(
             column = lookup.one(typed)
         if column:
             single[role] = column
-        elif recorded and (role != "weights" or response == "required"):
+        elif recorded and (role not in _OF_RESPONSES or response == "required"):
             raise DataError(f'no column "{recorded}", which is the model\'s {role}')
     if "y" in given and schema.response_expression and response == "required":
         raise DataError(f"the response is {schema.response}, so it takes no array y")
@@ -48,7 +51,7 @@ def match_roles(
         elif response == "required":
             raise lookup.unknown(schema.response or "y")
     roles = Roles(factors, single | dict(given), keep, conditions)
-    if response == "absent":
+    if response == "absent" or (schema.trials and "trials" not in roles.single):
         roles.single.pop("y", None)
     check_kinds(roles, schema)
     return roles

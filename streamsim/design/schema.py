@@ -40,6 +40,12 @@ class Schema:
     offset_expression: Expression = None
     classes: str | None = None
     """For a multinomial model: whether they are "text", or may be "numbers"."""
+    trials: str | None = None
+    """With them, a block's `y` is the share of successes, and its weight is multiplied by them."""
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.weights or self.trials)
 
     @cached_property
     def factors(self) -> list[Factor]:
@@ -56,7 +62,7 @@ class Schema:
         """Of all the table's columns that the model reads."""
         y = names_in(self.response_expression) or [self.response or ""]
         offset = names_in(self.offset_expression) or [self.offset or ""]
-        names = [*self.names, *y, *offset, self.exposure, self.weights]
+        names = [*self.names, *y, *offset, self.exposure, self.weights, self.trials]
         return list(dict.fromkeys(filter(None, names)))
 
     def with_factors(self, change: Callable[[Factor], Factor]) -> "Schema":
@@ -121,7 +127,7 @@ class Schema:
 
     def state(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        own = {name: v for name, v in own.items() if v or name != "classes"}
+        own = {name: v for name, v in own.items() if v or name not in ("classes", "trials")}
         own["terms"] = [term.state() for term in self.terms]
         return {name: v for name, v in own.items() if self.formula or name not in _OF_FORMULAS}
 

@@ -88,6 +88,8 @@ class Conclusion:
 def conclude(model: Model, evidence: Evidence) -> Conclusion:
     if checked := evidence.checked:
         return Conclusion(model, evidence, checked.solution, checked.variance)
+    if evidence.start and (classes := evidence.start.family.implied_classes):
+        model = replace(model, classes=classes)
     solution = model.fit(evidence.sample.weighted(), evidence.table, evidence.start)
     found = Conclusion(model, evidence, solution)
     is_sampled = model.method.calibrate and evidence.sample.noise.any()

@@ -57,8 +57,9 @@ class Sandwich:
         if self.errors == "classical":
             return Noise(expected=1.0)
         # The share of a row's noise that the fit absorbs, its leverage, is missing from e².
-        dispersion = self.point.totals.dispersion * self.rows / self._freedom
-        return Noise(seen=1.0, absorbed=float(dispersion) * (self.errors == "robust"))
+        totals, (by_weights, by_trials) = self.point.totals, self.point.fit.family.noise_shares()
+        unit = float(totals.dispersion / self._freedom) * (self.errors == "robust")
+        return Noise(1.0, 0.0, unit * self.rows * by_weights, unit * totals.weight * by_trials)
 
     def variance(self, total: Floats) -> Floats:
         """The full fit's, from the sum of the rows' `Influence.sandwich`."""

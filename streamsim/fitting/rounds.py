@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from streamsim.fitting.adequacy import is_precise
-from streamsim.fitting.check import check
 from streamsim.fitting.conclusion import Conclusion, conclude
 from streamsim.fitting.draws import score_and_draw
 from streamsim.fitting.evidence import Provenance, gather
 from streamsim.fitting.pilot import draw_pilot, is_whole
 from streamsim.fitting.retries import Rounds
+from streamsim.fitting.shape import check_with_shape
 from streamsim.models.model import Model
 from streamsim.passes.job import Job
 from streamsim.passes.scoring import make_scorer, searching_scorer
@@ -21,6 +21,7 @@ def fit_by_rounds(job: Job, model: Model, hands_out_rows: bool = False) -> Concl
     if is_whole(job, sample):
         return fit_whole(job, model, sample)
 
+    model = model.having_seen(sample.rows.y)
     rounds, guide = Rounds(len(sample)), None
     while True:
         with job.timed("fit"):
@@ -44,7 +45,7 @@ def fit_by_rounds(job: Job, model: Model, hands_out_rows: bool = False) -> Concl
         if not goes_on:
             if not job.method.is_checked:
                 return found
-            found, is_contradicted = check(job, found, rounds.may_search(job.method))
+            found, is_contradicted = check_with_shape(job, found, rounds.may_search(job.method))
             if not (is_contradicted and rounds.may_search(job.method)):
                 handed = found.evidence.handing_out(sample) if hands_out_rows else found.evidence
                 return found if handed is found.evidence else replace(found, evidence=handed)

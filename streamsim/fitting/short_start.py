@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from streamsim.fitting.shape import short_values
 from streamsim.models.fit import Fit
 from streamsim.models.linear.glm import flat_level
 from streamsim.models.linear.predictor import Linear
@@ -13,6 +15,7 @@ from streamsim.models.model import PILOT_SLACK, Model, Population, check_squares
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution
 from streamsim.models.rank import clear_columns, is_well_conditioned
+from streamsim.models.shape import in_turn
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.short_rows import Layout
@@ -40,7 +43,15 @@ def fitted_guide(
     if rows.y.min() == rows.y.max():  # no ridge holds the intercept, which would run away
         return evaluate(start, False)
     slack = PILOT_SLACK * max(len(model.columns) / 10, 1) / len(rows)
-    return model.optimum(start, evaluate, slack)
+    values = partial(short_values, model.schema.layout)
+    return in_turn(
+        model,
+        lambda _, near: model.optimum(near or start, evaluate, slack),
+        rows,
+        None,
+        None,
+        values,
+    )
 
 
 def flat_guide(model: Model, layout: Layout, rows: Block, worth: int) -> Fit[Linear]:

@@ -10,6 +10,7 @@ from streamsim.fitting.conclusion import Conclusion, conclude
 from streamsim.fitting.evidence import Checked, Evidence, Provenance
 from streamsim.fitting.influence import Sandwich
 from streamsim.fitting.pilot import draw_pilot
+from streamsim.fitting.shape import table_shape
 from streamsim.fitting.short_start import (
     cross_validated,
     first_point,
@@ -65,7 +66,7 @@ class _Passes:
         expected = near.after_step() if fit.family.has_even_noise else near
         noise = Sandwich(expected, self.job.method.errors, near.totals.rows).noise
         leverages = Leverages()
-        if noise.absorbed:
+        if noise.absorbed or noise.absorbed_by_trials:
             leverages = Leverages.of(
                 self.layout, fit.predictor, near.step.whitener, self.least_leverage
             )
@@ -122,7 +123,12 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
             and passes.has_fresh_leverages(earlier_move)
             and _is_last(point, move, is_exact and not problem)
         ):
-            break
+            family, has_moved = table_shape(job, point.stepped(1.0), is_exact and not problem)
+            point = replace(point, fit=replace(point.fit, family=family))
+            if not has_moved:
+                break
+            point, earlier_move = passes(point.stepped(1.0), point), plain_move
+            continue
         lower = _lower_point(
             point,
             _steps(layout, point, reach * is_plain),

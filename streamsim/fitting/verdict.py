@@ -25,6 +25,7 @@ _ROUNDING = (
 
 # A row's pull is gone when its predictor moves by 1, which is twice this subsampling error.
 _LOOSE = 0.5
+_NUDGE = 0.01
 # Of a column's values. A curve is level beyond its knots, which is wrong for any more.
 _MOST_BEYOND = 0.05
 
@@ -43,7 +44,7 @@ def judge(
     subsampling: Callable[[], Floats],
 ) -> Verdict:
     """`variances` are the coefficients'; `subsampling` is in the solution's white coordinates."""
-    if model.schema.has_smooths and _parts_the_classes(solution):
+    if model.schema.has_smooths and _parts_the_classes(solution, evidence.sample):
         return Verdict(
             "perfect separation: the smooths predict every response exactly, so no finite curves "
             "fit best. Leave one out, or give a penalty with --lambda",
@@ -90,10 +91,11 @@ def judge(
     return Verdict()
 
 
-def _parts_the_classes(solution: Solution) -> bool:
+def _parts_the_classes(solution: Solution, sample: Sample) -> bool:
     """One ordinary row on the wrong side of even odds would add this much to the deviance."""
     fit, totals = solution.fit, solution.totals
-    if fit.family.event_name(None) is None or fit.penalty.strength:
+    is_all_or_none = fit.family.takes_trials and np.array_equal(np.unique(sample.rows.y), [0, 1])
+    if (fit.family.event_name(None) is None and not is_all_or_none) or fit.penalty.strength:
         return False
     return bool(totals.deviance < 2 * np.log(2) * totals.weight / totals.rows)
 
@@ -107,7 +109,11 @@ def _rests_on_loose_rows(sample: Sample, solution: Solution, subsampling: Floats
     rows = sample.rows[sample.noise == 0]
     at = solution.fit.linearise(rows)
     white = solution.step.whitener @ at.jacobian.full()
-    is_loose = np.einsum("ji,ji->i", subsampling @ white, white) > _LOOSE**2
+    family, nudged = solution.fit.family, at.predictor + _NUDGE
+    with np.errstate(all="ignore"):  # a probit's pull fades several times as fast
+        fading = np.log(family.derivatives(at.y, nudged, family.mean(nudged))[2] / at.information)
+    loose = _LOOSE / np.fmax(np.abs(fading) / _NUDGE, 1)
+    is_loose = np.einsum("ji,ji->i", subsampling @ white, white) > loose**2
     leverage = rows.weights() * at.curvature * np.einsum("ji,ji->i", white, white)
     return bool(leverage[is_loose].sum() > 0.5)
 

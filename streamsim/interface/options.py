@@ -31,8 +31,11 @@ MODELS = {
     "ridge": Parts("gaussian", "least squares", ("lambda_", "folds"), "Ridge regression"),
     "linear": Parts("gaussian", "least squares", ()),
     "logistic": Parts("binomial"),
+    "probit": Parts("probit"),
     "poisson": Parts("poisson"),
+    "negative-binomial": Parts("negative_binomial"),
     "gamma": Parts("gamma"),
+    "tweedie": Parts("tweedie", takes=("lambda_", "power")),
     "multinomial": Parts("multinomial", "classes"),
 }
 CRITERIA = ("pi-tilde", "a-optimal", "l-optimal", "uniform", "response-free")
@@ -92,6 +95,9 @@ class Selection(_Checked):
     offset: str | None = _option(None, str, "A column added to the linear predictor.", "COLUMN")
     exposure: str | None = _option(None, str, "A column whose log is the offset.", "COLUMN")
     weights: str | None = _option(None, str, "A column of sampling weights.", "COLUMN")
+    trials: str | None = _option(
+        None, str, "A column of trials, of which the response counts the successes.", "COLUMN"
+    )
     keep: tuple[str, ...] = _names("Further columns to copy to the output, such as an ID.")
     table: str | None = _option(None, str, "The table's path, where a file holds several.", "PATH")
     rows_axis: int | None = _option(
@@ -162,6 +168,7 @@ class Method(_Checked):
         least=2,
         most=MAX_FOLDS,
     )
+    power: float = _option(1.5, float, "Tweedie's variance power.", "P", least=1, most=2)
     pilot: int | None = _option(
         None, int, "Rows in the pilot. Default: grows with the table.", "R0", least=1
     )
@@ -201,6 +208,7 @@ class Method(_Checked):
                 owners = ", ".join(model for model, parts in MODELS.items() if name in parts.takes)
                 raise StreamsimError(f"{name.rstrip('_')} belongs to {owners}, not to {self.model}")
         conflicts = {
+            "power lies between 1 (--model poisson) and 2 (--model gamma)": self.power in (1, 2),
             "give quick or exact, not both": self.quick and self.exact,
             "give folds or lambda, not both": self.folds and self.lambda_ is not None,
             "estimator belongs to the response-free criterion": self.estimator != "auto"
@@ -295,7 +303,7 @@ def split_arrays(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, 
     """The roles that are filled by an array instead of a column's name, and the other options."""
     arrays = {
         role: options[role]
-        for role in ("y", "offset", "exposure", "weights")
+        for role in ("y", "offset", "exposure", "weights", "trials")
         if not isinstance(options.get(role), str | Integral | None)
     }
     return arrays, {name: value for name, value in options.items() if name not in arrays}

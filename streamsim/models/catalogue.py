@@ -24,10 +24,15 @@ def make_model(method: Method, schema: Schema) -> Model:
     family = family_named(method.parts.family)
     if schema.response_levels and not family.takes_text:
         raise DataError(
-            f'column "{schema.response}" is not numeric; only logistic and multinomial take text'
+            f'column "{schema.response}" is not numeric; '
+            "only logistic, probit and multinomial take text"
         )
     if schema.exposure and not family.takes_exposure:
         raise DataError("--exposure needs a log link, as --model poisson has; use --offset")
+    if schema.trials and not family.takes_trials:
+        raise DataError(f"--trials belongs to logistic and probit, not to {method.model}")
+    if schema.trials and schema.response_levels is not None:
+        raise DataError(f'with --trials, column "{schema.response}" must hold counts of successes')
     solver = "additive" if schema.has_smooths else method.parts.solver
     model: Model = _imported(*_SOLVERS[solver])(method, schema, family)
     awaits_levels = any(term.levels == () for term in schema.factors)  # in a stream's later batches
@@ -47,7 +52,7 @@ def family_named(name: str) -> type[Family]:
 
 def fit_from_state(state: dict[str, Any]) -> Fit:
     constants = dict(state["family"])
-    family = family_named(constants.pop("name"))(**constants)
+    family = family_named(constants.pop("name")).from_state(constants)
     model = _imported(*_SOLVERS["additive" if "curves" in state else state["kind"]])
     fit: Fit = model.fit_type(
         family, model.predictor.from_state(state), model.penalty.from_state(state)

@@ -53,6 +53,8 @@ class Model(ABC):
     family: type[Family]
     classes: tuple[float, ...] = ()
     """Values of the response that are known to occur, though some rows may lack them."""
+    shaped: Family | None = None
+    """The family itself, while its shape is held fixed."""
 
     predictor: ClassVar[type[Predictor]]
     penalty: ClassVar[type[Penalty]]
@@ -72,6 +74,10 @@ class Model(ABC):
     def having_seen(self, y: Floats) -> Self:
         classes = self.family.classes(self.classes, y)
         return self if classes == self.classes else replace(self, classes=classes)
+
+    def family_for(self, y: Floats) -> Family:
+        found = self.shaped or self.family.of(np.append(y, self.classes))
+        return found.given(self.method, self.schema)
 
     @abstractmethod
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution:

@@ -115,11 +115,14 @@ class Noise(NamedTuple):
     seen: float = 0.0
     expected: float = 0.0
     absorbed: float = 0.0
+    absorbed_by_trials: float = 0.0
+    """The same, where a weight is a precision, and so not squared."""
 
 
 @step
 def row_noise(noise: Noise, pull: Any, weight: Any, information: Any, leverage: Any) -> Any:
-    absorbed = noise.absorbed * weight * np.minimum(np.maximum(leverage, 0.0), 1.0)
+    scale = np.maximum(noise.absorbed * weight, noise.absorbed_by_trials)
+    absorbed = scale * np.minimum(np.maximum(leverage, 0.0), 1.0)
     return noise.seen * pull * pull + weight * information * (noise.expected + absorbed)
 
 

@@ -10,7 +10,6 @@ from streamsim.compiled.kernel import Kernel
 from streamsim.compiled.primitives import DOUBLES
 from streamsim.compiled.routine import step
 from streamsim.compiled.signature import IntVector, Matrix, SingleMatrix, Vector
-from streamsim.interface.options import MODELS
 from streamsim.models.catalogue import family_named
 from streamsim.models.families.family import Family
 from streamsim.models.families.gaussian import Gaussian
@@ -19,6 +18,8 @@ from streamsim.models.kernels import add_products, load_rows, locate
 from streamsim.numerics.arrays import Floats, Ints, aligned_zeros
 from streamsim.numerics.kernels import TILE
 
+# Warm-up compiles other families' kernels only when asked, so that it does not grow with them.
+_WARMED = ("gaussian", "binomial", "poisson", "gamma")
 _FAMILY_STEPS = ("is_valid", "counted", "mean", "deviance", "derivatives")
 # A kernel is compiled for each family, with its steps under these names.
 is_valid, counted, mean, deviance, derivatives = (getattr(Gaussian, n) for n in _FAMILY_STEPS)
@@ -159,4 +160,4 @@ def for_family(template: Kernel, family: type[Family]) -> Kernel:
 
 
 def for_every_family(template: Kernel) -> list[Kernel]:
-    return [for_family(template, family_named(parts.family)) for parts in MODELS.values()]
+    return [for_family(template, family_named(name)) for name in _WARMED]

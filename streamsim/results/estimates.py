@@ -81,6 +81,8 @@ class Estimates:
     event: float | str | None
     deviance: float
     dispersion: float
+    alpha: float | None = None
+    alpha_se: float | None = None
     pilot_rows: int = 0
     sample_rows: int
     distinct_rows: int

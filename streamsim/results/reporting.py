@@ -39,10 +39,10 @@ def report(found: Conclusion, selection: Selection) -> Result:
     left_out = provenance.left_out | {
         columns[j]: _why_left_out(j, evidence) for j in np.flatnonzero(~predictor.kept).tolist()
     }
-    rows, weight = tally.used, tally.used if model.schema.weights is None else totals.weight
+    rows, weight = tally.used, totals.weight if model.schema.is_weighted else tally.used
     if provenance.estimator == "unweighted":  # its totals are those of the labelled rows alone
         rows = totals.rows
-        weight = evidence.sample.weighted().weights().sum() if model.schema.weights else weight
+        weight = evidence.sample.weighted().weights().sum() if model.schema.is_weighted else weight
     pearson = totals.pearson / totals.weight * weight / tally.used
     shape, root = (*predictor.shape, len(columns)), found.solution.step.whitener
     count = math.prod(shape)
@@ -61,6 +61,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
     return Result(
         **vars(replace(provenance, left_out=left_out, sample_rows=draws, distinct_rows=distinct)),
         **own,
+        **fit.family.reported(),
         model=method.model,
         response=model.schema.response or "y",
         rows=int(tally.used),

@@ -50,7 +50,7 @@ def read_originals(parts: Sequence[Part], schema: Schema, block: Block) -> dict[
     for term, at in zip(schema.terms, widths, strict=False):
         if term.is_plain and np.abs(block.x[:, at]).max() < 2**53:
             lost.discard(term.name)
-    if np.abs(block.y).max() < 2**53 and schema.response_levels is None:
+    if np.abs(block.y).max() < 2**53 and schema.response_levels is None and not schema.trials:
         lost.discard(schema.response or "")
     for name, pieces in _read(parts, lost, rows).items() if lost else ():
         if not found[name].dtype:

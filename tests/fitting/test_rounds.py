@@ -208,7 +208,7 @@ def test_an_exact_line_converges():
     [
         ("sim", [3], 3, "response is constant"),
         ("logistic", [1], 1, "one class only"),
-        ("logistic", [0, 1], 0.5, "two values, but this has 0, 0.5, 1"),
+        ("logistic", [0, 1], 1.5, "two values, but this has 0, 1, 1.5"),
         ("poisson", [0, 1], -2, "cannot be negative, but this has -2"),
         ("ridge", [np.nan], 1, "too few complete rows"),
     ],

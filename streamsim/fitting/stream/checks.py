@@ -79,7 +79,8 @@ def check_same_terms(ours: Schema, theirs: Schema) -> None:
         raise DataError(f'only one of them has the column "{name}".{hint}')
     if len({replace(s, terms=(), response_levels=None, formula=None) for s in (ours, theirs)}) > 1:
         raise DataError(
-            "they differ in their response, intercept, offset, exposure, weights or missing values"
+            "they differ in their response, intercept, offset, exposure, weights, trials or "
+            "missing values"
         )
     bare = [set(s.with_factors(lambda factor: factor.bare()).terms) for s in (ours, theirs)]
     for term in bare[0] ^ bare[1]:

@@ -2,13 +2,14 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
 from streamsim.design.schema import Schema
 from streamsim.fitting.evidence import Checked
 from streamsim.fitting.influence import Sandwich
+from streamsim.fitting.shape import short_values
 from streamsim.fitting.short_start import (
     cross_validated,
     first_point,
@@ -24,6 +25,7 @@ from streamsim.models.linear.separation import separated_by_levels
 from streamsim.models.model import FINAL_SLACK, Model, Population
 from streamsim.models.moments import Moments
 from streamsim.models.newton import Solution, descend
+from streamsim.models.shape import in_turn
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.linear_algebra import NotDefinite
 from streamsim.passes.short_matrix import ShortMatrix
@@ -58,7 +60,14 @@ class Remainder:
             start = self._start()
             if start is None or (varies > start.fit.predictor.scaling.varies).any():
                 return None
-            point = self._optimum(start)
+            point = in_turn(
+                self.model,
+                lambda _, near: self._optimum(replace(start, fit=near or start.fit)),
+                self.sample.weighted(),
+                None,
+                self.rows,
+                partial(short_values, self.model.schema.layout),
+            )
             full, left, alone = self._variances(point)
             if self._is_sound(point, left, alone):
                 problem = _separation(point.fit, self.model.schema, level_means)

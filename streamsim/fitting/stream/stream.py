@@ -161,6 +161,8 @@ class Stream(Reducer):
             ended._score(self.pending.rows())
         state, method = ended.state, self.model.method
         model = make_model(method, self.census.settled())
+        if model.schema.response_levels is None:  # the sample may lack some
+            model = replace(model, classes=self.model.classes)
         seconds, pilot_rows = {"score": self.seconds}, min(self.plan.pilot, state.used)
         provenance = Provenance(NAME, (), *self.census.remarks(), seconds, pilot_rows=pilot_rows)
         if self.plan.size < min(method.size or 0, state.used):

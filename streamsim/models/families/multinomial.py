@@ -14,6 +14,7 @@ class Multinomial(Binomial):
     """Each row is a binomial event, that of its own class; `models/classes` gives its log-odds."""
 
     title = "Multinomial regression"
+    takes_trials = False
 
     @classmethod
     def of(cls, y: Floats) -> Self:

@@ -15,6 +15,7 @@ from streamsim.models.model import MOST_TUNINGS, PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution, descend
 from streamsim.models.rank import are_clear, independent_columns
+from streamsim.models.shape import in_turn
 from streamsim.numerics.block import Block
 
 _SLACK = 1e-6
@@ -27,13 +28,19 @@ class Additive(Model):
     exact_slack = 1e-12
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
+        return in_turn(self, lambda model, near: model._guide(rows, near), rows, previous)
+
+    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
+        return in_turn(self, lambda m, near: m._fit(rows, table, near), rows, start, table.rows)
+
+    def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         start = self._start(rows, None, previous, is_held=True)
         if rows.y.min() == rows.y.max():  # no penalty holds the intercept, which would run away
             return Solution(start, start.totals(rows))
         slack = PILOT_SLACK * max(len(self.columns) / 10, 1) / len(rows)
         return self.optimum(start, lambda fit, _: Solution(fit, fit.totals(rows)), slack)
 
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
+    def _fit(self, rows: Block, table: Population, start: Fit | None) -> Solution:
         """Only calibration lets a sample speak for all its table's rows."""
         count = table.rows if self.method.calibrate else len(rows)
         start = self._start(rows, table.scaling, start)
@@ -82,7 +89,7 @@ class Additive(Model):
         """For totals with the noise of so many rows."""
         fit, totals, noise = point.fit, point.totals, None
         assert isinstance(fit.penalty, Roughness)
-        if fit.family.dispersion and not self.schema.weights:
+        if fit.family.dispersion and not self.schema.is_weighted:
             noise = max(fit.family.dispersion, totals.dispersion) * totals.weight / rows
         elif not fit.family.has_even_noise:
             noise = max(totals.dispersion, 1e-20) * totals.weight / rows
