@@ -1,10 +1,10 @@
 """Messy tables with a true single index, sampled and streamed. Writes the docs' table of them.
 
-To look into a failure: `ROUTES["stream"](messy_table(17, "sim"))`.
+To look into a failure: `ROUTES["stream"](index_table(17, "logistic"))`.
 """
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -24,10 +24,20 @@ from .trial import ROUTES
 TABLES = 200
 LIMIT = 5  # standard errors
 USUAL_ROUTES = ("sampled", "stream")
+MODELS = ("sim", "logistic", "poisson", "gamma")
+_LINKS: dict[str, Callable[[Floats], Floats]] = {
+    "straight link": lambda u: u,
+    "plateaus": lambda u: 2 * np.tanh(u),
+    "cliff": lambda u: -4 * np.logaddexp(0, -3 * u),
+    "symmetric link": lambda u: np.minimum(u * u, 4),
+    "bump": lambda u: -u * u,
+    "wiggle": lambda u: u + 0.5 * np.sin(3 * u),
+}
 
 
 class Outcome(NamedTuple):
     number: int
+    model: str
     route: str
     problem: str | None
     miss: float = 0.0
@@ -40,10 +50,40 @@ class Outcome(NamedTuple):
         return self.problem is None and not self.miss <= LIMIT
 
 
+def index_table(number: int, model: str) -> MessyTable:
+    """A family's table has the columns and the index of sim's, and a response of its own."""
+    table = messy_table(number, "sim")
+    if model == "sim":
+        return table
+    random, frame = np.random.default_rng([number, MODELS.index(model)]), table.frame.copy()
+    u, link = np.nan_to_num(frame["index"].to_numpy()), str(random.choice(list(_LINKS)))
+    eta = np.clip(_LINKS[link](u / np.clip(u, -8, 8).std()), -30, 30 if model == "logistic" else 5)
+    options, messes = table.options | {"model": model}, [link]
+    is_rare, is_spread = random.random(2) < 0.3
+    if model == "logistic":
+        latent, share = eta + random.logistic(size=len(u)), 300 / len(u) if is_rare else 0.3
+        y = 1.0 * (latent > np.quantile(latent, 1 - share))
+    elif model == "poisson":
+        frame["exposure"], options["exposure"] = random.uniform(0.1, 2, len(u)), "exposure"
+        mean = np.exp(eta) * frame["exposure"].to_numpy() * random.gamma(1, 1, len(u)) ** is_spread
+        y = 1.0 * random.poisson(mean * (300 / mean.sum() if is_rare else random.choice([1, 100])))
+    else:
+        y = np.exp(np.maximum(eta, -8)) * random.gamma(0.5 if is_spread else 5, 1, len(u))
+    messes += ["rare events"] * int(is_rare and model != "gamma")
+    messes += ["overdispersion"] * int(is_spread and model != "logistic")
+    frame["y"] = y
+    if "sorted rows" in table.messes:
+        frame = frame.sort_values("y", kind="stable").reset_index(drop=True)
+    options["formula"] = f"y ~ index({', '.join(options.pop('x'))})"
+    del options["y"]
+    of_columns = [mess for mess in table.messes if not mess.endswith((" y", "link", *_LINKS))]
+    return MessyTable(number, frame, options, (*of_columns, *messes))
+
+
 def true_slopes(table: MessyTable, columns: list[str]) -> tuple[Floats, Floats]:
     """Of the true index on these columns, at unit length; and which are 0."""
     rows = table.frame.dropna()
-    dummies = pd.get_dummies(rows[table.options["x"]], prefix_sep="[").rename(
+    dummies = pd.get_dummies(rows, prefix_sep="[").rename(
         columns=lambda name: name + "]" * ("[" in name)
     )
     x, u = dummies[columns].to_numpy(float), rows["index"].to_numpy()
@@ -58,29 +98,33 @@ def true_slopes(table: MessyTable, columns: list[str]) -> tuple[Floats, Floats]:
     return slopes / np.linalg.norm(slopes), is_null
 
 
-def try_table(number: int, routes: Iterable[str] = USUAL_ROUTES) -> list[Outcome]:
-    table, outcomes = messy_table(number, "sim"), []
+def try_table(
+    number: int, routes: Iterable[str] = USUAL_ROUTES, model: str = "sim"
+) -> list[Outcome]:
+    table, outcomes = index_table(number, model), []
     for route in routes:
         try:
             with threadpool_limits(1):
                 result = ROUTES[route](table)
         except streamsim.StreamsimError as error:
-            outcomes.append(Outcome(number, route, f"error: {error}"))
+            outcomes.append(Outcome(number, model, route, f"error: {error}"))
             continue
         kept = np.isfinite(result.se)
         truth, is_null = true_slopes(table, np.array(result.columns)[kept].tolist())
         coef, se = result.coef[kept], result.se[kept] + 1e-9 * np.abs(truth)
         miss = min(np.abs((coef - sign * truth) / se).max() for sign in (1, -1))
         z = (result.effects[kept] / result.effects_se[kept])[is_null]
-        outcomes.append(Outcome(number, route, result.problem, miss, tuple(np.abs(z) > 1.96)))
+        outcomes.append(
+            Outcome(number, model, route, result.problem, miss, tuple(np.abs(z) > 1.96))
+        )
     return outcomes
 
 
-def _summary(route: str, outcomes: list[Outcome]) -> list[object]:
-    own = [one for one in outcomes if one.route == route]
+def _summary(model: str, route: str, outcomes: list[Outcome]) -> list[object]:
+    own = [one for one in outcomes if (one.model, one.route) == (model, route)]
     nulls = [each for one in own if one.problem is None for each in one.nulls]
     wrong, failed = sum(one.is_wrong for one in own), sum(bool(one.problem) for one in own)
-    return [route, len(own), wrong, failed, f"{np.mean(nulls or [0]):.1%}"]
+    return [model, route, len(own), wrong, failed, f"{np.mean(nulls or [0]):.1%}"]
 
 
 def main() -> None:
@@ -88,25 +132,38 @@ def main() -> None:
     parser.add_argument("count", nargs="?", type=int, default=TABLES)
     parser.add_argument("--only", nargs="+", type=int, metavar="NUMBER")
     parser.add_argument("--routes", nargs="+", choices=ROUTES, default=list(USUAL_ROUTES))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     arguments = parser.parse_args()
     numbers, outcomes = arguments.only or range(arguments.count), []
     with ProcessPoolExecutor(core_count()) as pool:
-        for found in pool.map(partial(try_table, routes=arguments.routes), numbers):
+        tries = (partial(try_table, routes=arguments.routes, model=m) for m in arguments.models)
+        for found in (found for one in tries for found in pool.map(one, numbers)):
             outcomes += found
             for one in found:
                 if one.problem or one.is_wrong or arguments.only:
-                    messes = ", ".join(messy_table(one.number, "sim").messes)
+                    messes = ", ".join(index_table(one.number, one.model).messes)
                     print(
                         one.number,
+                        one.model,
                         one.route,
                         f"{one.miss:.3g} se",
                         one.problem,
                         f"[{messes}]",
                         flush=True,
                     )
-    header = ["route", "tables", "wrong and confident", "not converged", "null columns significant"]
-    text = pages.table(header, [_summary(route, outcomes) for route in arguments.routes])
-    if numbers == range(TABLES) and arguments.routes == list(USUAL_ROUTES):
+    header = [
+        "model",
+        "route",
+        "tables",
+        "wrong and confident",
+        "not converged",
+        "null columns significant",
+    ]
+    text = pages.table(
+        header,
+        [_summary(m, route, outcomes) for m in arguments.models for route in arguments.routes],
+    )
+    if numbers == range(TABLES) and (*arguments.routes, *arguments.models) == USUAL_ROUTES + MODELS:
         pages.publish("index-trial", text)
     else:
         print(f"\n{text}")

@@ -13,7 +13,7 @@ from streamsim.fitting.evidence import Checked, Evidence
 from streamsim.fitting.influence import Sandwich
 from streamsim.models.index.descent import Point, descend
 from streamsim.models.index.landscape import SHARES, Landscape
-from streamsim.models.index.outcome import Outcome, judged
+from streamsim.models.index.outcome import Outcome, judged, separated
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.refinement import Refinement, points_down
 from streamsim.models.index.search import Minimum, ranked
@@ -52,7 +52,7 @@ class _Table(Landscape):
     def quantiles(self, index: SingleIndex, u: Floats) -> Floats:
         return self.job.run("check", Sum(partial(Histogram.of, index))).total.quantiles(SHARES)
 
-    def measure_at(self, index: SingleIndex, hints: Hints = NO_HINTS) -> Point:
+    def swept(self, index: SingleIndex, hints: Hints = NO_HINTS) -> Point:
         reading, inside = self._read(index, hints), index.inside
         normal = reading.spread.normal(index.scaling.scale[inside], index.slopes[inside])
         return Point.of(replace(index, normal=normal), reading, self.rules, hints)
@@ -63,7 +63,9 @@ class _Table(Landscape):
         return self.measure_at(self.placed(point.index, is_fresh=True), point.hints(True))
 
     def _read(self, index: SingleIndex, hints: Hints | None) -> Reading:
-        reading = self.job.run("check", IndexReading(index, hints), backwards=True).reading
+        reading = self.job.run(
+            "check", IndexReading(index, hints, self.rules.family), backwards=True
+        ).reading
         self.gap = Gap(reading.spread.less(Reader(index, None).read(self.rows).spread), index)
         self.last = reading
         return reading
@@ -98,7 +100,7 @@ def _descend(job: Job, evidence: Evidence, minima: list[Minimum]) -> Checked:
     if points_down(anchor, evidence.table.scaling.scale):
         anchor = table.near(Landscape(rows, rules).entered(anchor.index.mirrored()))
 
-    left = np.zeros(len(anchor.ridge))
+    left, schema = np.zeros(len(anchor.ridge)), job.source.schema
 
     @cache
     def is_close(point: Point) -> bool:
@@ -106,6 +108,8 @@ def _descend(job: Job, evidence: Evidence, minima: list[Minimum]) -> Checked:
             left[:] = point.step * (not is_exact)
             return True
         if is_exact or not point.is_within(_FORESEEABLE * len(point.whitener)):
+            return False
+        if separated(point, rows, schema):  # only a short step tells that from a long way to go
             return False
         if not point.smoother.has_firm_penalty(point.swept.spline.knots, point.penalty):
             return False
@@ -118,8 +122,10 @@ def _descend(job: Job, evidence: Evidence, minima: list[Minimum]) -> Checked:
     has_settled = is_close(anchor)
     refinement = Refinement(anchor)
     foreseen = None if is_exact else refinement.foreseen(rows, evidence.sample.noise > 0)
-    solution = foreseen or refinement.measured(table.measure_at)
+    solution = foreseen or refinement.measured(table)
     solution = judged(solution, [replace(best, point=anchor), *rivals], rows, has_settled)
+    if problem := separated(anchor, rows, schema):
+        solution = replace(solution, problem=problem, is_stuck=True)
     return _with_variance(job, solution, evidence.sample, left)
 
 
@@ -128,7 +134,7 @@ def _foreseen_error(sample: Landscape, point: Point) -> Floats:
     penalty, hints = Refinement(point).penalties[0], point.hints(True)
     ends = []
     for index in (point.index, point.moved(point.step)):
-        near = sample.measure_at(index, hints)
+        near = sample.swept(index, hints)
         ends.append(
             index.slopes + Refinement(near, penalty).before.step.change[: len(index.slopes)]
         )

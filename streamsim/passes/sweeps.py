@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamsim.models.families.family import Family
 from streamsim.models.index.lattice import unwarp, warp
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.sweep import Hints, Reader
@@ -18,11 +19,12 @@ _BINS, _REACH = 512, 24  # for each unit of the warped index, and how many units
 @dataclass
 class IndexReading(Reducer):
     index: SingleIndex
-    hints: Hints | None = None
+    hints: Hints | None
+    family: Family
 
     def __post_init__(self) -> None:
         self.reading: Any = None
-        self._reader = Reader(self.index, self.hints)
+        self._reader = Reader(self.index, self.hints, self.family)
 
     def absorb(self, block: Block) -> int:
         self._add(reading := self._reader.read(block))

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamsim.design.schema import Schema
+from streamsim.models.families.family import Family
 from streamsim.models.index.columns import two_values
+from streamsim.models.index.families import mean_and_slopes
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.spline import Spline
 from streamsim.numerics.arrays import Floats, Ints
@@ -24,18 +26,29 @@ class Effects(NamedTuple):
 
 
 class _Rows:
-    def __init__(self, index: SingleIndex, sample: Sample) -> None:
-        self.index, self.sample, self.u = index, sample, index.index(sample.rows.x)
+    def __init__(self, index: SingleIndex, family: Family, sample: Sample) -> None:
+        rows, self.family = sample.rows, family
+        self.index, self.sample, self.u = index, sample, index.index(rows.x)
         self.weight = sample.weighted().weights()
         self.some = slice(None, None, len(sample) // _GRADIENT_ROWS + 1)
         self.share = self.weight[self.some] / self.weight[self.some].sum()
-        self.z = index.scaling.apply(sample.rows.x[self.some])
+        self.z = index.scaling.apply(rows.x[self.some])
+        self.rest = np.zeros(len(rows))  # of the linear predictor, where it matters to an effect
+        if not family.has_even_noise:
+            self.rest += index.linear_part(rows.x) + (0.0 if rows.offset is None else rows.offset)
+        self.usual_rest = float(self.weight @ self.rest / self.weight.sum())
+
+    def response(self, u: Floats, rest: Floats | float) -> tuple[Floats, Floats, Floats]:
+        """Its mean, and two derivatives of that in the linear predictor."""
+        return mean_and_slopes(self.family, self.index.spline(u)[0] + rest)
 
     def mean(self, values: Floats, at_sites: Floats) -> tuple[float, float]:
         """And its variance. The table's own mean is known of the spline through `at_sites`."""
         index, sample, total = self.index, self.sample, self.weight.sum()
         known, rest, knots = 0.0, values, index.spline.knots
         if index.finish:
+            if not self.family.has_even_noise:  # where no row lies, a mean may soar
+                at_sites = np.clip(at_sites, values.min(), values.max())
             near = Spline(knots, knots.from_values @ at_sites)
             known = index.finish.mass @ near.coefficients / index.finish.mass.sum()
             rest = values - near(self.u)[0]
@@ -48,41 +61,70 @@ class _Rows:
         """Of the link by which the index was fitted, as its covariance assumes."""
         return (self.index.steering or self.index.spline)(u, order)[order]
 
+    def gradient(self, z: Floats, u: Floats, factor: Floats) -> Floats:
+        """The mean over `some` rows of a factor times the linear predictor's."""
+        index, share = self.index, self.share * factor
+        slopes = z[index.inside] @ (share * self.slope(u)), z[index.outside] @ share
+        return np.concatenate([*slopes, index.spline.knots.design(u).total(share)])
 
-def average_effects(index: SingleIndex, sample: Sample, schema: Schema) -> Effects:
-    """The mean slope; but for a level, or a column of two values, the mean change for each unit."""
-    rows, link, count = _Rows(index, sample), index.spline, len(index.slopes)
-    inside, knots, scale = index.inside, link.knots, index.scaling.scale
-    slope, variance = rows.mean(link(rows.u, 1)[1], link(knots.sites, 1)[1])
-    u = rows.u[rows.some].copy()
-    gradient = np.append(
-        rows.z @ (rows.share * rows.slope(u, 2)), knots.design(u, True).total(rows.share)
-    )
-    gradient[index.outside] = 0.0
+    def mean_slope(self, is_inside: bool) -> tuple[float, Floats, float]:
+        """Of the response in the index or in a linear term; its gradient, and its variance."""
+        index, some, link = self.index, self.some, self.index.spline
+        sites, u, (_, first, second) = (
+            link.knots.sites,
+            self.u[some].copy(),
+            self.response(self.u, self.rest),
+        )
+        at_sites = self.response(sites, self.usual_rest)[1]
+        if not is_inside:
+            mean, variance = self.mean(first, at_sites)
+            return mean, self.gradient(self.z, u, second[some]), variance
+        slope, share = link(self.u, 1)[1], self.share * first[some]
+        mean, variance = self.mean(first * slope, at_sites * link(sites, 1)[1])
+        gradient = self.gradient(self.z, u, (second * slope)[some])
+        gradient[index.inside] += self.z[index.inside] @ (share * self.slope(u, 2))
+        gradient[len(self.z) :] += link.knots.design(u, True).total(share)
+        return mean, gradient, variance
 
-    values, gradients = index.slopes / scale, np.eye(count, len(gradient)) / scale[:, None]
-    variances, beta = np.zeros(count), values[inside].copy()
-    values[inside], variances[inside] = beta * slope, beta**2 * variance
-    gradients[inside] = gradients[inside] * slope + np.outer(beta, gradient)
-
-    low, high = two_values(sample.rows.x[:, inside])
-    for group in _groups(schema, high > low):
-        base = rows.u - (sample.rows.x[:, group] - low[group]) @ beta[group]
-        before = link(base)[0]
+    def mean_changes(
+        self, group: Ints, low: Floats, high: Floats
+    ) -> Iterator[tuple[float, Floats, float]]:
+        """For each of the columns, if it alone of them went from low to high in every row."""
+        index, some, sites = self.index, self.some, self.index.spline.knots.sites
+        beta, way = index.slopes / index.scaling.scale, float(group[0] < len(index.normal))
+        base = (self.sample.rows.x[:, group] - low[group]) @ beta[group]
+        u, rest, z = self.u - way * base, self.rest - (1 - way) * base, self.z.copy()
+        z[group] = ((low - index.scaling.centre) / index.scaling.scale)[group, None]
+        before, slope, _ = self.response(u, rest)
+        start = self.gradient(z, u[some].copy(), slope[some])
         for j in group:
-            span, shift = high[j] - low[j], beta[j] * (high[j] - low[j])
-            at_sites = link(knots.sites + shift)[0] - link(knots.sites)[0]
-            change, variance = rows.mean(link(base + shift)[0] - before, at_sites)
-            values[j], variances[j] = change / span, variance / span**2
-            start, end = base[rows.some].copy(), base[rows.some] + shift
-            rise = rows.share * (rows.slope(end) - rows.slope(start))
-            gradient[inside] = rows.z[inside] @ rise
-            gradient[group] = rise.sum() * (low[group] - index.scaling.centre[group]) / scale[group]
-            gradient[j] += span / scale[j] * (rows.share @ rows.slope(end))
-            gradient[count:] = knots.design(end).total(rows.share) - knots.design(start).total(
-                rows.share
+            span, lowest = high[j] - low[j], z[j, 0]
+            inward, outward = beta[j] * span * np.array([way, 1 - way])
+            after, slope, _ = self.response(u + inward, rest + outward)
+            at_sites = self.response(sites + inward, self.usual_rest + outward)[0]
+            change, variance = self.mean(
+                after - before, at_sites - self.response(sites, self.usual_rest)[0]
             )
-            gradients[j] = gradient / span
+            z[j] = lowest + span / index.scaling.scale[j]
+            gradient, z[j] = self.gradient(z, u[some] + inward, slope[some]) - start, lowest
+            yield change / span, gradient / span, variance / span**2
+
+
+def average_effects(index: SingleIndex, family: Family, sample: Sample, schema: Schema) -> Effects:
+    """The mean slope; but for a level, or a column of two values, the mean change for each unit."""
+    rows, count, scale = _Rows(index, family, sample), len(index.slopes), index.scaling.scale
+    values, gradients = index.slopes / scale, np.eye(count, len(index.parameters)) / scale[:, None]
+    # Under least squares, a linear term's effect is its coefficient.
+    variances, bent = np.zeros(count), len(index.normal) if family.has_even_noise else count
+    for own in (index.inside, index.outside)[: 1 + (bent > len(index.normal))]:
+        beta, (slope, gradient, variance) = values[own].copy(), rows.mean_slope(own == index.inside)
+        values[own], variances[own] = beta * slope, beta**2 * variance
+        gradients[own] = gradients[own] * slope + np.outer(beta, gradient)
+
+    low, high = np.pad(two_values(sample.rows.x[:, :bent]), ((0, 0), (0, count - bent)))
+    for group in filter(len, _groups(schema, high > low)):
+        for j, change in zip(group, rows.mean_changes(group, low, high), strict=True):
+            values[j], gradients[j], variances[j] = change
     return Effects(values, gradients, variances)
 
 

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from streamsim.design.schema import Schema
+from streamsim.models.families.family import Family
+from streamsim.models.fit import Fit, Linearised
 from streamsim.models.index.columns import two_values
+from streamsim.models.index.families import mean_and_slopes
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.second import second_directions
 from streamsim.numerics.arrays import Floats
@@ -17,13 +20,14 @@ _MOST_NAMED, _LEAST_IMPORTANCE = 6, 0.15
 
 
 def index_fields(
-    index: SingleIndex, covariance: Floats, sample: Sample, schema: Schema
+    fit: Fit[SingleIndex], covariance: Floats, sample: Sample, schema: Schema
 ) -> dict[str, Any]:
-    values, gradients, variances = average_effects(index, sample, schema)
+    index, family = fit.predictor, fit.family
+    values, gradients, variances = average_effects(index, family, sample, schema)
     variances += np.maximum(((gradients @ covariance) * gradients).sum(axis=1), 0)
     for rival in index.rivals:
-        variances += np.square((average_effects(rival, sample, schema).values - values) / 2)
-    share, p_value, importance = second_directions(index, sample.weighted())
+        variances += np.square((average_effects(rival, family, sample, schema).values - values) / 2)
+    share, p_value, importance = second_directions(fit, sample.weighted())
     named = [
         j for j in np.argsort(-importance) if importance[j] > _LEAST_IMPORTANCE * importance.max()
     ]
@@ -32,8 +36,15 @@ def index_fields(
         "effects": values + 0.0,
         "effects_se": np.where(index.kept, np.sqrt(variances), np.nan),
         "second_index": {"share": share, "p_value": p_value, "columns": columns},
-        "is_binary": bool(np.ptp(two_values(sample.rows.y[:, None])) > 0),
+        "is_binary": family.has_even_noise and bool(np.ptp(two_values(sample.rows.y[:, None])) > 0),
     }
+
+
+def carried_to_link(family: Family, at: Linearised, rest: Floats | float) -> Floats:
+    """The responses with the same working residuals, were the `rest` of their predictors 0."""
+    mean, slope, _ = mean_and_slopes(family, at.predictor - rest)
+    own = np.maximum(mean_and_slopes(family, at.predictor)[1], 1e-100)
+    return mean + (at.y - at.mean) * slope / own
 
 
 def widening(index: SingleIndex, covariance: Floats) -> Floats:

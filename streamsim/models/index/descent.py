@@ -8,9 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from streamsim.models.families.family import Family
+from streamsim.models.index.likelihood import Likelihood
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.smoothing import Smoother
-from streamsim.models.index.sweep import ONE, Hints, Reading, Sweep
+from streamsim.models.index.sweep import ONE, SQUARES, Hints, Reading, Sweep
 from streamsim.models.spline import Spline
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.linear_algebra import NotDefinite, inverse_root
@@ -37,6 +39,9 @@ class Rules(NamedTuple):
     """The table's."""
     spans: Floats
     """For a column of the index that has two values, their distance; for the others 0."""
+    family: Family = SQUARES
+    level: float = 0.0
+    """About that of a flat link."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,8 @@ class Point:
 
     @staticmethod
     def of(index: SingleIndex, reading: Reading, rules: Rules, hints: Hints) -> "Point":
-        smoother = Smoother.of(index, reading.sweep, rules.basis, hints)
+        kind = Smoother if rules.family.has_even_noise else Likelihood
+        smoother = kind.of(index, reading.sweep, rules.basis, hints)
         penalty = smoother.for_index() if rules.penalty is None else smoother.bounded(rules.penalty)
         noise = float(smoother.deviance(penalty)) / rules.rows
         return Point(index, smoother, rules, penalty, noise, (reading.low, reading.high))
@@ -62,6 +68,12 @@ class Point:
     @property
     def sweep(self) -> Sweep:
         return self.smoother.sweep
+
+    @cached_property
+    def dispersion(self) -> float:
+        """What a step of one standard error gains. Under least squares it is the noise."""
+        least = self.rules.family.least_dispersion * self.sweep.weight
+        return max(self.smoother.dispersion(self.penalty), least) / self.rules.rows
 
     @property
     def is_bent(self) -> bool:
@@ -87,10 +99,10 @@ class Point:
     @cached_property
     def ridge(self) -> Floats:
         """The Cauchy prior on each level, as the ridge that has its gradient here."""
-        return self.noise * self._reach**2 / (1 + self.levels**2)
+        return self.dispersion * self._reach**2 / (1 + self.levels**2)
 
     def objective(self, judge: Self) -> float:
-        prior = judge.noise * np.log1p(self.levels**2).sum()
+        prior = judge.dispersion * np.log1p(self.levels**2).sum()
         return float(self.smoother.objective(judge.penalty) + prior)
 
     @property
@@ -98,13 +110,13 @@ class Point:
         return self.smoother.effective_rows
 
     def criterion(self, effective_rows: float) -> float:
-        prior = np.log1p(self.levels**2).sum() / self.rules.rows
+        prior = np.log1p(self.levels**2).sum() / self.rules.rows * (self.dispersion / self.noise)
         return float(self.smoother.criterion(self.penalty, effective_rows) + prior)
 
     def gradient(self, penalty: float) -> Floats:
         """In the slopes, of this point's link, at the residuals of the link that has `penalty`."""
         index, sweep = self.index, self.sweep
-        link = index.spline.coefficients
+        link = (index.steering or index.spline).coefficients
         pull = (link - link[len(link) // 2]) @ self._bend
         pull[index.outside] = sweep.total(index.outside, pulled=True)
         return pull - self.link_change(penalty) @ self.cross - self.ridge * index.slopes
@@ -113,7 +125,7 @@ class Point:
         smoother, knots = self.smoother, self.swept.spline.knots
         detail = self.link_change(smoother.loosest) - self.link_change(self.penalty)
         bending = smoother.objective(self.penalty) - smoother.deviance(self.penalty)
-        pressure = 1.5 * bending / self.sweep.total(ONE) if bent else None
+        pressure = 1.5 * bending / self.sweep.weight if bent else None
         tails = smoother.tails if smoother.hints.detail else None
         return Hints(Spline(knots, detail), pressure, smoother.loosest, tails)
 
@@ -164,7 +176,7 @@ class Point:
 
     @property
     def gain(self) -> float:
-        return float(self.white_step @ self.white_step)
+        return float(self.white_step @ self.white_step + self.smoother.error(self.penalty))
 
     def is_within(self, slack: float) -> bool:
         return self.gain <= self.allowed_gain(slack)
@@ -173,7 +185,7 @@ class Point:
         """That of a step of √slack standard errors."""
         link = self.swept.spline.coefficients
         rounding = self.smoother.explained + self.sweep.total(ONE) * link[len(link) // 2] ** 2
-        return slack * self.noise + _ROUNDING * rounding
+        return slack * self.dispersion + _ROUNDING * rounding
 
     @cached_property
     def step(self) -> Floats:

@@ -1,14 +1,19 @@
 """The kernel of a sweep. Rows are transposed into tiles, so that loops vectorise across them."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from streamsim.compiled.kernel import kernel
+from streamsim.compiled.kernel import Kernel, kernel
 from streamsim.compiled.primitives import DOUBLES, get, log, pairs, put
 from streamsim.compiled.routine import step
 from streamsim.compiled.signature import Cube, IntVector, Matrix, StridedMatrix, Vector
+from streamsim.interface.options import MODELS
+from streamsim.models.catalogue import family_named
+from streamsim.models.families.family import Family
+from streamsim.models.families.gaussian import Gaussian
 from streamsim.models.kernels import add_products, load_rows, locate
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.kernels import TILE, add_products_between
@@ -16,8 +21,12 @@ from streamsim.numerics.kernels import TILE, add_products_between
 PLAIN_POWERS, PULLED_POWERS = 7, 3
 POWERS = PLAIN_POWERS + PULLED_POWERS
 # The rows of `Tiles.work`.
-_U, _LINEAR, _WEIGHT, _SHIFT, _SCALE, _BEND, _SLOPE, _PLACE, _LEFT = range(9)
-WORK_ROWS = _LEFT + 1
+_U, _LINEAR, _WEIGHT, _SHIFT, _SCALE, _BEND, _SLOPE, _PLACE, _LEFT, _Y, _CURVE = range(11)
+WORK_ROWS = _CURVE + 1
+_FAMILY_STEPS = ("counted", "mean", "deviance", "derivatives")
+# `family_sweep` is compiled for each family, with its steps under these names.
+counted, mean, deviance, derivatives = (getattr(Gaussian, name) for name in _FAMILY_STEPS)
+_LEAST_CURVATURE = 1e-100
 
 
 class Index(NamedTuple):
@@ -32,8 +41,10 @@ class Index(NamedTuple):
     cells_per_unit: float
     origins: Vector
     cubics: Cube
-    """[piece, the link and its detail, power]."""
+    """[piece, the link and its detail and the link that steers, power]."""
     pressure: float
+    constants: Vector
+    """The family's: this record stands in for it in its steps."""
 
 
 class Tiles(NamedTuple):
@@ -49,7 +60,7 @@ class Tiles(NamedTuple):
 
 class Sums(NamedTuple):
     totals: Vector
-    """Σ w·t and Σ w·t², for t = warp(u); the least and greatest u; then `Sweep.noise`."""
+    """Σ w·t and Σ w·t², for t = warp(u); the least and greatest u; `Sweep.noise` and `losses`."""
     spread: Matrix
     """Lanes of Σ w·t′·z and Σ w·t·t′·z, for each column and then the constant; and last Σ w."""
     pieces: Matrix
@@ -58,7 +69,9 @@ class Sums(NamedTuple):
     curving: Matrix
     """The lanes of two `CrossProducts`, unless the table is wide."""
     factors: Matrix
-    """If it is: each row's slope, and its weight in the curving."""
+    """If it is: each row's slope, and its weights in the curving and in the Hessian."""
+    mass: Matrix
+    """`Sweep.mass`, under a family."""
 
 
 @step
@@ -146,6 +159,57 @@ def _apply_link(index: Index, tiles: Tiles, totals: Floats) -> None:
 
 
 @step
+def _evaluate_link(index: Index, tiles: Tiles, mass: Floats) -> None:
+    """Adds it to the linear terms, and leaves its detail and derivatives."""
+    work, piece, cubics, origins = tiles.work, tiles.piece, index.cubics, index.origins
+    u, w, value, place = work[_U], work[_WEIGHT], work[_LINEAR], work[_PLACE]
+    for i in range(TILE):
+        piece[i] = locate(u[i], index.edges, index.lookup, origins[0], index.cells_per_unit)
+    for i in range(TILE):
+        at = np.uint64(piece[i])
+        t, c1, c2, c3 = u[i] - origins[at], cubics[at, 0, 1], cubics[at, 0, 2], cubics[at, 0, 3]
+        value[i] = (value[i] if w[i] else 0.0) + cubics[at, 0, 0] + t * (c1 + t * (c2 + t * c3))
+        d0, d1, d2, d3 = cubics[at, 1, 0], cubics[at, 1, 1], cubics[at, 1, 2], cubics[at, 1, 3]
+        place[i], work[_LEFT, i] = t, value[i] + d0 + t * (d1 + t * (d2 + t * d3))
+        c1, c2, c3 = cubics[at, 2, 1], cubics[at, 2, 2], cubics[at, 2, 3]
+        work[_SLOPE, i], work[_CURVE, i] = c1 + t * (2 * c2 + 3 * t * c3), 2 * c2 + 6 * t * c3
+        term = w[i]
+        for k in range(4):
+            mass[at, k] += term
+            term *= t
+
+
+@step
+def _apply_family(y: Floats, index: Index, tiles: Tiles, totals: Floats) -> None:
+    """The curvature joins the weight, and e is the score over it, as in Newton's method."""
+    work, columns = tiles.work, len(index.slopes)
+    w, value, left, seen = work[_WEIGHT], work[_LINEAR], work[_LEFT], work[_Y]
+    e, square, bend = tiles.features[columns + 1], tiles.features[columns + 2], work[_BEND]
+    curve, loss, expected = work[_CURVE], work[_SHIFT], work[_SCALE]
+    for i in range(TILE):
+        seen[i] = counted(index, y[np.uint64(i)]) if w[i] else 1.0
+    for i in range(TILE):
+        left[i] = deviance(index, seen[i], left[i], mean(index, left[i]))
+    for i in range(TILE):
+        expected[i] = mean(index, value[i])
+    for i in range(TILE):
+        loss[i] = deviance(index, seen[i], value[i], expected[i])
+    for i in range(TILE):
+        e[i], square[i], expected[i] = derivatives(index, seen[i], value[i], expected[i])
+    second = fourth = total = squares = information = 0.0
+    for i in range(TILE):
+        own = w[i] * min(loss[i], left[i])  # the detail is a forecast, which may overshoot
+        second, fourth, total = second + own, fourth + own * own, total + w[i] * loss[i]
+        squares, information = squares + w[i] * e[i] * e[i], information + w[i] * expected[i]
+    for i in range(TILE):
+        score, curvature = e[i], max(square[i], _LEAST_CURVATURE)
+        bend[i], e[i] = w[i] * (bend[i] - score * curve[i]), score / curvature
+        square[i], w[i] = w[i] * score * e[i], w[i] * curvature
+    totals[4], totals[5], totals[6] = totals[4] + second, totals[5] + fourth, totals[6] + total
+    totals[7], totals[8] = totals[7] + squares, totals[8] + information
+
+
+@step
 def _add_pieces(columns: int, tiles: Tiles, out: Floats) -> None:
     features, across, work = tiles.features, tiles.across, tiles.work
     for i in range(0, TILE, 2):
@@ -181,6 +245,17 @@ def _add_hessians(index: Index, tiles: Tiles, sums: Sums) -> None:
     add_products_between(left[: len(sums.curving)], z, sums.curving)
 
 
+@step
+def _add_products(index: Index, tiles: Tiles, sums: Sums, start: int, count: int) -> None:
+    _add_pieces(len(index.slopes), tiles, sums.pieces)
+    if len(sums.hessian):
+        _add_hessians(index, tiles, sums)
+    for i in range(count if len(sums.factors) else 0):
+        sums.factors[0, start + i] = tiles.work[_SLOPE, i]
+        sums.factors[1, start + i] = tiles.work[_BEND, i]
+        sums.factors[2, start + i] = tiles.work[_WEIGHT, i]
+
+
 @kernel
 def sweep(
     x: StridedMatrix,
@@ -198,10 +273,37 @@ def sweep(
         _add_spread(index, tiles, sums)
         if len(index.cubics):
             _apply_link(index, tiles, sums.totals)
-            _add_pieces(x.shape[1], tiles, sums.pieces)
-        if len(sums.hessian):
-            _add_hessians(index, tiles, sums)
-        for i in range(min(TILE, len(x) - start) if len(sums.factors) else 0):
-            sums.factors[0, start + i] = tiles.work[_SLOPE, i]
-            sums.factors[1, start + i] = tiles.work[_BEND, i]
+            _add_products(index, tiles, sums, start, min(TILE, len(x) - start))
     return complete
+
+
+@kernel
+def family_sweep(
+    x: StridedMatrix,
+    y: Vector,
+    offset: Vector,
+    weight: Vector,
+    index: Index,
+    tiles: Tiles,
+    sums: Sums,
+) -> int:
+    """`sweep`, of the quadratic that a family's deviance has at this link."""
+    tiles.features[x.shape[1]], complete = 1.0, 0
+    for start in range(0, len(x), TILE):
+        complete += _load(x, y, offset, weight, index, tiles, start)
+        _add_spread(index, tiles, sums)
+        _evaluate_link(index, tiles, sums.mass)
+        _apply_family(y[start:], index, tiles, sums.totals)
+        _add_products(index, tiles, sums, start, min(TILE, len(x) - start))
+    return complete
+
+
+@cache
+def sweep_for(family: type[Family]) -> Kernel:
+    if family.has_even_noise:
+        return sweep
+    return family_sweep.specialised(**{name: getattr(family, name) for name in _FAMILY_STEPS})
+
+
+def variants() -> list[Kernel]:
+    return [sweep_for(family_named(one.family)) for one in MODELS.values() if one.solver == "glm"]

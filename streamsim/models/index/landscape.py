@@ -1,20 +1,26 @@
 """The objective on some rows in memory, as a function of the index."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamsim.models.index.descent import Point, Rules, descend
+from streamsim.models.index.families import deviances
 from streamsim.models.index.lattice import FINEST, lattice, spaced_knots
+from streamsim.models.index.likelihood import Likelihood
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.standard import Gap, standardised
 from streamsim.models.index.sweep import NO_HINTS, Hints, Reader
-from streamsim.models.spline import Knots
+from streamsim.models.spline import Knots, Spline
 from streamsim.numerics.arrays import Floats, weighted_quantiles
 from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import NotDefinite
 
 SHARES = np.linspace(0, 1, 1001)
+_SURE = 3e-4  # of the deviance: an error in its forecast that misleads no descent
+_MOST_RELINKS, _RELINK_LENGTHS = 10, (1.0, 0.2, 0.02)
 
 
 @dataclass
@@ -48,12 +54,48 @@ class Landscape:
         return self.measure_at(self.placed(index), hints)
 
     def measure_at(self, index: SingleIndex, hints: Hints = NO_HINTS) -> Point:
+        """Where it is, with a link so near the best that the sweep can foresee that."""
+        return self.relinked(
+            self.swept(index, hints), lambda point: _SURE * point.noise * point.rules.rows
+        )
+
+    def swept(self, index: SingleIndex, hints: Hints = NO_HINTS) -> Point:
         """Just as it is."""
-        return Point.of(index, Reader(index, hints).read(self.rows), self.rules, hints)
+        reading = Reader(index, hints, self.rules.family).read(self.rows)
+        return Point.of(index, reading, self.rules, hints)
+
+    def relinked(self, point: Point, allowed_error: Callable[[Point], float]) -> Point:
+        """Damped Newton steps of the link alone, which least squares does not need."""
+        for _ in range(_MOST_RELINKS):
+            here, penalty = point.smoother, point.penalty
+            if not isinstance(here, Likelihood) or here.error(penalty) <= allowed_error(point):
+                break
+            change = here.safe_share(penalty) * point.link_change(penalty)
+            for length in _RELINK_LENGTHS:
+                with contextlib.suppress(NotDefinite, np.linalg.LinAlgError):
+                    trial = self.swept(point.swept.with_link_moved(length * change), here.hints)
+                    assert isinstance(trial.smoother, Likelihood)
+                    if trial.smoother.measured(penalty) < here.measured(penalty):
+                        break
+            else:
+                break
+            point = trial
+        return point
+
+    def rough(self, start: SingleIndex) -> Point:
+        """Under a family, from a flat link if that is nearer."""
+        index, family = self.placed(start, is_fresh=True), self.rules.family
+        if not family.has_even_noise:
+            knots, rows = index.spline.knots, self.rows
+            flat = replace(index, spline=Spline(knots, np.full(knots.size, self.rules.level)))
+            index = min(
+                flat, index, key=lambda one: rows.weights() @ deviances(family, rows, one(rows.x))
+            )
+        return self.measure_at(index)
 
     def entered(self, start: SingleIndex, bent: bool = False) -> Point:
         """At an index whose link may be far off."""
-        rough = self.measure_at(self.placed(start, is_fresh=True))
+        rough = self.rough(start)
         return self.measure_at(rough.index, rough.hints(bent))
 
     def settled(self, point: Point, is_close: Callable[[Point], bool], most_steps: int) -> Point:

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamsim.interface.errors import DataError
+from streamsim.models.families.family import Family
 from streamsim.models.fit import Fit
 from streamsim.models.index.columns import robust_scaling, tamed, two_values
 from streamsim.models.index.descent import Rules
 from streamsim.models.index.landscape import Landscape
 from streamsim.models.index.lattice import FINEST
-from streamsim.models.index.outcome import outcome
+from streamsim.models.index.outcome import outcome, separated
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.refinement import solution_at
 from streamsim.models.index.search import search, searches, tempered
 from streamsim.models.index.smoothing import Roughness
+from streamsim.models.index.sweep import SQUARES
+from streamsim.models.linear.glm import Glm, flat_level
 from streamsim.models.model import FINAL_SLACK, PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution
@@ -33,8 +36,11 @@ class SingleIndexModel(Model):
     spare_rows = 5
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
-        blank = self._blank(rows, self.moments(rows).scaling())
-        landscape = Landscape(rows, self._rules(rows, len(rows)), 2 * FINEST)
+        blank, family = self._blank(rows, self.moments(rows).scaling())
+        landscape = Landscape(rows, self._rules(rows, len(rows), blank, family), 2 * FINEST)
+        if not family.has_even_noise and rows.y.min() == rows.y.max():  # the link would run away
+            flat = Fit(family, landscape.placed(blank, is_fresh=True), Roughness(1.0, "bspline"))
+            return Solution(flat, flat.totals(rows))
         start = _carried_over(previous, blank) or [
             search(tempered(landscape), blank)[0].point.index
         ]
@@ -47,13 +53,14 @@ class SingleIndexModel(Model):
         if not moments.independent[inside].any():
             where = " in the sample; raise --size" * bool(table.scaling.varies[inside].any())
             raise DataError(f"no predictor of the index varies{where}")
-        blank = self._blank(rows, table.scaling)
-        landscape = Landscape(rows, self._rules(rows, table.rows))
+        blank, family = self._blank(rows, table.scaling)
+        line = _fitted_line(blank, moments) if family.has_even_noise else blank
+        landscape = Landscape(rows, self._rules(rows, table.rows, blank, family))
         slack = FINAL_SLACK if len(rows) == table.rows else PILOT_SLACK
-        minima = searches(
-            landscape, blank, _fitted_line(blank, moments), _carried_over(start, blank), slack
-        )
+        minima = searches(landscape, blank, line, _carried_over(start, blank), slack)
         found = outcome(landscape, minima, table.scaling.scale, slack)
+        if problem := separated(found.minima[0].point, rows, self.schema):
+            return replace(found, problem=problem, is_stuck=True)
         for j in _missed_columns(found.fit, tamed(rows, blank.scaling)):
             problem = (
                 f'"{self.columns[j]}" matters, but is too nearly a combination of earlier columns; '
@@ -62,32 +69,51 @@ class SingleIndexModel(Model):
             return replace(found, problem=problem, is_stuck=True, minima=[])
         return found
 
-    def _rules(self, rows: Block, table_rows: int) -> Rules:
+    def _rules(self, rows: Block, table_rows: int, blank: SingleIndex, family: Family) -> Rules:
         method, layout = self.method, None
         if (method.knots, method.spacing, method.basis) != (None, None, "bspline"):
             layout = _KNOTS if method.knots is None else method.knots, method.spacing or _SPACING
         spans = np.ptp(two_values(rows.x), axis=0)
         spans[len(spans) - self.schema.linear_columns :] = 0.0
-        return Rules(method.basis, method.lambda_, layout, table_rows, spans)
+        level = float(blank.spline.coefficients[0])
+        return Rules(method.basis, method.lambda_, layout, table_rows, spans, family, level)
 
-    def _blank(self, rows: Block, plain: Scaling) -> SingleIndex:
-        """No link yet, and the slopes of a line that far rows do not sway."""
+    def _blank(self, rows: Block, plain: Scaling) -> tuple[SingleIndex, Family]:
+        """A flat link, and the slopes of a line that far rows do not sway."""
         scaling = robust_scaling(rows, plain)
         inside = len(self.columns) - self.schema.linear_columns
         moments = Moments.of(rows := tamed(rows, scaling))
         kept = moments.independent.copy()
         kept[0] |= not kept[:inside].any()  # a pilot in which nothing varies must point somewhere
         flat = Spline(Knots(np.array([0.0, 1.0])), np.zeros(4))
-        return _fitted_line(
-            SingleIndex(scaling, np.zeros(len(kept)), kept, np.zeros(inside), flat), moments
-        )
+        blank = SingleIndex(scaling, np.zeros(len(kept)), kept, np.zeros(inside), flat)
+        if self.family.has_even_noise:
+            return _fitted_line(blank, moments), SQUARES
+        method = replace(self.method, lambda_=None)
+        line = Glm(method, self.schema, self.family, self.classes).guide(rows).fit.predictor
+        slopes = line.slopes / line.scaling.scale * scaling.scale * kept
+        if not slopes[:inside].any():
+            slopes[kept.argmax()] = 1.0
+        blank = _of_unit_variance(replace(blank, slopes=slopes), moments)
+        offset = blank(rows.x) + (0.0 if rows.offset is None else rows.offset)
+        family, level, _ = flat_level(self, replace(rows, offset=offset))
+        return blank.with_link_moved(np.full(4, level)), family
 
 
 def _fitted_line(index: SingleIndex, moments: Moments) -> SingleIndex:
     """With linear regression's slopes."""
-    covariance, inside = moments.covariance(index.scaling), index.inside
+    covariance = moments.covariance(index.scaling)
     used, slopes = np.flatnonzero(index.kept), np.zeros(len(index.kept))
     slopes[used] = solve(covariance[np.ix_(used, used)], covariance[used, -1])
+    return _of_unit_variance(replace(index, slopes=slopes), moments)
+
+
+def _of_unit_variance(index: SingleIndex, moments: Moments) -> SingleIndex:
+    covariance, inside, slopes = (
+        moments.covariance(index.scaling),
+        index.inside,
+        index.slopes.copy(),
+    )
     slopes[inside] /= (
         np.sqrt(abs(slopes[inside] @ covariance[inside, inside] @ slopes[inside])) or 1
     )

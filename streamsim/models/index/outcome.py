@@ -4,11 +4,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from streamsim.design.schema import Schema
 from streamsim.models.index.descent import Point
+from streamsim.models.index.families import separation
 from streamsim.models.index.landscape import Landscape
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.rare import ambiguities
-from streamsim.models.index.refinement import Refinement, points_down
+from streamsim.models.index.refinement import Refinement, points_down, solution_at
 from streamsim.models.index.search import Minimum, correlation, is_worse
 from streamsim.models.newton import MOST_STEPS, Solution
 from streamsim.numerics.arrays import Floats
@@ -35,7 +37,7 @@ def outcome(landscape: Landscape, minima: list[Minimum], scale: Floats, slack: f
     anchor = landscape.minimum(
         index.mirrored() if points_down(best.point, scale) else index, slack, MOST_STEPS
     )
-    solution = Refinement(anchor).measured(landscape.measure_at)
+    solution = Refinement(anchor).measured(landscape)
     return judged(
         solution,
         [replace(best, point=anchor), *rivals],
@@ -70,13 +72,20 @@ def judged(solution: Solution, minima: list[Minimum], rows: Block, has_settled: 
     return Outcome(fit, solution.totals, problem, bool(problem), doubt, minima)
 
 
+def separated(point: Point, rows: Block, schema: Schema) -> str | None:
+    """Whether the point's step, on these rows, is one of a run that has no end."""
+    if point.rules.family.has_even_noise:
+        return None
+    return separation(solution_at(point, point.penalty), rows, schema)
+
+
 def _with_ambiguities(solution: Solution, point: Point, rows: Block) -> Floats | float:
     """The solution's doubt, and what rare levels and far values add to it."""
     index = solution.fit.predictor
     doubt, to_slopes = solution.doubt, solution.step.whitener[:, : len(index.slopes)]
     to_slopes = to_slopes[len(to_slopes) - index.free_slopes :]
     for change in ambiguities(point, rows):
-        known = np.square(to_slopes @ change).sum() / (change @ change or 1.0) * point.noise
+        known = np.square(to_slopes @ change).sum() / (change @ change or 1.0) * point.dispersion
         if change @ change > 2 * known:  # well beyond its standard error
             inside = index.inside  # the same direction of the index, at its standard scale
             change[inside] -= index.slopes[inside] * (index.normal @ change[inside])

@@ -98,9 +98,19 @@ class SingleIndex(Predictor):
         z = features[self.inside]
         u = self.slopes[self.inside] @ z
         value, slope = self.spline(u, derivatives=1)
-        y = rows.y if rows.offset is None else rows.y - rows.offset
+        offset = 0.0 if rows.offset is None else rows.offset
         np.multiply(z, slope, out=features[columns:-4])
-        features[-4], features[-3], features[-2], features[-1] = y - value, y, u * u, u * u * u
+        features[-2], features[-1] = u * u, u * u * u
+        if family.has_even_noise:
+            features[-4], features[-3] = rows.y - offset - value, rows.y - offset
+        else:  # a change of the fit reaches the score through the curvature
+            value = value + offset + self.slopes[self.outside] @ features[self.outside]
+            features[-4], curvature, _ = family.derivatives(rows.y, value, family.mean(value))
+            features[-3], moving = (
+                rows.y,
+                (features[self.outside.start : -4], u**0, u, features[-2:]),
+            )
+            features = np.vstack([features, np.vstack(moving) * curvature])
         return RowMatrix(features, self.spline.knots.basis(u))
 
     @property

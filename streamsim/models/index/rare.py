@@ -6,6 +6,7 @@ import numpy as np
 
 from streamsim.models.index.columns import two_values
 from streamsim.models.index.descent import LEVEL_SCALE, Point
+from streamsim.models.index.families import deviances
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 
@@ -36,12 +37,12 @@ def ambiguities(point: Point, rows: Block) -> Iterator[Floats]:
     for j, span, own in rare_levels(rows, index.inside):
         level = rows[np.flatnonzero(own)[: 10 * _FEW_ROWS]]
         u, per_slope = index.index(level.x), span / index.scaling.scale[j]
-        y = level.y - index.linear_part(level.x) - (0.0 if level.offset is None else level.offset)
         shifts = np.append(index.slopes[j] * per_slope, _SHIFTS)
         fitted = index.spline(np.add.outer(shifts - shifts[0], u).ravel())[0].reshape(-1, len(u))
-        misfit = np.square(y - fitted) @ level.weights() / level.weights().mean()
+        losses = deviances(point.rules.family, level, fitted + index.linear_part(level.x))
+        misfit = losses @ level.weights() / level.weights().mean()
         noise = max(
-            point.noise * point.rules.rows / rows.weights().sum(), misfit[0] / len(u), 1e-300
+            point.dispersion * point.rules.rows / rows.weights().sum(), misfit[0] / len(u), 1e-300
         )
         cost = misfit / noise + np.log1p(np.square(shifts / LEVEL_SCALE))
         moves = np.abs(shifts - shifts[0])[cost <= cost[0] + _REACH**2]
@@ -57,6 +58,12 @@ def _without_far_rows(point: Point, rows: Block) -> Iterator[Floats]:
     is_far = np.maximum(high - centre, centre - low) > _FAR * scale
     for j in np.flatnonzero(is_far & (point.rules.spans == 0)[index.inside]):
         z, slope = (rows.x[:, j] - centre[j]) / scale[j], index.spline(index.index(rows.x), 1)[1]
-        weight = rows.weights() * np.square(slope) * (np.abs(z) < _FAR)
+        weight = rows.weights() * _information(point, rows) * np.square(slope) * (np.abs(z) < _FAR)
         if information := weight @ np.square(z - weight @ z / (weight.sum() or 1.0)):
-            yield np.eye(len(index.slopes))[j] * np.sqrt(point.noise / information)
+            yield np.eye(len(index.slopes))[j] * np.sqrt(point.dispersion / information)
+
+
+def _information(point: Point, rows: Block) -> Floats:
+    family = point.rules.family
+    value = point.index(rows.x) + (0.0 if rows.offset is None else rows.offset)
+    return family.derivatives(family.encode(rows.y), value, family.mean(value))[2]

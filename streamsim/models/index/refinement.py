@@ -6,16 +6,15 @@ detailed link and its slopes from the stiff one, which removes the bias and has 
 """
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from streamsim.models.families.gaussian import Gaussian
 from streamsim.models.fit import Fit
 from streamsim.models.index.bounds import within_bounds
 from streamsim.models.index.descent import Point
+from streamsim.models.index.landscape import Landscape
 from streamsim.models.index.lattice import warp
 from streamsim.models.index.predictor import Finish, SingleIndex
 from streamsim.models.index.smoothing import Roughness
@@ -29,13 +28,14 @@ from streamsim.numerics.linear_algebra import NotDefinite, inverse_root
 _STEP_LENGTHS = (1.0, 0.3)
 _CHANCE = 4  # rows' worth of deviance for each slope: a step of two standard errors
 _SHORT = 0.1  # of the link's own variance
+_LINK_SLACK = 0.05  # squared standard errors
 
 
 def solution_at(point: Point, penalty: float) -> Solution[SingleIndex]:
     """With the best link for this λ, and the point's own to steer by."""
     smoother, sweep, knots = point.smoother, point.sweep, point.swept.spline.knots
     change, gram = point.link_change(penalty), sweep.gram(knots, ONE)
-    index, weight = point.swept.with_link_moved(change), float(sweep.total(ONE))
+    index, weight = point.swept.with_link_moved(change), sweep.weight
     if penalty != point.penalty:
         index = replace(index, steering=point.index.spline)
     cross, count = sweep.cross(point.swept), len(index.slopes)
@@ -46,7 +46,11 @@ def solution_at(point: Point, penalty: float) -> Solution[SingleIndex]:
     gradient = np.append(slopes, sweep.along(knots, RESIDUAL) - gram @ change)
     deviance, link = float(smoother.deviance(penalty)), index.spline.coefficients
     sums = deviance, deviance, float(link @ gram @ link), weight, deviance
-    fit = Fit(Gaussian(), index, Roughness(penalty, point.rules.basis, point.ridge / weight))
+    if len(sweep.losses):
+        sums = deviance, sweep.losses[1], sums[2], sweep.losses[2], sweep.total(RESIDUAL, True)
+    fit = Fit(
+        point.rules.family, index, Roughness(penalty, point.rules.basis, point.ridge / weight)
+    )
     return Solution(fit, Totals(sweep.rows, weight, *sums, gradient, hessian, bend))
 
 
@@ -106,6 +110,8 @@ class Refinement:
 
         Where it fails on rows that were taken for certain, the link makes up for that.
         """
+        if not self.anchor.rules.family.has_even_noise:
+            return None
         before, after, smoother = self.before, self.before.after_step(), self.anchor.smoother
         index, penalty = after.fit.predictor, self.penalties[0]
         jacobian, value = before.fit.predictor.jacobian(rows.x)
@@ -118,21 +124,30 @@ class Refinement:
             return None
         return self._completed(self.anchor, index.with_link_moved(change), after.totals)
 
-    def measured(self, measure: Callable[[SingleIndex], Point]) -> Solution[SingleIndex]:
-        end = self._end(measure)
+    def measured(self, landscape: Landscape) -> Solution[SingleIndex]:
+        end = self._end(landscape)
         after = solution_at(end, self.penalties[0])
         return self._completed(end, after.fit.predictor, after.totals)
 
-    def _end(self, measure: Callable[[SingleIndex], Point]) -> Point:
+    def _along(self, landscape: Landscape, length: float) -> Point:
+        """A family's weights move with the link, so that is fitted again, and the Hessian too."""
+        index, rules = self.before.stepped(length).predictor, landscape.rules
+        if rules.family.has_even_noise:
+            return landscape.swept(replace(index, steering=None))
+        held = replace(landscape, rules=rules._replace(penalty=self.penalties[0]))
+        point = held.swept(replace(index, steering=self.anchor.index.spline))
+        return held.relinked(point, lambda at: at.allowed_gain(_LINK_SLACK))
+
+    def _end(self, landscape: Landscape) -> Point:
         """Of the step, or of as much of it as does not raise the error beyond chance."""
         penalty, anchor = self.penalties[0], self.anchor
         chance = _CHANCE * anchor.smoother.noise * len(anchor.whitener) + anchor.allowed_gain(0.0)
         for length in _STEP_LENGTHS:
             with contextlib.suppress(NotDefinite):  # the step threw the rows off the knots
-                point = measure(replace(self.before.stepped(length).predictor, steering=None))
+                point = self._along(landscape, length)
                 if point.smoother.objective(penalty) <= anchor.smoother.objective(penalty) + chance:
                     return point
-        return anchor
+        return anchor if anchor.rules.family.has_even_noise else self._along(landscape, 0.0)
 
     def _completed(self, point: Point, index: SingleIndex, totals: Totals) -> Solution[SingleIndex]:
         """With its link in bounds, the anchor's Hessian, and what is needed to report it."""
@@ -146,24 +161,26 @@ class Refinement:
         deviance = max(deviance, 0.0)
         totals = totals._replace(
             deviance=deviance,
-            squares=deviance,
-            pearson=deviance,
             gradient=totals.gradient - totals.hessian[:, band] @ change,
-            hessian=before.totals.hessian,
             bend=before.totals.bend,
         )
+        weighed = point
+        if anchor.rules.family.has_even_noise:
+            hessian, weighed = before.totals.hessian, anchor
+            totals = totals._replace(squares=deviance, pearson=deviance, hessian=hessian)
+        mass = np.tensordot(index.spline.knots.wide, point.sweep.mass, 2)
         caution = anchor.sweep.rows / anchor.effective_rows
         index = replace(
             index.with_link_moved(change),
             steering=anchor.index.spline,
-            finish=Finish(*point.span, caution, gram.sum(axis=0)),
+            finish=Finish(*point.span, caution, mass),
         )
         solution = Solution(replace(before.fit, predictor=index), totals)
-        return replace(solution, doubt=self._doubt(solution, loosest))
+        return replace(solution, doubt=self._doubt(solution, weighed, loosest))
 
-    def _doubt(self, solution: Solution, loosest: float) -> Floats:
+    def _doubt(self, solution: Solution, point: Point, loosest: float) -> Floats:
         """What the penalties' bias may be: were they priors, this is what they add to the noise."""
-        smoother, whitener = self.anchor.smoother, solution.step.whitener
+        smoother, whitener = point.smoother, solution.step.whitener
         stiffness, count = smoother.stiffness(self.penalties[0]), len(self.anchor.ridge)
         bias = np.maximum(stiffness**2 / smoother.stiffness(loosest) - smoother.data, 0)
         pulls = np.linalg.solve(smoother.axes, whitener[:, count:].T).T

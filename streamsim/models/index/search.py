@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from streamsim.models.index.descent import Point, descend
+from streamsim.models.index.families import deviances
 from streamsim.models.index.landscape import Landscape
 from streamsim.models.index.lattice import FINEST, warp
 from streamsim.models.index.predictor import SingleIndex
@@ -60,8 +61,9 @@ def ranked(minima: list[Minimum], rows: Block) -> tuple[list[Minimum], Floats]:
 
 def is_worse(rival: Point, best: Point, rows: Block, noise: float = 1.0) -> bool:
     """By two standard errors of the difference in these rows, with its variance times `noise`."""
-    y = rows.y if rows.offset is None else rows.y - rows.offset
-    gaps = np.square(y - rival.index(rows.x)) - np.square(y - best.index(rows.x))
+    gaps = np.subtract(
+        *(deviances(one.rules.family, rows, one.index(rows.x)) for one in (rival, best))
+    )
     spread = np.sqrt(noise * np.square(rows.weights() * gaps).sum())
     lead = rival.criterion(best.effective_rows) - best.criterion(best.effective_rows)
     return bool(lead > _PLAINLY or lead * best.noise * best.rules.rows > 2 * spread)
@@ -164,9 +166,9 @@ class _Found:
 
 def search(landscape: Landscape, blank: SingleIndex, number: int = 0) -> list[Minimum]:
     """On the `number`th of several sets of the rows. The best comes first."""
-    rows = _some(landscape.rows, number)
+    rows = _some(landscape, number)
     rules = landscape.rules._replace(basis="bspline", penalty=None, layout=None, rows=len(rows))
-    starts, random = Starts(blank, rows), np.random.default_rng(number)
+    starts, random = Starts(blank, rows, rules.family), np.random.default_rng(number)
     beam, before = starts.first(), np.inf
     for step in _STEPS:
         found = _Found(Landscape(rows, rules, step), 1.0, _ROUGH_STEPS)
@@ -207,7 +209,11 @@ def searches(
     if line:  # no luck goes into finding it
         line.wins += 2
     if found.are_several():
-        found.explore(Starts(blank, _some(landscape.rows)), np.random.default_rng(0), 2 * _PATIENCE)
+        found.explore(
+            Starts(blank, _some(landscape), landscape.rules.family),
+            np.random.default_rng(0),
+            2 * _PATIENCE,
+        )
     if gentle is not landscape:
         index = landscape.entered(halfway.best()[0].point.index).index
         for minimum in found.minima:
@@ -228,7 +234,7 @@ def _line_minimum(found: _Found, line: SingleIndex) -> Minimum | None:
     landscape = found.landscape
     if not line.slopes[line.inside].any():
         return None
-    rough = landscape.measure_at(landscape.placed(line, is_fresh=True))
+    rough = landscape.rough(line)
     is_behind = rough.noise > np.exp(_PLAINLY) * found.best()[0].point.noise
     return None if is_behind else found.descend(rough.index, True)
 
@@ -238,6 +244,8 @@ def tempered(landscape: Landscape) -> Landscape:
     them is a local minimum, and so steep a one that a descent has to start very near the right.
     """
     rows = landscape.rows
+    if not landscape.rules.family.has_even_noise:  # its deviance does not square them
+        return landscape
     y = rows.y if rows.offset is None else rows.y - rows.offset
     some = slice(None, None, len(y) // _LEAST_ROWS + 1)
     low, middle, high = weighted_quantiles(y[some], rows.weights()[some], np.array([0.1, 0.5, 0.9]))
@@ -248,6 +256,18 @@ def tempered(landscape: Landscape) -> Landscape:
     return replace(landscape, rows=replace(rows, y=y, offset=None), rules=rules)
 
 
-def _some(rows: Block, number: int = 0) -> Block:
-    count = max(len(rows) // max(_LEAST_ROWS, _ROWS_PER_COLUMN * rows.x.shape[1]), 1)
-    return Block.concatenate([rows[number % count :: count]]) if count > 1 else rows
+def _some(landscape: Landscape, number: int = 0) -> Block:
+    """Events that are rare have most of the information, so they get half the places."""
+    rows = landscape.rows
+    wanted = max(_LEAST_ROWS, _ROWS_PER_COLUMN * rows.x.shape[1])
+    if (count := len(rows) // wanted) < 2:
+        return rows
+    is_common = rows.y == np.median(rows.y[::count])
+    if landscape.rules.family.has_even_noise or is_common.mean() < 0.5:
+        return Block.concatenate([rows[number % count :: count]])
+    strata = []
+    for own in map(np.flatnonzero, (is_common, ~is_common)):
+        count = max(2 * len(own) // wanted, 1)
+        some = rows[own[number % count :: count]]
+        strata.append(replace(some, weight=count * some.weights()))
+    return Block.concatenate(strata)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamsim.models.fit import Fit
+from streamsim.models.index.families import working_rows
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.starts import Whitened
 from streamsim.models.spline import Knots, Spline
@@ -26,11 +28,11 @@ class Second(NamedTuple):
     """Each column's part in those directions."""
 
 
-def second_directions(index: SingleIndex, rows: Block) -> Second:
+def second_directions(fit: Fit[SingleIndex], rows: Block) -> Second:
     """Curves are fitted to every other row, and scored on the rest."""
     most = max(_MOST_VALUES // rows.x.shape[1], _LEAST_ROWS)
-    rows = Block.concatenate([rows[:: len(rows) // most + 1]])
-    residual = rows.y - index(rows.x) - (0.0 if rows.offset is None else rows.offset)
+    rows = working_rows(fit, Block.concatenate([rows[:: len(rows) // most + 1]]))
+    index, residual = fit.predictor, rows.y
     white, left = Whitened(index, rows, np.flatnonzero(index.kept)), residual.copy()
     training = white.share * (np.arange(len(rows)) % 2)
     z, share = white.rows[:, 1::2].copy(), training[1::2]

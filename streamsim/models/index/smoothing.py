@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Smoother:
     """In coordinates where the Gram matrix and the penalty are both diagonal."""
 
     sweep: Sweep
+    knots: Knots
     axes: Floats
     data: Floats
     rough: Floats
@@ -44,10 +46,10 @@ class Smoother:
     height: float
     """The range of the pieces' mean responses."""
 
-    @staticmethod
-    def of(index: SingleIndex, sweep: Sweep, basis: str, hints: Hints) -> "Smoother":
+    @classmethod
+    def of(cls, index: SingleIndex, sweep: Sweep, basis: str, hints: Hints) -> Self:
         knots, weight = index.spline.knots, sweep.total(ONE)
-        gram, root = sweep.gram(knots, ONE), np.sqrt(weight) * knots.roughness(basis)
+        gram, root = sweep.gram(knots, ONE), np.sqrt(sweep.weight) * knots.roughness(basis)
         roughness, mass = root.T @ root, gram.sum(axis=0)
         unit = float(mass @ np.diagonal(gram) / (mass @ np.diagonal(roughness) or 1.0))
         both = gram + unit * roughness
@@ -64,7 +66,7 @@ class Smoother:
             hints,
             np.ptp(sweep.means(index)[1]),
         )
-        return Smoother(sweep, axes, data, rough, own, pull, unit, *sizes)
+        return cls(sweep, knots, axes, data, rough, own, pull, unit, *sizes)
 
     @cached_property
     def _squares(self) -> float:
@@ -83,6 +85,14 @@ class Smoother:
         left = self._squares - (change * (2 * self.pull - self.data * change)).sum(axis=-1)
         return np.maximum(left, 1e-14 * self._squares + 1e-300)
 
+    def error(self, penalty: float | Floats) -> Floats | float:
+        """How much of that deviance is doubt, which a sweep at the best link would remove."""
+        return 0.0
+
+    def dispersion(self, penalty: float) -> float:
+        """Times the rows' weight."""
+        return float(self.deviance(penalty))
+
     def objective(self, penalty: float | Floats) -> Floats:
         bending = np.square(self.own + self.change(penalty)) @ self.rough
         return self.deviance(penalty) + penalty * bending
@@ -94,12 +104,15 @@ class Smoother:
         """Outside these the fit does not change, but rounding takes over."""
         return float(np.clip(penalty, *self.unit * 10 ** _POWERS[[0, -1]]))
 
-    @cached_property
+    @property
     def tails(self) -> Floats:
         """The sweep's noise, unless a step has moved rows off the detail that it was taken with."""
         hints, noise = self.hints, self.sweep.noise
-        is_stale = hints.tails is not None and noise[0] > _STALE * self.deviance(hints.loosest)
-        return hints.tails if hints.tails is not None and is_stale else noise
+        return hints.tails if hints.tails is not None and self._is_stale else noise
+
+    @cached_property
+    def _is_stale(self) -> bool:
+        return bool(self.sweep.noise[0] > _STALE * self.deviance(self.hints.loosest))
 
     def has_firm_penalty(self, knots: Knots, most: float) -> bool:
         """Whether the link's λ is the same under normal noise, and so owes nothing to the hints.
@@ -129,9 +142,14 @@ class Smoother:
     @cached_property
     def loosest(self) -> float:
         """Any looser, and the link would soar between rows to fit them a little better."""
-        price = self.deviance(self._least_penalty) / self.sweep.total(ONE) / self.effective_rows
-        bending = _BEND_PRICE * price / (self.height**2 or 1.0) * (2 * FINEST) ** 3
+        bending = _BEND_PRICE * self._bend_price * (2 * FINEST) ** 3
         return self.bounded(max(bending, self._least_penalty))
+
+    @property
+    def _bend_price(self) -> float:
+        """That of a degree of freedom, over the link's squared height."""
+        price = self.deviance(self._least_penalty) / self.sweep.weight / self.effective_rows
+        return float(price / (self.height**2 or 1.0))
 
     @cached_property
     def _least_penalty(self) -> float:
@@ -156,15 +174,19 @@ class Smoother:
     def for_link(self, knots: Knots, most: float) -> tuple[float, float]:
         """The best λ by Mallows's Cp, with each row's own noise; and the least plausible one."""
         noise = ((self.sweep.gram(knots, SQUARE) @ self.axes) * self.axes).sum(axis=0)
-        # The stiff link's misfit is not noise: the detailed one's residuals set a bound.
-        squares, fourth = self.tails
-        noise, penalties = np.minimum(noise, fourth / (squares or 1.0) * self.data), self._penalties
+        noise, penalties = np.minimum(noise, self._most_noise * self.data), self._penalties
         left = np.maximum(1 - self.freedom(penalties) / self.sweep.rows, 1e-6)
         optimism = 2 * (np.maximum(noise, 0) / self.stiffness(penalties)).sum(axis=1) / left
         risk = self.deviance(penalties) + optimism
         best = min(self._least(risk), most)
         excess = np.minimum.accumulate(risk - risk.min()) / (self.noise or 1.0)
         return best, min(best, np.exp(np.interp(-_PLAUSIBLE, -excess, np.log(penalties))))
+
+    @property
+    def _most_noise(self) -> float:
+        """The stiff link's misfit is not noise: the detailed one's residuals set a bound."""
+        squares, fourth = self.tails
+        return float(fourth / (squares or 1.0))
 
     @property
     def noise(self) -> float:

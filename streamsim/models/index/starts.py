@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamsim.models.families.family import Family
 from streamsim.models.index.columns import tamed
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.rare import rare_levels
@@ -51,13 +52,14 @@ class Whitened:
 class Starts:
     """From a blank index, whose linear terms have their slopes."""
 
-    def __init__(self, blank: SingleIndex, rows: Block) -> None:
+    def __init__(self, blank: SingleIndex, rows: Block, family: Family) -> None:
         self._blank, self._used = blank, np.flatnonzero(blank.kept[blank.inside])
         # A rare level starts where the others are: its few rows would send it anywhere.
         common = np.setdiff1d(self._used, [j for j, *_ in rare_levels(rows, blank.inside)])
         self._used = common if len(common) else self._used
         self._white = Whitened(blank, rows, self._used)
-        self._y = rows.y - blank.linear_part(rows.x) - (0 if rows.offset is None else rows.offset)
+        flat = blank(rows.x) + (0 if rows.offset is None else rows.offset)
+        self._y = family.derivatives(family.encode(rows.y), flat, family.mean(flat))[0]
 
     def first(self) -> list[tuple[SingleIndex, bool]]:
         """Each with whether it is least squares: on y, or on its ranks, which tame a heavy tail."""

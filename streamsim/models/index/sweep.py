@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamsim.compiled.primitives import DOUBLES
+from streamsim.models.families.family import Family
+from streamsim.models.families.gaussian import Gaussian
 from streamsim.models.index import kernels
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.standard import NORMAL_GROWTH, Spread
@@ -35,21 +37,32 @@ class Hints(NamedTuple):
     """That point's `Sweep.noise`."""
 
 
-NO_HINTS = Hints()
+NO_HINTS, SQUARES = Hints(), Gaussian()
 
 
 class Sweep(NamedTuple):
-    """It adds up across blocks. Residuals e are those of the index's own link."""
+    """It adds up across blocks. Residuals e are those of the index's own link.
+
+    Under a family, w includes the curvature, and e is the score over that.
+    """
 
     rows: int
     noise: Floats
-    """Σ w·r² and Σ (w·r²)², for the residuals r of a more detailed link."""
+    """Σ w·r² and Σ (w·r²)², for the residuals r of a more detailed link; or of its deviances."""
     pieces: Floats
     """[piece, power, feature], as the kernel has them, for the features z, 1, e and w·e²."""
     hessian: Floats
     """Gauss-Newton's, in the slopes."""
     curving: Floats | float
     """What Newton's has beyond that, if that was asked for."""
+    mass: Floats
+    """[piece, power], of the rows' own weights."""
+    losses: Floats
+    """Under a family, the totals of the deviance, the squared score and the information."""
+
+    @property
+    def weight(self) -> float:
+        return float(self.mass[:, 0].sum(axis=0))
 
     def total(self, feature: int | slice, pulled: bool = False) -> Any:
         """Σ w·feature, or Σ w·e·feature."""
@@ -59,7 +72,9 @@ class Sweep(NamedTuple):
         """The pieces that hold rows, and the mean of what the link has to explain in each."""
         filled = np.flatnonzero(self.pieces[:, 0, ONE] > 0)
         fitted = (index.spline.cubics * self.pieces[:, :4, ONE]).sum(axis=1)
-        return filled, (fitted + self.pieces[:, 0, RESIDUAL])[filled] / self.pieces[filled, 0, ONE]
+        if not len(self.losses):  # a score over a curvature is no mean residual
+            fitted += self.pieces[:, 0, RESIDUAL]
+        return filled, fitted[filled] / self.pieces[filled, 0, ONE]
 
     def along(self, knots: Knots, feature: int | slice) -> Floats:
         """Σ w·B·feature, for the B-splines B."""
@@ -73,7 +88,7 @@ class Sweep(NamedTuple):
 
     def cross(self, index: SingleIndex) -> Floats:
         """Σ w·B·Jᵀ, with J the derivative in the slopes, for any link on these knots."""
-        slope, knots = differentiate(index.spline.cubics), index.spline.knots
+        slope, knots = differentiate((index.steering or index.spline).cubics), index.spline.knots
         inside = sum(
             slope[:, k, None, None] * self.pieces[:, k : k + 4, index.inside] for k in range(3)
         )
@@ -105,17 +120,21 @@ class Reading(NamedTuple):
 class Reader:
     """Without hints it makes no sweep."""
 
-    def __init__(self, index: SingleIndex, hints: Hints | None) -> None:
+    def __init__(self, index: SingleIndex, hints: Hints | None, family: Family = SQUARES) -> None:
         self._index, self._hints, knots = index, hints, index.spline.knots
-        cubics = np.zeros((len(knots.origins) * (hints is not None), 2, 4))
+        cubics = np.zeros((len(knots.origins) * (hints is not None), 3, 4))
         if hints is not None:
             cubics[:, 0] = index.spline.cubics
             cubics[:, 1] = hints.detail.on(knots).cubics if hints.detail else 0.0
+            cubics[:, 2] = (index.steering or index.spline).cubics
+        self._family = SQUARES if hints is None else family
         self._is_bent = hints is not None and hints.pressure is not None
         columns = index.scaling.centre, 1 / index.scaling.scale, index.slopes, len(index.normal)
         grid = knots.edges, knots.lookup, knots.cells_per_unit, knots.origins
         pressure = (hints and hints.pressure) or 0.0
-        self._plain = kernels.Index(*columns, *grid, cubics, pressure / NORMAL_GROWTH)
+        self._plain = kernels.Index(
+            *columns, *grid, cubics, pressure / NORMAL_GROWTH, family.constants
+        )
 
     def read(self, rows: Block) -> Reading:
         is_wide = rows.x.shape[1] > NARROW
@@ -139,14 +158,15 @@ class Reader:
             aligned_zeros(hessian.tile.shape),
         )
         sums = kernels.Sums(
-            np.zeros(6),
+            np.zeros(9),
             aligned_zeros((count + 2, 2 * DOUBLES)),
             aligned_zeros((len(self._plain.cubics) * kernels.POWERS, width)),
             hessian.lanes,
             curving.lanes,
-            np.empty((2 * (sweeps and is_wide), len(rows))),
+            np.empty((3 * (sweeps and is_wide), len(rows))),
+            np.zeros((len(self._plain.cubics), 4)),
         )
-        used = kernels.sweep(*rows.for_kernels(), self._plain, tiles, sums)
+        used = kernels.sweep_for(type(self._family))(*rows.for_kernels(), self._plain, tiles, sums)
 
         first, second, low, high = sums.totals[:4].tolist()
         lanes = sums.spread.reshape(-1, 2, DOUBLES).sum(axis=2).T
@@ -161,13 +181,17 @@ class Reader:
         )
         pieces = sums.pieces.reshape(-1, kernels.POWERS, width)[:, :, : count + 3]
         bend = np.pad(matrices[1], (0, count - len(matrices[1]))) if self._is_bent else 0.0
-        return Reading(
-            used, low, high, spread, Sweep(used, sums.totals[4:], pieces, matrices[0], bend)
-        )
+        own = sums.mass, sums.totals[6:]
+        if self._family.has_even_noise:
+            own = pieces[:, :4, ONE], np.empty(0)
+        sweep = Sweep(used, sums.totals[4:6], pieces, matrices[0], bend, *own)
+        return Reading(used, low, high, spread, sweep)
 
-    def _by_blas(self, rows: Block, slope: Floats, bend: Floats) -> tuple[Floats, Floats]:
+    def _by_blas(
+        self, rows: Block, slope: Floats, bend: Floats, weight: Floats
+    ) -> tuple[Floats, Floats]:
         z = self._index.scaling.apply(rows.x)
         inside = z[self._index.inside]
         curving = (inside * bend) @ inside.T if self._is_bent else np.empty(0)
         inside *= slope
-        return cross_products(z, rows.weight), curving
+        return cross_products(z, rows.weight if self._family.has_even_noise else weight), curving
