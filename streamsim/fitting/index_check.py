@@ -87,6 +87,7 @@ def check_index(job: Job, found: Conclusion) -> tuple[Conclusion, bool]:
 
 def _descend(job: Job, evidence: Evidence, minima: list[Minimum]) -> Checked:
     rows, rules, is_exact = evidence.sample.weighted(), minima[0].point.rules, job.method.exact
+    rules = rules._replace(rows=evidence.table.rows).tuning(evidence.table.rows)
     tables, finalists = [_Table(rows, rules, job=job) for _ in minima], []
     for minimum, table in zip(minima, tables, strict=True):
         point, rough = table.near(minimum.point), max(_ROUGH * rules.rows, 1)
@@ -114,7 +115,7 @@ def _descend(job: Job, evidence: Evidence, minima: list[Minimum]) -> Checked:
         if not point.smoother.has_firm_penalty(point.swept.spline.knots, point.penalty):
             return False
         with job.timed("fit"), contextlib.suppress(NotDefinite):  # the sample may not follow
-            left[:] = _foreseen_error(Landscape(rows, rules), point)
+            left[:] = _foreseen_error(Landscape(rows, point.rules.tuning(0)), point)
             return bool(abs(left @ point.hessian @ left) <= point.allowed_gain(_FORESEEN_SLACK))
         return False
 

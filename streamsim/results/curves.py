@@ -18,19 +18,19 @@ GRID = 200, 40
 
 
 def with_curves(
-    point: Solution, covariance: Floats, schema: Schema
+    point: Solution, covariance: Floats, se: Floats, schema: Schema
 ) -> tuple[Floats, Floats, list[dict[str, Any]]]:
     """The covariance and standard errors with the bias of smoothing, and each curve's figures."""
     line, penalty = point.fit.predictor, point.fit.penalty
-    assert isinstance(penalty, Roughness)
-    covariance = covariance + penalty.bias(line, point.step.whitener, point.totals.weight)
-    to_user = line.coefficients().jacobian
-    se = np.sqrt(np.maximum(((to_user @ covariance) * to_user).sum(axis=1), 0))
+    if isinstance(penalty, Roughness):  # a single index's have it already
+        covariance = covariance + penalty.bias(line, point.step.whitener, point.totals.weight)
+        to_user = line.coefficients().jacobian
+        se = np.sqrt(np.maximum(((to_user @ covariance) * to_user).sum(axis=1), 0))
     return covariance, se, _figures(point, penalty, covariance, schema)
 
 
 def _figures(
-    point: Solution, penalty: Roughness, covariance: Floats, schema: Schema
+    point: Solution, penalty: Any, covariance: Floats, schema: Schema
 ) -> list[dict[str, Any]]:
     """The test is Wald's, along as many of the curve's least certain axes as it has freedom."""
     root, hessian = point.step.whitener, point.totals.hessian

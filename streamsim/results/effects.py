@@ -115,7 +115,8 @@ def average_effects(index: SingleIndex, family: Family, sample: Sample, schema: 
     rows, count, scale = _Rows(index, family, sample), len(index.slopes), index.scaling.scale
     values, gradients = index.slopes / scale, np.eye(count, len(index.parameters)) / scale[:, None]
     # Under least squares, a linear term's effect is its coefficient.
-    variances, bent = np.zeros(count), len(index.normal) if family.has_even_noise else count
+    bent = len(index.normal) if family.has_even_noise else int((~schema.is_smooth).sum())
+    variances = np.zeros(count)
     for own in (index.inside, index.outside)[: 1 + (bent > len(index.normal))]:
         beta, (slope, gradient, variance) = values[own].copy(), rows.mean_slope(own == index.inside)
         values[own], variances[own] = beta * slope, beta**2 * variance

@@ -27,7 +27,10 @@ def index_fields(
     variances += np.maximum(((gradients @ covariance) * gradients).sum(axis=1), 0)
     for rival in index.rivals:
         variances += np.square((average_effects(rival, family, sample, schema).values - values) / 2)
-    share, p_value, importance = second_directions(fit, sample.weighted())
+    values[schema.is_smooth] = variances[schema.is_smooth] = np.nan
+    share, p_value, importance = second_directions(
+        fit, sample.weighted(), index.kept & ~schema.is_smooth
+    )
     named = [
         j for j in np.argsort(-importance) if importance[j] > _LEAST_IMPORTANCE * importance.max()
     ]

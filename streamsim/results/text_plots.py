@@ -13,15 +13,17 @@ _SHADES = np.array([*" .:-=+*#%@"])
 
 
 def text_plots(result: Estimates) -> list[list[str]]:
+    plots = []
     if result.fitted.fit.predictor.is_flexible:  # over the middle 99% of the rows
         low, high = np.quantile(result.fitted.points[:, 0], [0.005, 0.995])
         at = np.linspace(low, high, _WIDTH)
         title = "The link" + ", on the linear predictor's scale" * (
             not result.fitted.fit.family.has_even_noise
         )
-        return [[f"{title}:", *_line(at, result.link(at).value, "index")]]
+        plots = [[f"{title}:", *_line(at, result.link(at).value, "index")]]
     curves = result.fitted.schema.curves
-    plots, rest = [_curve(result, one) for one in curves[:_MOST_CURVES]], len(curves) - _MOST_CURVES
+    plots += [_curve(result, one) for one in curves[:_MOST_CURVES]]
+    rest = len(curves) - _MOST_CURVES
     return plots + [[f"Not drawn: {rest:,} more smooth{'s' * (rest > 1)}."]] * (rest > 0)
 
 

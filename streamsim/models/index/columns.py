@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamsim.models.moments import Scaling
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.rowmatrix import parts
 
@@ -14,11 +14,11 @@ _TAIL = 0.01
 _FAR = 8.0
 
 
-def robust_scaling(rows: Block, plain: Scaling) -> Scaling:
-    """Of columns with their tails pulled in, unless those are all that varies."""
+def robust_scaling(rows: Block, plain: Scaling, is_smooth: Bools) -> Scaling:
+    """Of columns with their tails pulled in, unless those are all that varies, or smooths'."""
     some = rows.x[:: len(rows) // _ROWS + 1]
     clipped = np.clip(some, *np.quantile(some, [_TAIL, 1 - _TAIL], axis=0))
-    varies = np.ptp(clipped, axis=0) > 0
+    varies = (np.ptp(clipped, axis=0) > 0) & ~is_smooth
     centre = np.where(varies, clipped.mean(axis=0), plain.centre)
     return Scaling(centre, np.where(varies, clipped.std(axis=0), plain.scale), plain.varies)
 

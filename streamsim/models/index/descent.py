@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -12,10 +12,12 @@ from streamsim.models.families.family import Family
 from streamsim.models.index.likelihood import Likelihood
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.smoothing import Smoother
+from streamsim.models.index.smooths import Smooths
 from streamsim.models.index.sweep import ONE, SQUARES, Hints, Reading, Sweep
 from streamsim.models.spline import Spline
+from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Floats
-from streamsim.numerics.linear_algebra import NotDefinite, inverse_root
+from streamsim.numerics.linear_algebra import NotDefinite, inverse_root, solve
 
 _STEP_LENGTHS = (1.0, 0.4, 0.1, 0.02, 2e-3)
 _NEAR = 1e-3  # a step that gains less than this share of the objective
@@ -25,6 +27,7 @@ LEVEL_SCALE = 2.0
 """Of the Cauchy prior on a level's shift of the index: about the width of a link's rise."""
 # Below these shares, a gain and a curvature are rounding error.
 _ROUNDING, _FLATTEST = 1e-24, 1e-13
+_LEAST_INFORMATION = 1e-10  # of a linear term's own, where the link could stand in for it
 
 
 class Rules(NamedTuple):
@@ -42,6 +45,11 @@ class Rules(NamedTuple):
     family: Family = SQUARES
     level: float = 0.0
     """About that of a flat link."""
+    smooths: Smooths | None = None
+
+    def tuning(self, rows: int) -> "Rules":
+        """With the smooths' λ chosen for so many rows, or held if there are none."""
+        return self._replace(smooths=self.smooths and replace(self.smooths, rows=rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +69,32 @@ class Point:
     def of(index: SingleIndex, reading: Reading, rules: Rules, hints: Hints) -> "Point":
         kind = Smoother if rules.family.has_even_noise else Likelihood
         smoother = kind.of(index, reading.sweep, rules.basis, hints)
+        if rules.smooths:  # their columns steer no row onto a bend
+            own = len(index.slopes) - rules.smooths.first
+            smoother = replace(smoother, slopes=smoother.slopes - own)
         penalty = smoother.for_index() if rules.penalty is None else smoother.bounded(rules.penalty)
         noise = float(smoother.deviance(penalty)) / rules.rows
-        return Point(index, smoother, rules, penalty, noise, (reading.low, reading.high))
+        point = Point(index, smoother, rules, penalty, noise, (reading.low, reading.high))
+        return point._tuned(rules.smooths) if rules.smooths and rules.smooths.rows else point
+
+    def _tuned(self, smooths: Smooths) -> "Point":
+        """By REML, on Gauss-Newton's quadratic in the linear terms."""
+        index, weight, own = self.swept, self.sweep.weight, self.swept.outside
+        along = self.smoother.axes.T @ self.sweep.cross(index)
+        absorbed = along.T / self.smoother.stiffness(self.penalty) @ along
+        hessian = self.sweep.hessian - absorbed + np.diag(self.ridge)
+        gradient = self.gradient(self.penalty) + self.smoothing_pull
+        turns = self.free[:, : int(index.kept[index.inside].sum()) - 1]
+        curvature = self.definite(hessian, turns)
+        follows = solve(curvature, turns.T @ hessian[:, own]).T @ turns.T
+        hessian = hessian[own, own] - follows @ hessian[:, own]
+        hessian += _LEAST_INFORMATION * np.diag(np.diagonal(self.sweep.hessian)[own])
+        sums = (self.noise * self.rules.rows, 0.0, self.smoother.explained, 0.0, 0.0)
+        totals = Totals(self.sweep.rows, weight, *sums, gradient[own] - follows @ gradient, hessian)
+        noise = self.dispersion * self.rules.rows / smooths.rows
+        with contextlib.suppress(NotDefinite):
+            smooths = smooths.tuned(index, totals, noise)
+        return replace(self, rules=self.rules._replace(smooths=smooths))
 
     @property
     def sweep(self) -> Sweep:
@@ -101,9 +132,28 @@ class Point:
         """The Cauchy prior on each level, as the ridge that has its gradient here."""
         return self.dispersion * self._reach**2 / (1 + self.levels**2)
 
+    @cached_property
+    def smoothing(self) -> Floats:
+        """The root of the smooths' penalty."""
+        if not self.rules.smooths:
+            return np.zeros((0, len(self.ridge)))
+        return np.asarray(np.sqrt(self.sweep.weight) * self.rules.smooths.root(self.swept))
+
+    @cached_property
+    def smoothing_pull(self) -> Floats:
+        return self.smoothing.T @ (self.smoothing @ self.swept.slopes)
+
+    @cached_property
+    def stiffness(self) -> Floats:
+        """What the penalties add to the slopes' Hessian."""
+        return np.diag(self.ridge) + self.smoothing.T @ self.smoothing
+
+    def roughness(self, judge: Self) -> float:
+        return float(np.square(judge.smoothing @ self.swept.slopes).sum())
+
     def objective(self, judge: Self) -> float:
         prior = judge.dispersion * np.log1p(self.levels**2).sum()
-        return float(self.smoother.objective(judge.penalty) + prior)
+        return float(self.smoother.objective(judge.penalty) + prior + self.roughness(judge))
 
     @property
     def effective_rows(self) -> float:
@@ -119,6 +169,7 @@ class Point:
         link = (index.steering or index.spline).coefficients
         pull = (link - link[len(link) // 2]) @ self._bend
         pull[index.outside] = sweep.total(index.outside, pulled=True)
+        pull -= self.smoothing_pull
         return pull - self.link_change(penalty) @ self.cross - self.ridge * index.slopes
 
     def hints(self, bent: bool) -> Hints:
@@ -146,17 +197,17 @@ class Point:
     def hessian(self) -> Floats:
         """In the slopes, with the link following them."""
         absorbed = self._coupling.T / self.smoother.stiffness(self.penalty) @ self._coupling
-        return self.sweep.hessian + self.sweep.curving - absorbed + np.diag(self.ridge)
+        return self.sweep.hessian + self.sweep.curving - absorbed + self.stiffness
 
     @cached_property
     def free(self) -> Floats:
         """An orthonormal basis of the ways in which the slopes can move."""
         return self.swept.directions(self.swept.kept)[: len(self.ridge)]
 
-    def definite(self, hessian: Floats) -> Floats:
+    def definite(self, hessian: Floats, free: Floats | None = None) -> Floats:
         """In the free directions. Where it curves down, it is taken to curve up as much."""
-        free = self.free
-        sizes = ((self.sweep.hessian + np.diag(self.ridge)) @ free * free).sum(axis=0)
+        free = self.free if free is None else free
+        sizes = ((self.sweep.hessian + self.stiffness) @ free * free).sum(axis=0)
         scale = np.sqrt(np.maximum(sizes, self.allowed_gain(1e-12) or 1.0))
         unit = free.T @ hessian @ free / scale / scale[:, None]
         try:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamsim.interface.errors import DataError
-from streamsim.models.families.family import Family
 from streamsim.models.fit import Fit
 from streamsim.models.index.columns import robust_scaling, tamed, two_values
 from streamsim.models.index.descent import Rules
@@ -16,7 +15,9 @@ from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.refinement import solution_at
 from streamsim.models.index.search import search, searches, tempered
 from streamsim.models.index.smoothing import Roughness
-from streamsim.models.index.sweep import SQUARES
+from streamsim.models.index.smooths import Smooths
+from streamsim.models.linear import roughness
+from streamsim.models.linear.additive import Additive, outgrown_knots
 from streamsim.models.linear.glm import Glm, flat_level
 from streamsim.models.model import FINAL_SLACK, PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
@@ -36,10 +37,16 @@ class SingleIndexModel(Model):
     spare_rows = 5
 
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
-        blank, family = self._blank(rows, self.moments(rows).scaling())
-        landscape = Landscape(rows, self._rules(rows, len(rows), blank, family), 2 * FINEST)
-        if not family.has_even_noise and rows.y.min() == rows.y.max():  # the link would run away
-            flat = Fit(family, landscape.placed(blank, is_fresh=True), Roughness(1.0, "bspline"))
+        blank, rules = self._blank(rows, self.moments(rows).scaling())
+        landscape = Landscape(rows, rules, 2 * FINEST)
+        if (
+            not self.family.has_even_noise and rows.y.min() == rows.y.max()
+        ):  # the link would run away
+            flat = Fit(
+                rules.family,
+                landscape.placed(blank, is_fresh=True),
+                Roughness(1.0, "bspline", smooths=rules.smooths),
+            )
             return Solution(flat, flat.totals(rows))
         start = _carried_over(previous, blank) or [
             search(tempered(landscape), blank)[0].point.index
@@ -53,13 +60,20 @@ class SingleIndexModel(Model):
         if not moments.independent[inside].any():
             where = " in the sample; raise --size" * bool(table.scaling.varies[inside].any())
             raise DataError(f"no predictor of the index varies{where}")
-        blank, family = self._blank(rows, table.scaling)
-        line = _fitted_line(blank, moments) if family.has_even_noise else blank
-        landscape = Landscape(rows, self._rules(rows, table.rows, blank, family))
+        blank, rules = self._blank(rows, table.scaling)
+        line = _fitted_line(blank, moments) if self._is_least_squares else blank
+        landscape = Landscape(rows, rules._replace(rows=table.rows))
         slack = FINAL_SLACK if len(rows) == table.rows else PILOT_SLACK
         minima = searches(landscape, blank, line, _carried_over(start, blank), slack)
+        # Only calibration lets a sample speak for all its table's rows.
+        landscape = replace(
+            landscape,
+            rules=landscape.rules.tuning(table.rows if self.method.calibrate else len(rows)),
+        )
         found = outcome(landscape, minima, table.scaling.scale, slack)
-        if problem := separated(found.minima[0].point, rows, self.schema):
+        if problem := separated(found.minima[0].point, rows, self.schema) or outgrown_knots(
+            self.schema
+        ):
             return replace(found, problem=problem, is_stuck=True)
         for j in _missed_columns(found.fit, tamed(rows, blank.scaling)):
             problem = (
@@ -69,35 +83,49 @@ class SingleIndexModel(Model):
             return replace(found, problem=problem, is_stuck=True, minima=[])
         return found
 
-    def _rules(self, rows: Block, table_rows: int, blank: SingleIndex, family: Family) -> Rules:
+    def _rules(self, rows: Block) -> Rules:
         method, layout = self.method, None
         if (method.knots, method.spacing, method.basis) != (None, None, "bspline"):
             layout = _KNOTS if method.knots is None else method.knots, method.spacing or _SPACING
         spans = np.ptp(two_values(rows.x), axis=0)
         spans[len(spans) - self.schema.linear_columns :] = 0.0
-        level = float(blank.spline.coefficients[0])
-        return Rules(method.basis, method.lambda_, layout, table_rows, spans, family, level)
+        return Rules(method.basis, method.lambda_, layout, len(rows), spans)
 
-    def _blank(self, rows: Block, plain: Scaling) -> tuple[SingleIndex, Family]:
+    @property
+    def _is_least_squares(self) -> bool:
+        return self.family.has_even_noise and not self.schema.has_smooths
+
+    def _blank(self, rows: Block, plain: Scaling) -> tuple[SingleIndex, Rules]:
         """A flat link, and the slopes of a line that far rows do not sway."""
-        scaling = robust_scaling(rows, plain)
+        rules, scaling = self._rules(rows), robust_scaling(rows, plain, self.schema.is_smooth)
         inside = len(self.columns) - self.schema.linear_columns
         moments = Moments.of(rows := tamed(rows, scaling))
-        kept = moments.independent.copy()
+        kept = moments.independent | self.schema.is_smooth
         kept[0] |= not kept[:inside].any()  # a pilot in which nothing varies must point somewhere
         flat = Spline(Knots(np.array([0.0, 1.0])), np.zeros(4))
         blank = SingleIndex(scaling, np.zeros(len(kept)), kept, np.zeros(inside), flat)
-        if self.family.has_even_noise:
-            return _fitted_line(blank, moments), SQUARES
-        method = replace(self.method, lambda_=None)
-        line = Glm(method, self.schema, self.family, self.classes).guide(rows).fit.predictor
-        slopes = line.slopes / line.scaling.scale * scaling.scale * kept
+        if self._is_least_squares:
+            return _fitted_line(blank, moments), rules
+
+        kind = Additive if self.schema.has_smooths else Glm
+        straight = kind(replace(self.method, lambda_=None), self.schema, self.family, self.classes)
+        line = straight.guide(rows)
+        slopes = line.fit.predictor.slopes / line.fit.predictor.scaling.scale * scaling.scale * kept
         if not slopes[:inside].any():
             slopes[kept.argmax()] = 1.0
         blank = _of_unit_variance(replace(blank, slopes=slopes), moments)
         offset = blank(rows.x) + (0.0 if rows.offset is None else rows.offset)
         family, level, _ = flat_level(self, replace(rows, offset=offset))
-        return blank.with_link_moved(np.full(4, level)), family
+        rules = rules._replace(family=family, level=level, smooths=_smooths(line.fit, plain))
+        return blank.with_link_moved(np.full(4, level)), rules
+
+
+def _smooths(additive: Fit, table: Scaling) -> Smooths | None:
+    """With that fit's λ, and centred on the table's rows."""
+    if not isinstance(penalty := additive.penalty, roughness.Roughness):
+        return None
+    curves = (replace(c, means=table.centre[c.columns] * c.means.any()) for c in penalty.curves)
+    return Smooths(penalty).with_penalty(replace(penalty, strength=0.0, curves=tuple(curves)))
 
 
 def _fitted_line(index: SingleIndex, moments: Moments) -> SingleIndex:

@@ -42,14 +42,16 @@ def solution_at(point: Point, penalty: float) -> Solution[SingleIndex]:
     hessian = np.block([[sweep.hessian, cross.T], [cross, gram]])
     bend = np.zeros_like(hessian)
     bend[:count, :count] = _bend(point, cross, penalty) if point.is_bent else 0.0
-    slopes = point.gradient(penalty) + point.ridge * index.slopes
+    slopes = point.gradient(penalty) + point.ridge * index.slopes + point.smoothing_pull
     gradient = np.append(slopes, sweep.along(knots, RESIDUAL) - gram @ change)
     deviance, link = float(smoother.deviance(penalty)), index.spline.coefficients
     sums = deviance, deviance, float(link @ gram @ link), weight, deviance
     if len(sweep.losses):
         sums = deviance, sweep.losses[1], sums[2], sweep.losses[2], sweep.total(RESIDUAL, True)
     fit = Fit(
-        point.rules.family, index, Roughness(penalty, point.rules.basis, point.ridge / weight)
+        point.rules.family,
+        index,
+        Roughness(penalty, point.rules.basis, point.ridge / weight, point.rules.smooths),
     )
     return Solution(fit, Totals(sweep.rows, weight, *sums, gradient, hessian, bend))
 
@@ -60,7 +62,7 @@ def _bend(point: Point, cross: Floats, penalty: float) -> Floats:
     It shrinks with the share of each direction that a link with this λ leaves to the slopes, so the
     Hessian stays definite.
     """
-    along, own = point.smoother.axes.T @ cross, point.sweep.hessian + np.diag(point.ridge)
+    along, own = point.smoother.axes.T @ cross, point.sweep.hessian + point.stiffness
     stiff, detailed = (
         point.definite(own - along.T / point.smoother.stiffness(strength) @ along)
         for strength in (point.penalty, penalty)
@@ -131,9 +133,9 @@ class Refinement:
 
     def _along(self, landscape: Landscape, length: float) -> Point:
         """A family's weights move with the link, so that is fitted again, and the Hessian too."""
-        index, rules = self.before.stepped(length).predictor, landscape.rules
+        index, rules = self.before.stepped(length).predictor, self.anchor.rules.tuning(0)
         if rules.family.has_even_noise:
-            return landscape.swept(replace(index, steering=None))
+            return replace(landscape, rules=rules).swept(replace(index, steering=None))
         held = replace(landscape, rules=rules._replace(penalty=self.penalties[0]))
         point = held.swept(replace(index, steering=self.anchor.index.spline))
         return held.relinked(point, lambda at: at.allowed_gain(_LINK_SLACK))
@@ -145,7 +147,11 @@ class Refinement:
         for length in _STEP_LENGTHS:
             with contextlib.suppress(NotDefinite):  # the step threw the rows off the knots
                 point = self._along(landscape, length)
-                if point.smoother.objective(penalty) <= anchor.smoother.objective(penalty) + chance:
+                after, before = (
+                    one.smoother.objective(penalty) + one.roughness(anchor)
+                    for one in (point, anchor)
+                )
+                if after <= before + chance:
                     return point
         return anchor if anchor.rules.family.has_even_noise else self._along(landscape, 0.0)
 
@@ -185,6 +191,9 @@ class Refinement:
         bias = np.maximum(stiffness**2 / smoother.stiffness(loosest) - smoother.data, 0)
         pulls = np.linalg.solve(smoother.axes, whitener[:, count:].T).T
         on_slopes = whitener[:, :count]
-        return smoother.noise * (
+        doubt = smoother.noise * (
             pulls * bias @ pulls.T + on_slopes * self.anchor.ridge @ on_slopes.T
         )
+        if smooths := self.anchor.rules.smooths:
+            doubt += smooths.bias(solution.fit.predictor, on_slopes, solution.totals.weight)
+        return doubt

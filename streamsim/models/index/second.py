@@ -10,7 +10,7 @@ from streamsim.models.index.families import working_rows
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.starts import Whitened
 from streamsim.models.spline import Knots, Spline
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
 
@@ -28,12 +28,12 @@ class Second(NamedTuple):
     """Each column's part in those directions."""
 
 
-def second_directions(fit: Fit[SingleIndex], rows: Block) -> Second:
+def second_directions(fit: Fit[SingleIndex], rows: Block, used: Bools) -> Second:
     """Curves are fitted to every other row, and scored on the rest."""
     most = max(_MOST_VALUES // rows.x.shape[1], _LEAST_ROWS)
     rows = working_rows(fit, Block.concatenate([rows[:: len(rows) // most + 1]]))
     index, residual = fit.predictor, rows.y
-    white, left = Whitened(index, rows, np.flatnonzero(index.kept)), residual.copy()
+    white, left = Whitened(index, rows, np.flatnonzero(used)), residual.copy()
     training = white.share * (np.arange(len(rows)) % 2)
     z, share = white.rows[:, 1::2].copy(), training[1::2]
     # A column's own direction: an effect that is odd, or has many bends, shows in no moment.
@@ -55,7 +55,7 @@ def second_directions(fit: Fit[SingleIndex], rows: Block) -> Second:
         along = directions[best]
         left -= fits[best][0](np.clip(along @ white.rows, *_KNOTS.at[[0, -1]]))[0]
         parts = np.square(along @ white.root * spreads)
-        importance[index.kept] += max(gains[best], 1e-300) * parts / (parts.sum() or 1.0)
+        importance[used] += max(gains[best], 1e-300) * parts / (parts.sum() or 1.0)
 
     weight, residual, left = rows.weights()[::2], residual[::2], left[::2]
     evidence = weight * residual * (residual - left)

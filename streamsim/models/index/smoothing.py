@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from streamsim.models.index.lattice import FINEST
 from streamsim.models.index.predictor import SingleIndex
+from streamsim.models.index.smooths import Smooths
 from streamsim.models.index.sweep import ONE, RESIDUAL, SQUARE, Hints, Sweep
+from streamsim.models.linear import roughness as additive
 from streamsim.models.penalty import Penalty
 from streamsim.models.spline import Knots
 from streamsim.numerics.arrays import Floats
@@ -215,9 +217,28 @@ class Roughness(Penalty):
     basis: str
     ridge: Floats | float = 0.0
     """On each slope."""
+    smooths: Smooths | None = None
+
+    @property
+    def curves(self) -> tuple[additive.CurvePenalty, ...]:
+        return self.smooths.penalty.curves if self.smooths else ()
 
     def root(self, predictor: SingleIndex) -> Floats:
         bending = np.sqrt(self.strength) * predictor.spline.knots.roughness(self.basis)
         ridge = np.sqrt(np.broadcast_to(self.ridge, len(predictor.slopes)))
         slopes = np.eye(len(ridge), len(predictor.parameters))[ridge > 0] * ridge[ridge > 0, None]
+        if self.smooths:
+            own = np.pad(self.smooths.root(predictor), ((0, 0), (0, bending.shape[1])))
+            slopes = np.vstack([slopes, own])
         return np.vstack([slopes, np.pad(bending, ((0, 0), (len(ridge), 0)))])
+
+    def state(self) -> dict[str, Any]:
+        own = super().state()
+        return (
+            own | {"smooths": smooths.penalty.state()} if (smooths := own.pop("smooths")) else own
+        )
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        smooths = state.get("smooths") and Smooths(additive.Roughness.from_state(state["smooths"]))
+        return super().from_state(state | {"smooths": smooths})
