@@ -43,7 +43,8 @@ class Likelihood(Smoother):
         """Of the change: the one that gains most, after its error."""
         gain = float(np.square(self.change(penalty)) @ self.stiffness(penalty)) or 1.0
         return min(
-            2 / (1 + np.sqrt(1 + 6 * float(self.error(penalty)) / gain)), self._squares / gain
+            2 / (1 + np.sqrt(1 + 6 * float(self.error(penalty)) / gain)),
+            self.measured(penalty) / gain,
         )
 
     def measured(self, penalty: float) -> float:
