@@ -20,7 +20,14 @@ from streamsim.fitting.evidence import Checked, Evidence, gather
 from streamsim.fitting.influence import Sandwich
 from streamsim.interface.errors import DataError, StreamsimError, naming
 from streamsim.interface.formula import parse_formula
-from streamsim.interface.options import Method, Resources, Selection, split_arrays, split_options
+from streamsim.interface.options import (
+    IndexMethod,
+    Method,
+    Resources,
+    Selection,
+    split_arrays,
+    split_options,
+)
 from streamsim.models.catalogue import family_named, make_model
 from streamsim.models.model import Model
 from streamsim.numerics.arrays import Bools, Floats
@@ -109,6 +116,8 @@ def _what_is_asked(drawn: Drawn, options: dict[str, Any]) -> tuple[dict[str, Any
     if str(given.setdefault("model", drawn.method.model)).lower() == drawn.method.model:
         chooses_penalty = given.keys() & {"lambda", "lambda_", "folds"}
         own = set(drawn.method.parts.takes) - ({"lambda_", "folds"} if chooses_penalty else set())
+        if given["formula"] != drawn.schema.formula and isinstance(drawn.method, IndexMethod):
+            own -= {"lambda_", "knots", "spacing", "basis"}  # the new one may have no link
         given = {name: recorded[name] for name in own} | given
     given.setdefault("errors", drawn.method.errors)
     fixed = {name: recorded[name] for name in _HOW_DRAWN} | {"rows": None}

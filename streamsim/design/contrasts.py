@@ -40,4 +40,6 @@ def coded(products: Iterable[Sequence[Factor]], linear: bool, intercept: bool) -
             kept = [f for f in factors if f.key in numbers or f.key in full]
             parts = [replace(f, full=full.get(f.key, f.full), linear=False) for f in kept]
             terms.append(Product.of(parts, linear))
-    return terms + [Smooth.over(p) for p in products if isinstance(p[0], Spline)]
+    return terms + [
+        replace(Smooth.over(p), linear=linear) for p in products if isinstance(p[0], Spline)
+    ]

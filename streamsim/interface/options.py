@@ -231,6 +231,15 @@ class Method(_Checked):
         return self.criterion == "response-free"
 
 
+class IndexMethod(Method):
+    """A family's model, for a formula with an index."""
+
+    @property
+    def parts(self) -> Parts:
+        own = MODELS[self.model]
+        return own._replace(solver="single-index", takes=(*own.takes, *_SPLINE))
+
+
 @dataclass(frozen=True)
 class Resources(_Checked):
     """What a job may use of the machine."""
@@ -272,21 +281,26 @@ def split_options(
     chosen = Selection(**selection)
     if formula := chosen.parsed:
         method["model"] = _model_for(formula, method.get("model"))
-    return chosen, Method(**method), Resources(**resources)
+    has_index = formula and formula.nodes("index") and method["model"] != "sim"
+    return chosen, (IndexMethod if has_index else Method)(**method), Resources(**resources)
 
 
 def _model_for(formula: Formula, asked: str | None) -> str:
     """A linear model with an index among its terms is sim."""
     model = Method(asked or "linear").model
     for index in formula.nodes("index"):
-        if model not in ("linear", "sim"):
+        model = "sim" if model == "linear" else model
+        if MODELS[model].solver not in ("glm", "single-index"):
             raise formula.text.mistake(index, f"a {model} model takes no index; sim does")
-        model = "sim"
-    for smooth in formula.nodes(*SMOOTHS) if model in ("sim", "ridge") else ():
-        raise formula.text.mistake(
-            smooth, f"{'an index' if model == 'sim' else 'ridge'} takes no smooths. Use poly or cut"
-        )
-    if model == "sim" and not formula.has_intercept:
+    has_index = model == "sim" or formula.nodes("index")
+    inside = [node for index in formula.nodes("index") for node in index.walk()]
+    for smooth in formula.nodes(*SMOOTHS):
+        if model == "ridge":
+            raise formula.text.mistake(smooth, "ridge takes no smooths. Use poly or cut")
+        if has_index and (not inside or any(node is smooth for node in inside)):
+            advice = "Put it beside one, as in index(a, b) + s(z)"
+            raise formula.text.mistake(smooth, f"an index takes no smooths. {advice}")
+    if has_index and not formula.has_intercept:
         raise StreamsimError("an index's link has a level of its own, so leave out the - 1")
     return model
 

@@ -28,7 +28,8 @@ def make_model(method: Method, schema: Schema) -> Model:
         )
     if schema.exposure and not family.takes_exposure:
         raise DataError("--exposure needs a log link, as --model poisson has; use --offset")
-    solver = "additive" if schema.has_smooths else method.parts.solver
+    solver = method.parts.solver
+    solver = "additive" if schema.has_smooths and solver != "single-index" else solver
     model: Model = _imported(*_SOLVERS[solver])(method, schema, family)
     awaits_levels = any(term.levels == () for term in schema.factors)  # in a stream's later batches
     if (

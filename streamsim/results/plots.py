@@ -64,18 +64,20 @@ def _link(axes: "Axes", result: Estimates) -> None:
         curve = result.link(grid)
         axes.fill_between(
             grid,
-            curve.lower,
-            curve.upper,
+            family.mean(curve.lower),
+            family.mean(curve.upper),
             color=LINE,
             alpha=0.3,
             linewidth=0,
             label=f"{LEVEL:.0%} band",
         )
-    axes.plot(grid, curve.value if is_fitted else family.mean(grid), color=LINE, label="fit")
+    axes.plot(grid, family.mean(curve.value if is_fitted else grid), color=LINE, label="fit")
     if not family.has_even_noise:  # the rows alone then show little of the mean
         _binned_means(axes, index, shown)
     if _has_log_link(result) and shown.min() > 0:
         axes.set_yscale("log")
+    if is_fitted and result.event is not None:  # a residual carried to the link may be huge
+        axes.set_ylim(-0.1, 1.1)
     less = " less linear terms" * (is_fitted and result.fitted.schema.linear_columns > 0)
     label = "index" if is_fitted else "linear predictor"
     axes.set(title="Link", xlabel=label, ylabel=short(result.response) + less)

@@ -32,7 +32,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
     if method.parts.solver == "single-index":
         from streamsim.results.index_report import index_fields, widening
 
-        own = index_fields(predictor, covariance, evidence.sample, model.schema)
+        own = index_fields(fit, covariance, evidence.sample, model.schema)
         wider = widening(predictor, covariance)
     se = np.sqrt(full + subsampling + (0.0 if wider is None else wider))
     unfitted = np.where(predictor.kept, 0.0, np.nan)
@@ -51,7 +51,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
     if model.schema.has_smooths:
         from streamsim.results.curves import with_curves
 
-        covariance, se, smooths = with_curves(found.solution, covariance, model.schema)
+        covariance, se, smooths = with_curves(found.solution, covariance, se, model.schema)
     stored, draws = (
         replace(fit, predictor=finished),
         provenance.sample_rows or evidence.sample.draws,
@@ -130,5 +130,10 @@ def _points(fit: Fit, sample: Sample) -> Floats:
     at = fit.linearise(rows)
     index, rest = fit.predictor.reported_index(rows.x, at.predictor)
     pearson = at.score / np.sqrt(np.maximum(at.information, 1e-12))
-    points = np.column_stack([index, at.y - rest, at.mean, pearson])
+    shown = at.y - rest
+    if np.any(rest) and not fit.family.has_even_noise:
+        from streamsim.results.index_report import carried_to_link
+
+        shown = carried_to_link(fit.family, at, rest)
+    points = np.column_stack([index, shown, at.mean, pearson])
     return points[np.argsort(index)]

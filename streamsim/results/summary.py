@@ -71,6 +71,7 @@ def aligned(cells: list[list[str]]) -> list[str]:
 
 def _heading(result: Estimates) -> list[str]:
     title = MODELS[result.model].title or result.fitted.fit.family.title
+    title += " on a single index" * (result.effects is not None and result.model != "sim")
     if result.exact:
         how = "every row fitted"
     elif result.checks and not result.rounds:
@@ -100,7 +101,8 @@ def _tables(result: Estimates) -> Iterator[list[list[str]]]:
 
 
 def _cells(result: Estimates, corner: str) -> list[list[str]]:
-    ratio, percent = result.fitted.fit.family.ratio, f"{LEVEL:.0%}"
+    # An index's coefficients are only a direction.
+    ratio, percent = result.fitted.fit.family.ratio * (result.effects is None), f"{LEVEL:.0%}"
     cells = [[corner, "coef", "se", f"{percent} from", "to"]]
     cells[0] += [ratio, "from", "to"] if ratio else []
     cells[0] += [] if result.effects is None else ["effect", "se"]
@@ -222,7 +224,7 @@ def _index(result: Estimates) -> list[str]:
     if result.is_binary:
         notes.append(
             "The response has two values, and these predictions can lie outside them. "
-            "For probabilities, use --model logistic."
+            "For probabilities, use --model logistic with index() in a --formula."
         )
     return notes
 

@@ -238,7 +238,7 @@ def test_rows_that_a_transform_loses_are_counted_under_it(cars):
         ("y ~ s(a, bs=re)", "for a cyclic smooth"),
         ("y ~ s(a, range=[2, 1])", "two rising numbers"),
         ("y ~ s(I(a > 0))", "needs 3 clearly different values"),
-        ("y ~ index(a, b) + s(age)", "position 19: an index takes no smooths"),
+        ("y ~ index(a, b, s(age))", "position 17: an index takes no smooths"),
         ("y ~ a^2", r"position 5: .* write I\(a\^2\)"),
         ("y/years ~ a", r"write I\(y/years\)"),
         ("y ~ (a + b", 'position 11: expected "\\)" to close the "\\(" at position 5'),
@@ -296,7 +296,7 @@ def test_mistakes(cars, formula, message):
         ("y ~ a + offset(b)", {"offset": "b"}, "place of offset"),
         ("log(y) ~ a", {"y": np.ones(1500)}, "only a name before"),
         ("log(y) ~ a", {"labels": np.ones_like}, "only a name before"),
-        ("y ~ index(a, b)", {"model": "poisson"}, "takes no index"),
+        ("y ~ index(a, b)", {"model": "ridge"}, "takes no index"),
     ],
 )
 def test_options_that_conflict(cars, formula, options, message):

@@ -17,7 +17,7 @@ from streamsim.models.index.search import search, searches, tempered
 from streamsim.models.index.smoothing import Roughness
 from streamsim.models.index.smooths import Smooths
 from streamsim.models.linear import roughness
-from streamsim.models.linear.additive import Additive, outgrown_knots
+from streamsim.models.linear.additive import Additive
 from streamsim.models.linear.glm import Glm, flat_level
 from streamsim.models.model import FINAL_SLACK, PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
@@ -71,9 +71,7 @@ class SingleIndexModel(Model):
             rules=landscape.rules.tuning(table.rows if self.method.calibrate else len(rows)),
         )
         found = outcome(landscape, minima, table.scaling.scale, slack)
-        if problem := separated(found.minima[0].point, rows, self.schema) or outgrown_knots(
-            self.schema
-        ):
+        if problem := separated(found.minima[0].point, rows, self.schema):
             return replace(found, problem=problem, is_stuck=True)
         for j in _missed_columns(found.fit, tamed(rows, blank.scaling)):
             problem = (

@@ -131,7 +131,7 @@ class Roughness(Penalty):
         plain = np.zeros((np.count_nonzero(ridge), len(ridge)))
         plain[np.arange(len(plain)), np.flatnonzero(ridge)] = np.sqrt(self.strength)
         fixed = [curve.fixed_root(self.strength) for curve in self.curves]
-        return np.vstack([plain, self._spread(predictor, fixed), self._rough_root(predictor)])
+        return np.vstack([plain, self._spread(predictor, fixed), self.rough_root(predictor)])
 
     def step(self, predictor: Any, totals: Totals) -> Step:
         """On the axes, where no λ is too large for the Hessian's digits."""
@@ -170,7 +170,7 @@ class Roughness(Penalty):
 
     def bias(self, predictor: Linear, whitener: Floats, weight: float) -> Floats:
         """The covariance of what smoothing removes, if curves are as rough as their λ expect."""
-        pull = self._rough_root(predictor) @ whitener.T @ whitener
+        pull = self.rough_root(predictor) @ whitener.T @ whitener
         return self.noise * weight * pull.T @ pull
 
     def state(self) -> dict[str, Any]:
@@ -187,7 +187,7 @@ class Roughness(Penalty):
             ridge[curve.columns] = 0.0
         return ridge
 
-    def _rough_root(self, predictor: Linear) -> Floats:
+    def rough_root(self, predictor: Linear) -> Floats:
         return self._spread(predictor, [np.diag(np.sqrt(c.stiffness)) for c in self.curves])
 
     def _spread(self, predictor: Linear, roots: list[Floats]) -> Floats:
