@@ -33,7 +33,8 @@ def make_model(method: Method, schema: Schema) -> Model:
         raise DataError(f"--trials belongs to logistic and probit, not to {method.model}")
     if schema.trials and schema.response_levels is not None:
         raise DataError(f'with --trials, column "{schema.response}" must hold counts of successes')
-    solver = "additive" if schema.has_smooths else method.parts.solver
+    solver = method.parts.solver
+    solver = "additive" if schema.has_smooths and solver != "single-index" else solver
     model: Model = _imported(*_SOLVERS[solver])(method, schema, family)
     awaits_levels = any(term.levels == () for term in schema.factors)  # in a stream's later batches
     if (
