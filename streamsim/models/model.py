@@ -17,7 +17,8 @@ from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution, descend
 from streamsim.models.penalty import Penalty
 from streamsim.models.predictor import Predictor
-from streamsim.numerics.arrays import Floats
+from streamsim.models.rank import clear_columns
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 
 # Squared standard errors that a fit may stop short of its optimum.
@@ -69,6 +70,11 @@ class Model(ABC):
     def least_rows(self) -> int:
         return len(self.columns) + self.spare_rows
 
+    @property
+    def follows_path(self) -> bool:
+        """Whether λ jumps among separate values, so that only the table's Hessian can settle it."""
+        return False
+
     def having_seen(self, y: Floats) -> Self:
         classes = self.family.classes(self.classes, y)
         return self if classes == self.classes else replace(self, classes=classes)
@@ -89,6 +95,11 @@ class Model(ABC):
         """The penalty to start from, for rows with these moments and this mean information."""
         return self.penalty(strength)
 
+    def fitted_columns(self, moments: Moments, some_rows: Floats) -> Bools | None:
+        """Of a table with these moments. None if they leave the rank in doubt."""
+        kept = clear_columns(moments, ~self.schema.is_smooth, some_rows)
+        return None if kept is None else kept | self.schema.is_smooth
+
     def optimum(
         self,
         start: Fit,
@@ -99,8 +110,18 @@ class Model(ABC):
         """With any smooths tuned for so many rows: by default, those that are evaluated."""
         return descend(start, evaluate, tolerance)
 
+    def check_slack(self, point: Solution) -> float:
+        """The share of the usual distance that checks may leave."""
+        return 1.0
+
     def retuned(self, point: Solution, table: Population) -> Solution:
         """With the penalty that these totals, which are the table's own, call for."""
+        return point
+
+    def with_path(
+        self, point: Solution, table: Population, measure: Callable[[Fit, bool], Solution]
+    ) -> Solution:
+        """A last point, whose penalty also holds the fits at any other λ that are reported."""
         return point
 
     def tilted_fit(self, rows: Block, point: Solution) -> Solution:
