@@ -43,7 +43,9 @@ class Gap(NamedTuple):
     mispicked: list[int]
 
 
-def elastic_net(problem: Problem, z: Floats, strength: float, ratio: float, start: Floats) -> Floats:
+def elastic_net(
+    problem: Problem, z: Floats, strength: float, ratio: float, start: Floats
+) -> Floats:
     """Newton's method on the columns that are not 0, which enter and leave one at a time.
 
     The objective is convex and it ends only at the optimum's conditions, so any start will do.

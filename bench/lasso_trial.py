@@ -1,4 +1,4 @@
-"""Messy tables under a lasso or an elastic net, against a plain fit. Writes the docs' table of them.
+"""Messy tables under a lasso or an elastic net, against a plain fit. Writes the docs' table.
 
 To look into a failure: `ROUTES["sampled"](lasso_table(17))`.
 """
@@ -20,7 +20,8 @@ from . import pages
 from .lasso_reference import Gap, Problem, Yardstick
 from .messy_tables import MessyTable, messy_table
 from .reference_fit import Undecided
-from .trial import CHECKED_LIMIT, ROUTES as _ROUTES
+from .trial import CHECKED_LIMIT
+from .trial import ROUTES as _ROUTES
 
 TABLES = 400
 MODELS = ("linear", "logistic", "poisson", "gamma")
@@ -43,7 +44,9 @@ class Outcome(NamedTuple):
 
     @property
     def is_wrong(self) -> bool:
-        return not self.problem and (not self.gap.worst <= CHECKED_LIMIT or bool(self.gap.mispicked))
+        return not self.problem and (
+            not self.gap.worst <= CHECKED_LIMIT or bool(self.gap.mispicked)
+        )
 
 
 def lasso_table(number: int) -> MessyTable:
@@ -121,7 +124,9 @@ def main() -> None:
         for found in pool.map(partial(try_table, routes=arguments.routes), numbers):
             outcomes += found
             is_odd = len({one.strength for one in found}) > 1
-            if is_odd or any(one.problem or one.is_wrong or one.gap.distance > 0.02 for one in found):
+            if is_odd or any(
+                one.problem or one.is_wrong or one.gap.distance > 0.02 for one in found
+            ):
                 table = lasso_table(found[0].number)
                 print(table.model, table.options["l1_ratio"], *table.messes, sep=", ")
                 print(*found, sep="\n", flush=True)

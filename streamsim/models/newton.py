@@ -79,7 +79,7 @@ class Solution(Generic[AnyPredictor]):
 
 
 def descend(
-    start: Fit[SomePredictor],
+    start: Fit[SomePredictor] | Solution[SomePredictor],
     evaluate: Callable[[Fit[SomePredictor], bool], Solution[SomePredictor]],
     tolerance: float,
     bent: bool = False,
@@ -91,7 +91,7 @@ def descend(
     `evaluate(fit, bent)` may improve on the fit it is given. The step left at the end is
     √(n·tolerance) standard errors of a fit to n rows, unless `is_close` accepts a point sooner.
     """
-    point, idle = evaluate(start, bent), 0
+    point, idle = start if isinstance(start, Solution) else evaluate(start, bent), 0
     for count in range(most_steps):
         if point.is_optimal(tolerance) or is_close(point) or idle == _IDLE_STEPS:
             return point

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamsim.interface.errors import printable
+from streamsim.numerics.arrays import Floats
 from streamsim.results.estimates import Estimates
 
 _MOST_COLUMNS, _MOST_STOPS = 60, 10
@@ -10,7 +11,7 @@ _MOST_COLUMNS, _MOST_STOPS = 60, 10
 
 def selection_cells(result: Estimates) -> list[list[list[str]]]:
     """The tables' cells."""
-    return [_coefficients(result), *([_path(result)] if result.path else [])]
+    return [_coefficients(result), *([_path(result.path, result.lambda_)] if result.path else [])]
 
 
 def selection_notes(result: Estimates) -> list[str]:
@@ -19,7 +20,7 @@ def selection_notes(result: Estimates) -> list[str]:
     return [
         f"{kind} with lambda {result.lambda_:.3g}{how}: {np.count_nonzero(result.coef):,} of "
         f"{len(result.coef):,} coefficients are not 0. Choosing the columns makes standard errors "
-        "invalid, so none are given; the fit's accuracy is told in those of a fit without the lasso."
+        "invalid, so none are given; any below are those of a fit without the lasso."
     ]
 
 
@@ -39,9 +40,8 @@ def _coefficients(result: Estimates) -> list[list[str]]:
     return cells + ([] if result.intercept is None else [line("(intercept)", result.intercept, "")])
 
 
-def _path(result: Estimates) -> list[list[str]]:
-    assert (path := result.path)
-    is_chosen = path["lambda"] == result.lambda_
+def _path(path: dict[str, Floats], chosen: float) -> list[list[str]]:
+    is_chosen = path["lambda"] == chosen
     spread = np.linspace(0, len(is_chosen) - 1, _MOST_STOPS).round().astype(int)
     return [["lambda", "columns", "deviance", "BIC above"]] + [
         [

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamsim.models.linear.lasso_kernels import sweep_coordinates
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.linear_algebra import inverse_root
 
 _MOST_SWEEPS = 30
 # One solve is exact, but for rounding; a second finds a direction that has no curvature.
 _SOLVES = 3
-_ROUNDING = 1e-15
+_ROUNDING = 1e-14
+# More than the rounding of a sum over rows. Line searches make up for it.
+_LOOSENING = 1e-13
 
 
 class Quadratic(NamedTuple):
@@ -20,17 +22,31 @@ class Quadratic(NamedTuple):
     hessian: Floats
     gradient: Floats
     origin: Floats
-    curvatures: Floats
-    """The diagonal, raised to its rounding error, so that no step is endless."""
+    sizes: Floats
+    """What the diagonal was before anything cancelled, which sets the rounding errors."""
+
+    @property
+    def curvatures(self) -> Floats:
+        return np.maximum(self.hessian.diagonal(), _ROUNDING * self.sizes)
+
+    def curvature(self, way: Floats) -> float:
+        """At least its rounding error, so that no step is endless."""
+        return float(max(way @ self.hessian @ way, _ROUNDING * self.sizes @ way**2))
+
+    def inverse_root(self, columns: Ints) -> Floats:
+        """Of the Hessian's part for these columns, which may depend on each other."""
+        part = self.hessian[np.ix_(columns, columns)]
+        np.fill_diagonal(part, (self.curvatures + _LOOSENING * self.sizes)[columns])
+        return inverse_root(part)
 
     def pull(self, slopes: Floats) -> Floats:
         return self.gradient - self.hessian @ (slopes - self.origin)
 
     def rounding(self, slopes: Floats) -> Floats:
         """Of the pull."""
-        size = np.sqrt(self.curvatures)
+        size = np.sqrt(self.sizes)
         moved = size * (size @ np.abs(slopes - self.origin))
-        return 10 * _ROUNDING * (np.abs(self.gradient) + moved)
+        return _ROUNDING * (np.abs(self.gradient) + moved)
 
 
 def minimise(quadratic: Quadratic, thresholds: Floats, start: Floats) -> Floats:
@@ -58,21 +74,20 @@ def minimise(quadratic: Quadratic, thresholds: Floats, start: Floats) -> Floats:
 def _settle(quadratic: Quadratic, thresholds: Floats, slopes: Floats) -> bool:
     """Moves the slopes that are not 0 to their optimum, unless one of them reaches 0 first."""
     active = np.flatnonzero(slopes)
-    hessian, signs = quadratic.hessian[np.ix_(active, active)], np.sign(slopes[active])
-    curvatures, root = quadratic.curvatures[active], None
+    signs, root, way = np.sign(slopes[active]), None, np.zeros(len(slopes))
     for _ in range(_SOLVES):
         left = quadratic.pull(slopes)[active] - signs * thresholds[active]
         if (np.abs(left) <= quadratic.rounding(slopes)[active]).all():
             break
         if root is None:
-            root = inverse_root(hessian + np.diag(curvatures - hessian.diagonal()))
-        way = root.T @ (root @ left)
-        length = left @ way / max(way @ hessian @ way, _ROUNDING * curvatures @ way**2, 1e-300)
-        shrinks = np.flatnonzero(signs * (slopes[active] + length * way) <= 0)
-        if len(shrinks):
-            to_zero = -slopes[active[shrinks]] / way[shrinks]
-            slopes[active] += to_zero.min() * way
-            slopes[active[shrinks[to_zero.argmin()]]] = 0.0
+            root = quadratic.inverse_root(active)
+        way[active] = root.T @ (root @ left)
+        length = left @ way[active] / (quadratic.curvature(way) + 1e-300)
+        crossing = active[signs * (slopes + length * way)[active] <= 0]
+        if len(crossing):
+            to_zero = -slopes[crossing] / way[crossing]
+            slopes += to_zero.min() * way
+            slopes[crossing[to_zero.argmin()]] = 0.0
             return False
-        slopes[active] += length * way
+        slopes += length * way
     return True

@@ -5,19 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamsim.models.fit import Fit
 from streamsim.models.linear.active_set import Quadratic, minimise
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.penalty import Penalty, Step
 from streamsim.models.predictor import Predictor
 from streamsim.models.rank import is_well_conditioned
 from streamsim.models.totals import Totals
-from streamsim.numerics.arrays import Floats
-from streamsim.numerics.linear_algebra import inverse_root
+from streamsim.numerics.arrays import Floats, Ints
+from streamsim.numerics.linear_algebra import inverse_root, solve
 
 # Each column pays this share more than the one before, so that of equal ones the first is picked.
 _TIE_BREAK = 1e-9
-# Of the Hessian's diagonal: what taking out the intercept may leave of a column that is constant.
-_CANCELLED = 1e-14
 # Keeps the whitener's shape and digits where columns are dependent. It changes no step.
 _WHITENING_RIDGE = 1e-10
 
@@ -49,8 +48,10 @@ class ElasticNet(Penalty):
     """λ·(2R·‖slopes‖₁ + (1 − R)·‖slopes‖²), on a line without mixing."""
 
     l1_ratio: float = 1.0
-    abandoned: tuple[float, ...] = ()
-    """The λ that were chosen before this one."""
+    abandoned: tuple[tuple[float, float], ...] = ()
+    """The λ that were chosen before this one, each with how much better its rival looked."""
+    rows: int = 0
+    """How many a sample was taken to be worth when it chose λ."""
     path: dict[str, Floats] | None = field(default=None, compare=False)
     """The one that λ was chosen from, if a route has traced it."""
 
@@ -66,10 +67,8 @@ class ElasticNet(Penalty):
         return self.strength * (self.l1_ratio + (1 - self.l1_ratio) * float(np.abs(slopes).max()))
 
     def step(self, predictor: Any, totals: Totals) -> Step:
-        used = np.flatnonzero(np.append(predictor.kept, predictor.has_intercept))
-        hessian, move = _hessian(totals)[np.ix_(used, used)], self.move(predictor, totals)
-        ridge = (used < len(predictor.slopes)) * self._ridge(totals)
-        hessian[np.diag_indices(len(used))] += ridge + _WHITENING_RIDGE * _sizes(totals)[used]
+        move = self.move(predictor, totals)
+        used, hessian = _held_hessian(predictor, totals, self._ridge(totals))
         whitener = np.zeros((len(used), len(move.change)))
         whitener[:, used] = root = inverse_root(hessian)
         step = _SparseStep(whitener, root @ (hessian @ move.change[used]))
@@ -84,12 +83,8 @@ class ElasticNet(Penalty):
         means, shift = line.has_intercept * full[-1, kept] / level, totals.gradient[-1] / level
         hessian = full[np.ix_(kept, kept)] - np.outer(level * means, means)
         hessian[np.diag_indices(len(kept))] += ridge
-        quadratic = Quadratic(
-            hessian,
-            totals.gradient[kept] - means * totals.gradient[-1] - ridge * origin,
-            origin,
-            np.maximum(hessian.diagonal(), _CANCELLED * _sizes(totals)[kept]),
-        )
+        gradient = totals.gradient[kept] - means * totals.gradient[-1] - ridge * origin
+        quadratic = Quadratic(hessian, gradient, origin, _sizes(totals)[kept] + ridge)
         thresholds = totals.weight * self._thresholds(line.slopes)[kept]
         slopes = minimise(quadratic, thresholds, origin if hint is None else hint[kept])
 
@@ -97,10 +92,10 @@ class ElasticNet(Penalty):
         change[kept], change[-1] = moved, line.has_intercept * shift - means @ moved
         # As terms that cannot cancel: the last is 0 for a slope that keeps its sign.
         held = np.where(slopes, np.sign(slopes) * thresholds, quadratic.pull(slopes))
-        gain = max(moved @ hessian @ moved, 0) + line.has_intercept * shift**2 * level
+        gain = quadratic.curvature(moved) + line.has_intercept * shift**2 * level
         gain += 2 * np.maximum(thresholds * np.abs(origin) - held * origin, 0).sum()
         active = np.flatnonzero(slopes)
-        shrunk = ridge and ridge * np.square(inverse_root(hessian[np.ix_(active, active)])).sum()
+        shrunk = ridge and ridge * np.square(quadratic.inverse_root(active)).sum()
         return Move(change, float(gain), max(len(active) - shrunk, 0.0))
 
     def state(self) -> dict[str, Any]:
@@ -111,6 +106,26 @@ class ElasticNet(Penalty):
 
     def _thresholds(self, slopes: Floats) -> Floats:
         return self.strength * self.l1_ratio * (1 + _TIE_BREAK * np.arange(len(slopes)))
+
+
+def penalty_of(fit: Fit) -> ElasticNet:
+    assert isinstance(fit.penalty, ElasticNet)
+    return fit.penalty
+
+
+def unpenalised_gain(line: Linear, totals: Totals) -> float:
+    """How far the totals' quadratic would fall without any penalty."""
+    used, hessian = _held_hessian(line, totals, 0.0)
+    return float(totals.gradient[used] @ solve(hessian, totals.gradient[used]))
+
+
+def _held_hessian(line: Linear, totals: Totals, ridge: float) -> tuple[Ints, Floats]:
+    """The parameters that are fitted, and a definite Hessian for them."""
+    used = np.flatnonzero(np.append(line.kept, line.has_intercept))
+    hessian = _hessian(totals)[np.ix_(used, used)]
+    more = ridge * (used < len(line.slopes)) + _WHITENING_RIDGE * _sizes(totals)[used]
+    hessian[np.diag_indices(len(used))] += more
+    return used, hessian
 
 
 def _hessian(totals: Totals) -> Floats:

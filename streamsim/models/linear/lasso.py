@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamsim.models.fit import Fit
-from streamsim.models.linear.elastic_net import ElasticNet
+from streamsim.models.linear.elastic_net import ElasticNet, penalty_of, unpenalised_gain
 from streamsim.models.linear.glm import flat_level, tilt_to
 from streamsim.models.linear.path import Measure, Path, on_lattice
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.model import FINAL_SLACK, PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
-from streamsim.models.newton import Solution, descend
+from streamsim.models.newton import MOST_STEPS, Solution, descend
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.precision import in_least_precision, suits_singles
@@ -21,11 +21,15 @@ from streamsim.numerics.precision import in_least_precision, suits_singles
 _GUIDE_ROWS = 10
 # Leaves a hundredth of a standard error, so that a twentieth decides whether a slope is 0.
 _CHECK_SLACK = 0.01
+# In BIC: more than a quadratic misjudges a λ whose fit is a few standard errors away.
+_CLOSE_CALL = 1.0
+# Squared standard errors from its optimum, within which a fit can speak for its λ.
+_SETTLED = 0.02
 
 
 @dataclass(frozen=True)
 class Lasso(Model):
-    """It fits every column that varies: the penalty, not the order, decides among dependent ones."""
+    """It fits every column that varies, and lets the penalty decide among dependent ones."""
 
     predictor, penalty = Linear, ElasticNet
     exact_slack = 1e-17
@@ -61,10 +65,9 @@ class Lasso(Model):
         return moments.scaling().varies
 
     def check_slack(self, point: Solution) -> float:
-        """Less where the penalty has added to the residuals, and so to the errors that measure it."""
-        totals = point.totals
-        explained = float(np.square(point.step.whitener @ totals.gradient).sum())
-        return _CHECK_SLACK * (1 - explained / (totals.deviance + 1e-300))
+        """Less where the penalty has added to the residuals, and so to the standard errors."""
+        added = unpenalised_gain(point.fit.predictor, point.totals)
+        return _CHECK_SLACK * (1 - added / (point.totals.deviance + 1e-300))
 
     def retuned(self, point: Solution, table: Population) -> Solution:
         chosen = self._chosen(point, table.rows, None)
@@ -74,7 +77,7 @@ class Lasso(Model):
         return descend(point.fit, tilted_measure(rows, point), FINAL_SLACK / point.totals.rows)
 
     def with_path(self, point: Solution, table: Population, measure: Measure) -> Solution:
-        assert isinstance(penalty := point.fit.penalty, ElasticNet)
+        penalty = penalty_of(point.fit)
         if penalty.path or point.problem or not self.follows_path:
             return point
         penalty = replace(penalty, path=self._path(point, table.rows, measure).table())
@@ -87,31 +90,36 @@ class Lasso(Model):
         return Path(point, rows, family.dispersion if is_known else None, measure)
 
     def _chosen(self, point: Solution, rows: int, measure: Measure | None) -> Fit | None:
-        """About the fit at a better λ, if there is one.
+        """About the fit at the λ to try next, unless the point's is the best.
 
-        Two quadratics can each favour the other's λ, so none is tried a third time.
+        A quadratic misjudges another λ a little, so two can each favour themselves, or each other.
+        Both are then fitted, and the one that does better by its own account is kept.
         """
-        if not self.follows_path:
+        now = penalty_of(point.fit)
+        if not self.follows_path or len(now.abandoned) == MOST_STEPS:
             return None
-        assert isinstance(now := point.fit.penalty, ElasticNet)
-        best = self._path(point, rows, measure).best()
-        strength = best.penalty.strength
-        if strength == now.strength or now.abandoned.count(strength) > 1:
+        rival, regret = self._path(point, rows, measure).rival()
+        strength, regrets = rival.penalty.strength, dict(now.abandoned)
+        is_settled = now.strength in regrets or point.is_optimal(_SETTLED / rows)
+        if regret <= -_CLOSE_CALL * is_settled or regrets.get(strength, -math.inf) >= regret:
             return None
-        penalty = ElasticNet(strength, now.l1_ratio, (*now.abandoned, now.strength))
-        return replace(best, penalty=penalty)
+        abandoned = (*now.abandoned, (now.strength, regret if is_settled else -math.inf))
+        return replace(rival, penalty=ElasticNet(strength, now.l1_ratio, abandoned))
 
     def _tuned(self, start: Solution, measure: Measure, rows: int, tolerance: float) -> Solution:
-        def settled(fit: Fit) -> Solution:
-            return descend(fit, measure, tolerance)
+        def settled(point: Solution, aim: Fit | None) -> Solution:
+            if aim:  # which its quadratic may have thrown far out, for a rare level
+                here = Solution(replace(point.fit, penalty=aim.penalty), point.totals)
+                point = min(here, measure(aim, False), key=lambda at: at.objective)
+            return descend(point, measure, tolerance)
 
-        point = settled(self._chosen(start, rows, measure) or start.fit)
+        point = settled(start, self._chosen(start, rows, measure))
         while not point.problem and (better := self._chosen(point, rows, measure)):
-            point = settled(better)
+            point = settled(point, better)
         if point.problem:
             return point
         point = point.after_step()  # a whole step makes the zeros exact
-        penalty = ElasticNet(point.fit.penalty.strength, self.method.l1_share)
+        penalty = ElasticNet(point.fit.penalty.strength, self.method.l1_share, rows=rows)
         return replace(point, fit=replace(point.fit, penalty=penalty))
 
     def _start(self, rows: Block, scaling: Scaling, earlier: Fit | None) -> Solution:

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from streamsim.models.fit import Fit
-from streamsim.models.linear.elastic_net import ElasticNet
+from streamsim.models.linear.elastic_net import penalty_of, unpenalised_gain
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.newton import Solution, descend
+from streamsim.models.penalty import Penalty
 from streamsim.numerics.arrays import Floats
 
 Measure = Callable[[Fit, bool], Solution]
@@ -23,6 +25,8 @@ _LEAST_PULL = 0.01
 _REACH = 0.1
 # Of the deviance that a quadratic starts from. Less is lost in the subtraction.
 _LEAST_DEVIANCE = 1e-14
+# More columns than this seldom leave as λ falls, unless others enter.
+_LEAVING = 5
 
 
 class Stop(NamedTuple):
@@ -54,29 +58,58 @@ class Path:
     """Where it is known."""
     measure: Measure | None = None
 
-    def best(self) -> Fit[Linear]:
-        stops = self._stops(prunes=True)
-        return min(stops, key=self._criterion).fit if stops else self.point.fit
+    def rival(self) -> tuple[Fit[Linear], float]:
+        """The best fit at another λ, and by how much it beats the point's own.
+
+        One with the same columns counts only if it is better, since that is never in doubt.
+        """
+        own, stops = self._own, self._stops(prunes=True)
+        is_on_path = any(stop.fit.penalty == own.fit.penalty for stop in stops)
+        to_beat = self._criterion(own) if is_on_path else np.inf
+        rivals = [
+            stop
+            for stop in stops
+            if stop.fit.penalty != own.fit.penalty
+            and (abs(stop.freedom - own.freedom) > 0.5 or self._criterion(stop) < to_beat)
+        ]
+        best = min(rivals, key=self._criterion, default=own)
+        return best.fit, to_beat - self._criterion(best) if rivals else -np.inf
 
     def table(self) -> dict[str, Floats]:
         """In the user's units, from the largest λ down."""
-        own = self._stop(self.point, self.point.fit.penalty.strength, None)
-        stops = self._stops(prunes=False) or [own]
+        stops, chosen = self._stops(prunes=False) or [self._own], self._criterion(self._own)
         lines = [stop.fit.predictor for stop in stops]
         coef = np.array([line.slopes / line.scaling.scale for line in lines]) + 0.0
         return {
             "lambda": np.array([stop.fit.penalty.strength for stop in stops]),
             "df": np.array([stop.freedom for stop in stops], float),
             "deviance": np.array([stop.deviance for stop in stops]),
-            "bic": np.array([self._criterion(stop) - self._criterion(own) for stop in stops]),
+            "bic": np.array([self._criterion(stop) - chosen for stop in stops]),
             "intercept": [line.intercept for line in lines] - coef @ lines[0].scaling.centre,
             "coef": coef,
         }
+
+    @cached_property
+    def _own(self) -> Stop:
+        return self._stop(self.point, self.point.fit.penalty.strength, None)
 
     def _criterion(self, stop: Stop) -> float:
         """BIC, but for a constant. Its last factor matters only where rows are few."""
         spare = max(self.rows - stop.freedom - 2, 1e-3)
         return self._misfit(stop) + math.log(self.rows) * stop.freedom * self.rows / spare
+
+    def _hope_below(self, stop: Stop) -> float:
+        """The criterion that no smaller λ will beat.
+
+        A deviance that levels off can fall twice as far as its quadratic, and columns can leave.
+        """
+        deviance = max(self.point.totals.deviance - 2 * self._to_gain, 0.0)
+        freedom = max(stop.freedom - _LEAVING, 0.0)
+        return self._criterion(stop._replace(deviance=deviance, freedom=freedom))
+
+    @cached_property
+    def _to_gain(self) -> float:
+        return unpenalised_gain(self.point.fit.predictor, self.point.totals)
 
     def _misfit(self, stop: Stop) -> float:
         """−2 log likelihood, with a dispersion that is known or else follows the deviance."""
@@ -93,13 +126,14 @@ class Path:
         return dispersion * totals.weight / self.rows + self.point.allowed_gain(0.0)
 
     def _stops(self, prunes: bool) -> list[Stop]:
-        """From the least λ that keeps no column, down. `prunes` those too large to be best."""
+        """From the least λ that keeps no column, down. `prunes` those that cannot be best."""
         stops: list[Stop] = []
+        least = np.inf
         for stop in self._walk(count(0, -1)):
-            if self._is_past_the_end(stop):
+            if self._is_past_the_end(stop) or (prunes and self._hope_below(stop) > least):
                 break
             stops.append(stop)
-        least = min(map(self._criterion, stops), default=np.inf)
+            least = min(least, self._criterion(stop))
         for stop in self._walk(count(1)):
             if (stops and not stops[0].freedom) or (prunes and self._misfit(stop) > least):
                 break
@@ -110,8 +144,7 @@ class Path:
         return stops[max(empty - 1, 0) :]
 
     def _is_past_the_end(self, stop: Stop) -> bool:
-        line, penalty, totals = stop.fit.predictor, stop.fit.penalty, self.point.totals
-        assert isinstance(penalty, ElasticNet)
+        line, penalty, totals = stop.fit.predictor, penalty_of(stop.fit), self.point.totals
         error = math.sqrt(self._noise(stop.deviance) * totals.information) / totals.weight
         if line.kept.sum() > self.rows - 3 and stop.freedom > self.rows / 2:
             return True  # on the way to a perfect fit, which no criterion can judge
@@ -120,12 +153,12 @@ class Path:
         return penalty.pull(line.slopes) < _LEAST_PULL * error
 
     def _walk(self, steps: Iterator[int]) -> Iterator[Stop]:
-        anchor, hint = self.point, None
+        anchor, hint = self.point, self._own.fit.predictor.slopes
         for step in steps:
             strength = on_lattice(self.point.fit.penalty.strength, step)
             stop = self._stop(anchor, strength, hint)
             if self.measure and not stop.is_near:
-                anchor = descend(stop.fit, self.measure, 0.0, is_close=_has_a_near_step)
+                anchor = _nearer(anchor, stop.fit.penalty, self.measure)
                 if anchor.problem:
                     return
                 stop = self._stop(anchor, strength, None)
@@ -136,8 +169,7 @@ class Path:
 
     def _stop(self, anchor: Solution[Linear], strength: float, hint: Floats | None) -> Stop:
         fit, totals = anchor.fit, anchor.totals
-        assert isinstance(fit.penalty, ElasticNet)
-        penalty = replace(fit.penalty, strength=strength)
+        penalty = replace(penalty_of(fit), strength=strength)
         change, _, freedom = penalty.move(fit.predictor, totals, hint)
         fall = float(change @ (2 * totals.gradient - (totals.hessian + totals.bend) @ change))
         deviance = max(totals.deviance - fall, _LEAST_DEVIANCE * totals.deviance)
@@ -145,12 +177,13 @@ class Path:
         return Stop(fit, deviance, freedom, _is_near(anchor, change))
 
 
+def _nearer(anchor: Solution, penalty: Penalty, measure: Measure) -> Solution:
+    """A point whose quadratic reaches this penalty's optimum."""
+    start = Solution(replace(anchor.fit, penalty=penalty), anchor.totals)
+    return descend(start, measure, 0.0, is_close=lambda at: _is_near(at, at.step.change))
+
+
 def _is_near(anchor: Solution, change: Floats) -> bool:
     hessian = anchor.totals.hessian
     is_short = change @ hessian @ change <= _REACH**2 * hessian[-1, -1]
     return bool(anchor.fit.family.has_even_noise or is_short)
-
-
-def _has_a_near_step(point: Solution) -> bool:
-    """And short beside the objective, since a far row can have no curvature to measure it by."""
-    return _is_near(point, point.step.change) and point.step.gain < _REACH**2 * point.objective
