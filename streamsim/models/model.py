@@ -111,7 +111,7 @@ class Model(ABC):
         return descend(start, evaluate, tolerance)
 
     def check_slack(self, point: Solution) -> float:
-        """The share of the usual distance that checks may leave."""
+        """The share of the usual distance that checks may leave. At 0 they give way to sums."""
         return 1.0
 
     def retuned(self, point: Solution, table: Population) -> Solution:

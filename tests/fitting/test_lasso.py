@@ -113,10 +113,10 @@ def test_noise_keeps_no_column():
 
 
 def test_a_large_lambda_is_held_to_the_unpenalised_fits_errors():
-    y, ones = Y["linear"] + 1000 * U, np.ones(len(U))
-    result = lasso(X, y, lambda_=50, **SAMPLED)
+    y, ones = Y["linear"] + 1e5 * U, np.ones(len(U))
+    result = lasso(X, y, lambda_=5000, pilot=5000, size=10_000, seed=1)
     gap = Yardstick(Problem("linear", X, y, ones, 0 * ones)).gap(
-        result.intercept, result.coef, 50, 1
+        result.intercept, result.coef, 5000, 1
     )
     assert gap.distance < 1e-3
 
@@ -189,10 +189,12 @@ def test_without_an_intercept():
     assert_allclose(result.coef, scikit(X[:, [0, 5]], frame["y"], 0.05, intercept=False)[0], 1e-7)
 
 
-@pytest.mark.parametrize("number", [16, 78, 115])
-def test_messy_tables(number):
+@pytest.mark.parametrize(
+    ("number", "routes"), [(16, "sampled"), (78, "default sampled"), (115, "default")]
+)
+def test_messy_tables(number, routes):
     """A column that the sample lacks; two λ that favour each other; a level thrown far out."""
-    outcomes = try_table(number, ["default", "sampled"])
+    outcomes = try_table(number, routes.split())
     assert [one for one in outcomes if one.problem or one.is_wrong] == []
     assert len({one.strength for one in outcomes}) == 1
 

@@ -21,6 +21,8 @@ from streamsim.numerics.precision import in_least_precision, suits_singles
 _GUIDE_ROWS = 10
 # Leaves a hundredth of a standard error, so that a twentieth decides whether a slope is 0.
 _CHECK_SLACK = 0.01
+# Of the deviance. A sample's Hessian cannot tell how much less an unpenalised fit would leave.
+_LEAST_SHARE = 0.1
 # In BIC: more than a quadratic misjudges a λ whose fit is a few standard errors away.
 _CLOSE_CALL = 1.0
 # Squared standard errors from its optimum, within which a fit can speak for its λ.
@@ -67,7 +69,8 @@ class Lasso(Model):
     def check_slack(self, point: Solution) -> float:
         """Less where the penalty has added to the residuals, and so to the standard errors."""
         added = unpenalised_gain(point.fit.predictor, point.totals)
-        return _CHECK_SLACK * (1 - added / (point.totals.deviance + 1e-300))
+        share = 1 - added / (point.totals.deviance + 1e-300)
+        return _CHECK_SLACK * share if share > _LEAST_SHARE else 0.0
 
     def retuned(self, point: Solution, table: Population) -> Solution:
         chosen = self._chosen(point, table.rows, None)

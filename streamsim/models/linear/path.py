@@ -180,7 +180,8 @@ class Path:
 def _nearer(anchor: Solution, penalty: Penalty, measure: Measure) -> Solution:
     """A point whose quadratic reaches this penalty's optimum."""
     start = Solution(replace(anchor.fit, penalty=penalty), anchor.totals)
-    return descend(start, measure, 0.0, is_close=lambda at: _is_near(at, at.step.change))
+    end = descend(start, measure, 0.0, is_close=lambda at: _is_near(at, at.step.change))
+    return replace(end)  # without its step, which holds a square matrix
 
 
 def _is_near(anchor: Solution, change: Floats) -> bool:
