@@ -55,11 +55,18 @@ class StreamSampler:
         if isinstance(pilot, Result):
             if (model or pilot.model).lower() != pilot.model:
                 raise StreamsimError(f"the pilot is a {pilot.model} model, not a {model} model")
+            if pilot.l1_ratio:
+                raise StreamsimError("a lasso cannot be a stream's pilot")
             if options.get("formula") not in (None, pilot.fitted.schema.formula):
                 raise StreamsimError("the pilot has another formula, and a stream takes its terms")
             model, self._prior, pilot = pilot.model, (pilot.fitted.fit, pilot.fitted.schema), None
         given = options | {"model": model, "pilot": pilot}
         self._selection, method, self._resources = split_options(given, "a stream", **_ROUTE)
+        if method.selects_columns:
+            raise StreamsimError(
+                "a lasso reads its table again to check its zeros, so it cannot be fitted to a "
+                "stream. Import the rows first"
+            )
         self._budget = Budget(self._resources.memory_bytes)
         self._method = replace(
             method,

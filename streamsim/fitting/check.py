@@ -110,7 +110,8 @@ def _by_steps(job: Job, found: Conclusion, point: Solution, table: Measures) -> 
             if earlier and not point.step.gain < _SLOW * earlier.step.gain:
                 point = min(earlier, point, key=lambda at: at.objective)
                 break
-            point = model.retuned(point, evidence.table)
+            if not (earlier and model.follows_path):  # whose λ would swing with the sample's noise
+                point = model.retuned(point, evidence.table)
             if not point.step.gain <= point.objective + point.allowed_gain(0.0):
                 break  # rows that the sample lacks are far off
             if is_steady(point, sample):
@@ -123,10 +124,11 @@ def _by_steps(job: Job, found: Conclusion, point: Solution, table: Measures) -> 
                 after = model.tilted_fit(sample.weighted(), point)
             if after.problem:
                 break
-            if variance and _is_adequate(after, point.fit, sample, table, True):
+            is_last = not model.follows_path
+            if variance and is_last and _is_adequate(after, point.fit, sample, table, True):
                 return replace(evidence, checked=Checked(after, variance))
         earlier, point = point, after
-        if variance or is_exact:
+        if variance or is_exact or not model.check_slack(after):
             break
         table = job.run("check", Check(after.fit), backwards=True).measures
     return survey(job, model, evidence, point)
@@ -174,7 +176,8 @@ def _has_deviance(before: Solution, left: Floats) -> bool:
 
 def _has_coefficients(found: Conclusion) -> bool:
     full, left = found.coefficient_variances()
-    return bool(found.distance <= _DISTANCE and (left <= _WORST * full).all())
+    slack = found.model.check_slack(found.solution)
+    return bool(found.distance <= slack * _DISTANCE and (left <= slack * _WORST * full).all())
 
 
 def _false_dependence(found: Conclusion, point: Solution, table: Measures) -> str | None:

@@ -91,7 +91,7 @@ def conclude(model: Model, evidence: Evidence) -> Conclusion:
     solution = model.fit(evidence.sample.weighted(), evidence.table, evidence.start)
     found = Conclusion(model, evidence, solution)
     is_sampled = model.method.calibrate and evidence.sample.noise.any()
-    if model.schema.has_smooths and is_sampled and not solution.problem:
+    if (model.schema.has_smooths or model.follows_path) and is_sampled and not solution.problem:
         # The draw's noise would pass for signal, so λ is for as many rows as the sample is worth.
         worth = max(int(evidence.table.rows / (1 + found.distance)), len(evidence.sample))
         table = replace(evidence.table, rows=worth)

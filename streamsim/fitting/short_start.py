@@ -12,7 +12,7 @@ from streamsim.models.linear.ridge import best_strength
 from streamsim.models.model import PILOT_SLACK, Model, Population, check_squares
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution
-from streamsim.models.rank import clear_columns, is_well_conditioned
+from streamsim.models.rank import is_well_conditioned
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.short_rows import Layout
@@ -75,10 +75,9 @@ def first_point(
     line, totals = guide.predictor, first.totals
     check_squares(np.diagonal(first.second)[:-1] * np.square(line.scaling.scale))
     moments = ShortMatrix(model.schema.layout, line.scaling).moments(first.second, totals.rows)
-    kept = clear_columns(moments.about(line.has_intercept), ~model.schema.is_smooth, some_rows)
+    kept = model.fitted_columns(moments.about(line.has_intercept), some_rows)
     if kept is None:
         return None
-    kept = kept | model.schema.is_smooth
     scaling = replace(moments.scaling(), centre=line.scaling.centre)
     ratio = np.append(line.scaling.scale / scaling.scale, 1.0)
     hessian = totals.hessian * ratio * ratio[:, None]

@@ -138,6 +138,12 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
             root @ passes.last.second @ root.T
         )
         solution = replace(point.after_step(), problem=problem, is_stuck=bool(problem))
+    solution = model.with_path(
+        solution,
+        table,
+        lambda fit, _: Solution(fit, _sum(job, ShortSums(layout, fit)).totals),
+    )
+    with job.timed("fit"):
         checked = Checked(solution, Variance(full, np.outer(left, left)), is_surveyed=True)
         checks = job.passes["check"] + job.passes["exact"]
         provenance = Provenance.of(job, exact=is_exact, checks=checks, sample_rows=table.rows)

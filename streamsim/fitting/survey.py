@@ -123,6 +123,10 @@ def survey(job: Job, model: Model, evidence: Evidence, near: Solution) -> Eviden
         else partial(_is_close, evidence.sample, method.errors)
     )
     last: Any = descend(near.fit, evaluate, tolerance, True, is_close=is_close)
+    while model.follows_path and not last.problem:
+        if (tuned := model.retuned(last, table)) is last:
+            break
+        last = descend(tuned, evaluate, tolerance, True, is_close=is_close)
     if last.is_stale:
         latest = last
         last = replace(evaluate(last.fit), problem=last.problem)

@@ -19,7 +19,7 @@ class Parts(NamedTuple):
     """A module of `models/families`."""
     solver: str = "glm"
     """Its key in `models/catalogue.py`, which settles the predictor and the kind of penalty."""
-    takes: tuple[str, ...] = ("lambda_",)
+    takes: tuple[str, ...] = ("lambda_", "l1_ratio")
     """Of the options that only some models have."""
     title: str = ""
     """Where the family's will not do."""
@@ -29,11 +29,12 @@ _SPLINE = ("lambda_", "knots", "spacing", "basis")
 MODELS = {
     "sim": Parts("gaussian", "single-index", _SPLINE, "Single-index model"),
     "ridge": Parts("gaussian", "least squares", ("lambda_", "folds"), "Ridge regression"),
+    "lasso": Parts("gaussian", "least squares", title="Penalised linear regression"),
     "linear": Parts("gaussian", "least squares", ()),
     "logistic": Parts("binomial"),
     "poisson": Parts("poisson"),
     "gamma": Parts("gamma"),
-    "multinomial": Parts("multinomial", "classes"),
+    "multinomial": Parts("multinomial", "classes", ("lambda_",)),
 }
 CRITERIA = ("pi-tilde", "a-optimal", "l-optimal", "uniform", "response-free")
 LEVEL = 0.95
@@ -135,7 +136,19 @@ class Method(_Checked):
         choices=MODELS,
     )
     lambda_: float | None = _option(
-        None, float, "The penalty. Default: chosen for sim and ridge, else none.", "VALUE", least=0
+        None,
+        float,
+        "The penalty. Default: chosen for sim, ridge and a lasso, else none.",
+        "VALUE",
+        least=0,
+    )
+    l1_ratio: float | None = _option(
+        None,
+        float,
+        "The lasso's share of the penalty, beside the ridge's. Default: 1 for lasso, else 0.",
+        "R",
+        least=0,
+        most=1,
     )
     knots: int | None = _option(
         None,
@@ -201,12 +214,15 @@ class Method(_Checked):
                 owners = ", ".join(model for model, parts in MODELS.items() if name in parts.takes)
                 raise StreamsimError(f"{name.rstrip('_')} belongs to {owners}, not to {self.model}")
         conflicts = {
+            "an l1_ratio is 0, or from 0.000001 to 1": 0 < self.l1_share < 1e-6,
             "give quick or exact, not both": self.quick and self.exact,
             "give folds or lambda, not both": self.folds and self.lambda_ is not None,
             "estimator belongs to the response-free criterion": self.estimator != "auto"
             and not self.response_free,
             "exact reads every response, so it cannot be response-free": self.exact
             and self.response_free,
+            "a lasso checks its zeros against every response, so it cannot be fitted to labels "
+            "or response-free rows": self.selects_columns and self.response_free,
         }
         for message, holds in conflicts.items():
             if holds:
@@ -220,6 +236,15 @@ class Method(_Checked):
     def has_classes(self) -> bool:
         """Whether the response is read as labels, even if they are numbers."""
         return self.parts.solver == "classes"
+
+    @property
+    def l1_share(self) -> float:
+        return float(self.model == "lasso") if self.l1_ratio is None else self.l1_ratio
+
+    @property
+    def selects_columns(self) -> bool:
+        """Whether the penalty has an L1 part."""
+        return self.l1_share > 0 and self.lambda_ != 0
 
     @property
     def is_checked(self) -> bool:
@@ -272,6 +297,8 @@ def split_options(
     chosen = Selection(**selection)
     if formula := chosen.parsed:
         method["model"] = _model_for(formula, method.get("model"))
+        for smooth in formula.nodes(*SMOOTHS) if Method(**method).l1_share else ():
+            raise formula.text.mistake(smooth, "a lasso takes no smooths. Use poly or cut")
     return chosen, Method(**method), Resources(**resources)
 
 

@@ -16,6 +16,7 @@ _SOLVERS = {
     "glm": ("linear.glm", "Glm"),
     "additive": ("linear.additive", "Additive"),
     "classes": ("classes.model", "Classes"),
+    "lasso": ("linear.lasso", "Lasso"),
     "single-index": ("index.model", "SingleIndexModel"),
 }
 
@@ -29,6 +30,7 @@ def make_model(method: Method, schema: Schema) -> Model:
     if schema.exposure and not family.takes_exposure:
         raise DataError("--exposure needs a log link, as --model poisson has; use --offset")
     solver = "additive" if schema.has_smooths else method.parts.solver
+    solver = "lasso" if method.selects_columns else solver
     model: Model = _imported(*_SOLVERS[solver])(method, schema, family)
     awaits_levels = any(term.levels == () for term in schema.factors)  # in a stream's later batches
     if (
@@ -48,7 +50,8 @@ def family_named(name: str) -> type[Family]:
 def fit_from_state(state: dict[str, Any]) -> Fit:
     constants = dict(state["family"])
     family = family_named(constants.pop("name"))(**constants)
-    model = _imported(*_SOLVERS["additive" if "curves" in state else state["kind"]])
+    kind = "additive" if "curves" in state else "lasso" if "l1_ratio" in state else state["kind"]
+    model = _imported(*_SOLVERS[kind])
     fit: Fit = model.fit_type(
         family, model.predictor.from_state(state), model.penalty.from_state(state)
     )

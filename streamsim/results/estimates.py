@@ -76,6 +76,8 @@ class Estimates:
     second_index: dict[str, Any] | None = None
     is_binary: bool = False
     lambda_: float
+    l1_ratio: float = 0.0
+    path: dict[str, Floats] | None = None
     knots: int | None
     smooths: list[dict[str, Any]] = field(default_factory=list)
     event: float | str | None
@@ -111,15 +113,24 @@ class Estimates:
         reported = (f.name for f in fields(self) if f.name not in ("fitted", "inputs"))
         return {name.rstrip("_"): plain(getattr(self, name)) for name in reported}
 
+    def check_has_errors(self) -> None:
+        if self.l1_ratio:
+            raise StreamsimError(
+                "a lasso has no standard errors or intervals, as choosing the columns makes them "
+                "invalid. Fit its columns to other rows without the penalty"
+            )
+
     @property
     def covariance(self) -> Floats:
         """Of `coef`, row by row: the full fit's own and the subsampling's, together."""
+        self.check_has_errors()
         jacobian = self.fitted.fit.predictor.coefficients().jacobian[: self.coef.size]
         wider = 0.0 if self.fitted.widening is None else np.diag(self.fitted.widening)
         return jacobian @ self.fitted.covariance @ jacobian.T + wider
 
     def conf_int(self, level: float = LEVEL) -> Floats:
         """A row of lower and upper limit for each coefficient."""
+        self.check_has_errors()
         return self.coef[..., None] + normal_quantile(level) * self.se[..., None] * [-1, 1]
 
     def link(self, index: ArrayLike | None = None, level: float = LEVEL) -> Curve:

@@ -57,6 +57,8 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
     state |= {name: np.array(state[name], float) for name in _ARRAYS if state.get(name) is not None}
     for name in ("intercept", "intercept_se"):
         state[name] = np.array(state[name], float) if isinstance(state[name], list) else state[name]
+    if path_ := state.get("path"):
+        state["path"] = {name: np.array(values, float) for name, values in path_.items()}
     return dict(lambda_=state.pop("lambda"), **state, fitted=fitted, inputs=(Path(path),))
 
 

@@ -13,7 +13,7 @@ from streamsim.files.outputs import output
 from streamsim.interface.errors import import_extra
 from streamsim.interface.options import LEVEL
 from streamsim.numerics.arrays import Floats
-from streamsim.results import class_plots
+from streamsim.results import class_plots, path_plots
 from streamsim.results.estimates import Estimates, normal_quantile
 from streamsim.results.plot_style import ACCENT, LINE, POINTS, short
 
@@ -34,6 +34,7 @@ def plot(result: Estimates, path: str | os.PathLike[str] | None, force: bool) ->
     if schema.classes:
         drawers = [class_plots.confusion, _coefficients, class_plots.calibration]
     drawers += [partial(_smooth, curve) for curve in schema.curves[:_MOST_CURVES]]
+    drawers += [path_plots.coefficients, path_plots.criterion, path_plots.sizes] * bool(result.path)
     heights = [height] + [3.4] * ((len(drawers) - 1) // 3)
     with import_extra("matplotlib", "plot").rc_context({"font.size": 9}):
         figure: Figure = import_extra("matplotlib.figure", "plot").Figure(
@@ -89,12 +90,14 @@ def _coefficients(axes: "Axes", result: Estimates) -> None:
     effect, margin = (one[:_MOST_LINES] * scale for one in (coef, normal_quantile(LEVEL) * se))
     size = np.abs(effect).max(axis=0)[~result.fitted.schema.is_smooth]
     shown = np.sort(np.argsort(-size)[: int(_MOST_COEFFICIENTS / len(effect) ** 0.5)])
+    if result.l1_ratio:
+        shown, size = shown[size[shown] > 0], size[size > 0]
     position = -np.arange(len(shown))
     axes.axvline(0, color=POINTS, linewidth=0.8)
     style: Any = {
         "fmt": "o",
         "markersize": 3,
-        "capsize": 2,
+        "capsize": 0 if result.l1_ratio else 2,
         "color": None if result.classes else LINE,
     }
     bars = [
@@ -114,7 +117,7 @@ def _coefficients(axes: "Axes", result: Estimates) -> None:
     axes.locator_params(axis="x", nbins=5)
     which = "Coefficients" if len(shown) == len(size) else f"The {len(shown)} largest coefficients"
     axes.set(
-        title=f"{which}, with {LEVEL:.0%} intervals",
+        title=which + (" that are not 0" if result.l1_ratio else f", with {LEVEL:.0%} intervals"),
         xlabel="coefficient × column's standard deviation",
     )
 

@@ -91,6 +91,10 @@ class Prediction:
     offset: float = 0.0
     """For every row, beside any that the source has."""
 
+    def __post_init__(self) -> None:
+        if self.level is not None:
+            self.result.check_has_errors()
+
     @contextlib.contextmanager
     def blocks(
         self, resources: Resources, setting: Setting

@@ -58,7 +58,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
     )
     is_whole = provenance.exact or provenance.sample_rows == tally.used
     distinct = draws if is_whole else provenance.distinct_rows or len(evidence.sample)
-    return Result(
+    result = Result(
         **vars(replace(provenance, left_out=left_out, sample_rows=draws, distinct_rows=distinct)),
         **own,
         model=method.model,
@@ -96,6 +96,11 @@ def report(found: Conclusion, selection: Selection) -> Result:
             empty_cells(found),
         ),
     )
+    if method.selects_columns:
+        from streamsim.results.selection import as_selected
+
+        return as_selected(result, found)
+    return result
 
 
 def _intercept(values: Floats, shape: tuple[int, ...]) -> Floats | float | None:

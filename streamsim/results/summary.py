@@ -13,6 +13,7 @@ from streamsim.interface.errors import printable
 from streamsim.interface.options import LEVEL, MODELS
 from streamsim.results.confusion import Confusion
 from streamsim.results.estimates import Estimates, normal_quantile
+from streamsim.results.path_report import selection_cells, selection_notes
 from streamsim.results.text_plots import text_plots
 
 _NOTABLE_DROP = 0.02
@@ -30,7 +31,8 @@ class Summary(str):
 
     def __new__(cls, result: Estimates) -> Self:
         head, notes = _heading(result), _notes(result)
-        tables = [*_tables(result), *[_smooth_cells(result)] * bool(result.smooths)]
+        tables = selection_cells(result) if result.l1_ratio else [*_tables(result)]
+        tables += [_smooth_cells(result)] * bool(result.smooths)
         wrapped = [
             line for note in notes for line in textwrap.wrap(note, _WIDTH, subsequent_indent="  ")
         ]
@@ -178,7 +180,9 @@ def _notes(result: Estimates) -> list[str]:
         result.deviance, result.total_weight, result.dispersion
     )
     notes.append(f"{quality}{estimated}.")
-    if result.lambda_ or result.knots is not None:
+    if result.l1_ratio:
+        notes += selection_notes(result)
+    elif result.lambda_ or result.knots is not None:
         knots = "" if result.knots is None else f", {result.knots} interior knots"
         notes.append(f"Penalty lambda {result.lambda_:.3g}{knots}.")
     notes += [*_classes(result), *_index(result), *_smooths(result), _subsampling(result)]
@@ -238,6 +242,11 @@ def _subsampling(result: Estimates) -> str:
         return (
             f"Checked against the table: a typical coefficient is {how_far} standard errors "
             f"from that of a fit to every row.{cut}"
+        )
+    if result.l1_ratio:
+        return (
+            "Not checked against the table, whose fit may keep other columns: a typical "
+            f"coefficient is about {np.sqrt(result.distance):.2g} standard errors from it.{cut}"
         )
     wider = np.sqrt(1 + result.distance)
     how_much = f"{wider - 1:.1%} wider than" if wider < 2 else f"{wider:.1f} times as wide as"
