@@ -16,6 +16,7 @@ _SOLVERS = {
     "glm": ("linear.glm", "Glm"),
     "additive": ("linear.additive", "Additive"),
     "classes": ("classes.model", "Classes"),
+    "lasso": ("linear.lasso", "Lasso"),
     "single-index": ("index.model", "SingleIndexModel"),
 }
 
@@ -35,6 +36,7 @@ def make_model(method: Method, schema: Schema) -> Model:
         raise DataError(f'with --trials, column "{schema.response}" must hold counts of successes')
     solver = method.parts.solver
     solver = "additive" if schema.has_smooths and solver != "single-index" else solver
+    solver = "lasso" if method.selects_columns else solver
     model: Model = _imported(*_SOLVERS[solver])(method, schema, family)
     awaits_levels = any(term.levels == () for term in schema.factors)  # in a stream's later batches
     if (
@@ -54,7 +56,8 @@ def family_named(name: str) -> type[Family]:
 def fit_from_state(state: dict[str, Any]) -> Fit:
     constants = dict(state["family"])
     family = family_named(constants.pop("name")).from_state(constants)
-    model = _imported(*_SOLVERS["additive" if "curves" in state else state["kind"]])
+    kind = "additive" if "curves" in state else "lasso" if "l1_ratio" in state else state["kind"]
+    model = _imported(*_SOLVERS[kind])
     fit: Fit = model.fit_type(
         family, model.predictor.from_state(state), model.penalty.from_state(state)
     )
