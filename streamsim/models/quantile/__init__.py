@@ -1,0 +1,1 @@
+"""Linear quantile regression on weighted rows: its exact solver and its sandwich."""
