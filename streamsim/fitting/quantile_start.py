@@ -44,6 +44,26 @@ class Start(NamedTuple):
     """Of the inverse of the table's Σw·aaᵀ."""
 
 
+class Responses(NamedTuple):
+    """The pilot's, less their offsets."""
+
+    values: Floats
+    weight: Floats
+
+    @staticmethod
+    def of(rows: Block) -> "Responses":
+        return Responses(rows.y if rows.offset is None else rows.y - rows.offset, rows.weights())
+
+    def quantile(self, share: float) -> float:
+        """One of the values, so that it is exact among ties."""
+        share = min(max(share, 0.0), 1.0)
+        return float(np.quantile(self.values, share, weights=self.weight, method="inverted_cdf"))
+
+    def beyond(self, level: float, share: float) -> float:
+        """The value that has so much more of the weight below it than `level` has."""
+        return self.quantile(float(np.average(self.values < level, weights=self.weight)) + share)
+
+
 class _Gram(NamedTuple):
     matrix: Floats
 
@@ -93,7 +113,7 @@ def _gram(layout: Layout, line: Linear, rows: Block) -> _Gram:
 def pilot_fit(layout: Layout, line: Linear, gram: Floats, pilot: Block, tau: float) -> Start:
     """`line` is 0, and the pilot's weights stand for the table."""
     weight, used = pilot.weights(), used_parameters(line)
-    level = quantile_of(plain_responses(pilot), weight, tau)
+    level = Responses.of(pilot).quantile(tau)
     line = replace(line, intercept=level * line.has_intercept)
     features, residual = linearised(layout, line, pilot)
     wide = _typical(residual, 0.0) or abs(level) or 1.0
@@ -110,16 +130,6 @@ def pilot_fit(layout: Layout, line: Linear, gram: Floats, pilot: Block, tau: flo
     error = sparsity * np.sqrt(tau * (1 - tau) * float(weight @ weight) / weight.sum())
     spread = Spread(tau, sparsity, axes, error * axes)
     return Start(line, Quantile(tau, level, resolution), spread, scale, root)
-
-
-def plain_responses(rows: Block) -> Floats:
-    return rows.y if rows.offset is None else rows.y - rows.offset
-
-
-def quantile_of(values: Floats, weight: Floats, share: float) -> float:
-    """One of the values, so that it is exact among ties."""
-    share = min(max(share, 0.0), 1.0)
-    return float(np.quantile(values, share, weights=weight, method="inverted_cdf"))
 
 
 def _typical(residual: Floats, least: float) -> float:

@@ -11,21 +11,23 @@ from streamsim.models.quantile.features import linearised
 from streamsim.models.quantile.spread import Spread
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.rowmatrix import add, parts
+from streamsim.numerics.rowmatrix import add
 from streamsim.numerics.short_rows import Layout
 from streamsim.passes.loop import Reducer
 from streamsim.passes.nearby_kernels import (
     ABOVE,
     BELOW,
     BROAD,
+    BROAD_KEY,
     CURVATURE,
     NEAR,
+    NEAR_KEY,
     NOISE,
     Terms,
     weigh_rows,
     weigh_sandwich,
 )
-from streamsim.sampling.randomness import priorities, stream_key
+from streamsim.sampling.randomness import stream_key
 from streamsim.sampling.sample import Sample, block_from
 from streamsim.sampling.top import Top
 
@@ -73,28 +75,31 @@ class Nearby(Reducer):
         self.tallies: Any = None
 
     def absorb(self, block: Block) -> int:
-        block = block.complete()
-        for part in parts(len(block), block.x.shape[1] + 16) if len(block) else ():
-            self._absorb(block[part])
-        return len(block)
-
-    def _absorb(self, rows: Block) -> None:
+        rows = block.complete()
         family, spread, weight = self.family, self.spread, rows.weights()
         features, residual = linearised(self.layout, self.line, rows)
         lengths = [features.squared_lengths(a) for a in (spread.leverage_axes, spread.error_axes)]
-        terms = Terms(family.tau, family.resolution, self.focus, spread.widening, spread.sparsity)
+        terms = Terms(
+            self.key,
+            _TIES,
+            family.tau,
+            family.resolution,
+            self.focus,
+            spread.widening,
+            spread.sparsity,
+        )
         from_level = rows.y - (family.level if rows.offset is None else family.level + rows.offset)
-        sums, out = np.zeros(6), np.empty((NOISE + 1, len(rows)))
-        dice = priorities(_TIES, rows.row)
-        weigh_rows(residual, from_level, weight, dice, *lengths, terms, sums, out)
-        more = [np.array([features.total(out[side]) for side in (ABOVE, BELOW)])]
+        sums, out = np.zeros(6), np.empty((BELOW + 1, len(rows)))
+        weigh_rows(residual, from_level, weight, rows.row, *lengths, terms, sums, out)
+        more: list[Any] = [np.array([features.total(out[side]) for side in (ABOVE, BELOW)])]
         if self.sums_sandwich:
             weigh_sandwich(residual, weight, *lengths, terms, out)
             more += [features.gram(out[CURVATURE]), features.gram(out[NOISE])]
-        self.tallies = add(self.tallies, Tallies(*sums.tolist(), *more))
+        self.tallies = add(self.tallies, Tallies(*[*sums.tolist(), *more]))
         kept = rows.arrays() | {"residual": residual, "scores": out[NEAR : BROAD + 1].T}
-        for top, score in zip(self.tops, out[NEAR : BROAD + 1], strict=True):
-            top.add(priorities(self.key, rows.row, score), kept)
+        for top, key in zip(self.tops, (out[NEAR_KEY], out[BROAD_KEY]), strict=True):
+            top.add(key, kept)
+        return len(rows)
 
     def merge(self, later: Self) -> None:
         self.cutoffs = tuple(top.cutoff for top in map(Top.merge, self.tops, later.tops))

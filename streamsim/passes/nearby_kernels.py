@@ -3,17 +3,24 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from streamsim.compiled.kernel import kernel
-from streamsim.compiled.signature import Matrix, Vector
-from streamsim.models.quantile.kernels import bandwidth, density, squared_score
+from streamsim.compiled.signature import IntVector, Matrix, Vector
+from streamsim.models.quantile.kernels import bandwidths, density, squared_score
+from streamsim.sampling.kernels import _uniform
 
 # The rows of the kernels' `out`.
-NEAR, BROAD, ABOVE, BELOW, CURVATURE, NOISE = range(6)
+NEAR, BROAD, NEAR_KEY, BROAD_KEY, ABOVE, BELOW = range(6)
+# Once the sides are summed, the sandwich takes their place.
+CURVATURE, NOISE = ABOVE, BELOW
 # In standard errors of the fit. A row further off is unlikely to be crossed.
 _REACH = 3.0
 
 
 class Terms(NamedTuple):
+    key: np.uint64
+    tie_key: np.uint64
     tau: float
     resolution: float
     focus: float
@@ -26,7 +33,7 @@ def weigh_rows(
     residual: Vector,
     from_level: Vector,
     weight: Vector,
-    dice: Vector,
+    row: IntVector,
     leverage: Vector,
     error: Vector,
     terms: Terms,
@@ -35,7 +42,7 @@ def weigh_rows(
 ) -> None:
     """Parts the ties in `residual`, and turns two squared lengths into `leverage` and `error`.
 
-    `dice` has 1/U for each row, and `sums` gets the numbers of `Tallies`.
+    `sums` gets the numbers of `Tallies`.
     """
     tau, resolution = terms.tau, terms.resolution
     total = loss = below = on = flat_loss = flat_below = 0.0
@@ -50,16 +57,21 @@ def weigh_rows(
     for at, amount in enumerate((total, loss, below, on, flat_loss, flat_below)):
         sums[at] += amount
     for i in range(len(residual)):
-        residual[i] += resolution * (1 / dice[i] - 0.5) / 4
+        residual[i] += resolution * (_uniform(terms.tie_key, row[i]) - 0.5) / 4
     for i in range(len(residual)):
         leverage[i] *= weight[i]
         error[i] = math.sqrt(error[i])
     near, broad, above, under = out[NEAR], out[BROAD], out[ABOVE], out[BELOW]
     for i in range(len(residual)):
-        away = abs(residual[i]) / (error[i] + 1e-150)
-        near[i] = math.sqrt(leverage[i]) / ((away + terms.focus) * (away + _REACH))
+        away, unit = abs(residual[i]), error[i] + 1e-150
+        spread = (away + terms.focus * unit) * (away + _REACH * unit)
+        near[i] = math.sqrt(leverage[i]) * unit * unit / spread
     for i in range(len(residual)):
         broad[i] = leverage[i] * (1 - tau if residual[i] < 0 else tau)
+    near_key, broad_key = out[NEAR_KEY], out[BROAD_KEY]
+    for i in range(len(residual)):
+        luck = 1 / _uniform(terms.key, row[i])
+        near_key[i], broad_key[i] = near[i] * luck, broad[i] * luck
     for i in range(len(residual)):
         under[i] = weight[i] * (residual[i] < 0)
         above[i] = weight[i] - under[i]
@@ -71,8 +83,9 @@ def weigh_sandwich(
 ) -> None:
     curvature, noise = out[CURVATURE], out[NOISE]
     for i in range(len(residual)):
-        curvature[i] = bandwidth(error[i], leverage[i], terms.widening)
+        curvature[i] = bandwidths(leverage[i], terms.widening)
     for i in range(len(residual)):
-        curvature[i] = weight[i] * density(residual[i], curvature[i], leverage[i], terms.sparsity)
+        own = density(residual[i], error[i], leverage[i], curvature[i], terms.tau, terms.sparsity)
+        curvature[i] = weight[i] * own
     for i in range(len(residual)):
         noise[i] = weight[i] ** 2 * squared_score(residual[i], error[i], terms.tau)

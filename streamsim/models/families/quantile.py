@@ -64,7 +64,7 @@ class Quantile(Family):
         on, explained = quality["share_on"], quality["pseudo_r_squared"]
         notes = [f"{100 * quality['share_below']:.4g}% of the rows lie below the fit."]
         if explained is not None and np.isfinite(explained):
-            notes[0] += f" Pseudo-R^2 {explained:.4f}."
+            notes[0] += f" Pseudo-R^2 {round(explained, 4) + 0.0:.4f}."
         if on > _NOTABLE_TIES + 2 * coefficients / rows:
             notes.append(
                 f"Another {on:.1%} lie on it. Among tied responses a quantile stays put or jumps, "

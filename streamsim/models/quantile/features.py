@@ -7,7 +7,7 @@ import numpy as np
 from streamsim.models.linear.predictor import Linear
 from streamsim.models.moments import Scaling
 from streamsim.models.quantile import kernels
-from streamsim.numerics.arrays import Floats, Ints
+from streamsim.numerics.arrays import Floats, Ints, aligned_zeros
 from streamsim.numerics.block import Block
 from streamsim.numerics.kernels import TILE
 from streamsim.numerics.rowmatrix import cross_products
@@ -56,8 +56,9 @@ class Features:
         return gram
 
     def squared_lengths(self, axes: Floats) -> Floats:
-        out, parts = np.empty(self.z.shape[1]), (self.z, self.places, self.columns, self.values)
-        kernels.squared_lengths(*parts, np.ascontiguousarray(axes), np.empty(TILE), out)
+        out, dense = np.empty(self.z.shape[1]), np.ascontiguousarray(axes[:, self.places])
+        room = (aligned_zeros((len(each), TILE)) for each in (self.z, axes))
+        kernels.squared_lengths(self.z, self.columns, self.values, dense, axes.T.copy(), *room, out)
         return out
 
 

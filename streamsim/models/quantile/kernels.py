@@ -8,40 +8,47 @@ from streamsim.compiled.kernel import kernel
 from streamsim.compiled.primitives import exp, log
 from streamsim.compiled.routine import step
 from streamsim.compiled.signature import IntMatrix, IntVector, Matrix, Vector
+from streamsim.models.kernels import add_products
 from streamsim.numerics.kernels import TILE
 
 _TINY = 1e-150
+_PEAK = 16 / (5 * 5**0.5 * np.pi)
 
 
 @kernel
 def squared_lengths(
     z: Matrix,
-    places: IntVector,
     columns: IntMatrix,
     values: Matrix,
-    axes: Matrix,
-    along: Vector,
+    dense_axes: Matrix,
+    by_column: Matrix,
+    tile: Matrix,
+    work: Matrix,
     out: Vector,
 ) -> None:
-    """‖axes·a‖² for each row. `along` is room for a tile."""
+    """‖axes·a‖² for each row. The axes come by dense feature, and transposed for coded entries."""
+    count, coded = len(dense_axes), len(values)
     for start in range(0, len(out), TILE):
         own = out[start : start + TILE]
+        for j in range(len(z)):
+            feature = z[j, start:]
+            for i in range(len(own)):
+                tile[j, i] = feature[i]
+        for k in range(count):
+            for i in range(TILE):
+                work[k, i] = 0.0
+            add_products(dense_axes[k], tile, 0, len(z), work, k)
+        for j in range(coded):
+            for i in range(len(own)):
+                row = np.uint64(start + i)
+                column, value = np.uint64(columns[j, row]), values[j, row]
+                for k in range(count):
+                    work[k, i] += by_column[column, k] * value
         for i in range(len(own)):
             own[i] = 0.0
-        for k in range(len(axes)):
-            axis = axes[k]
-            for i in range(TILE):
-                along[i] = 0.0
-            for j in range(len(z)):
-                feature, factor = z[j, start:], axis[places[j]]
-                for i in range(len(own)):
-                    along[i] += factor * feature[i]
-            for j in range(len(values)):
-                column, value = columns[j, start:], values[j, start:]
-                for i in range(len(own)):
-                    along[i] += axis[np.uint64(column[i])] * value[i]
+        for k in range(count):
             for i in range(len(own)):
-                own[i] += along[i] * along[i]
+                own[i] += work[k, i] * work[k, i]
 
 
 @kernel
@@ -60,23 +67,26 @@ def add_coded_products(
 
 
 @step
-def bandwidth(error: Any, leverage: Any, widening: float) -> Any:
-    """Hall and Sheather's, for a prediction with this standard error from 1/leverage rows."""
-    return (error + _TINY) * np.maximum(widening * exp(log(leverage + _TINY) / -6), 1.0)
+def bandwidths(leverage: Any, widening: float) -> Any:
+    """A bandwidth over the standard error of a prediction that rests on 1/leverage rows."""
+    return np.maximum(widening * exp(log(leverage + _TINY) / -6), 1.0)
 
 
 @step
-def density(residual: Any, width: Any, leverage: Any, sparsity: float) -> Any:
-    """What a row adds to the responses' density at the fit.
+def density(
+    residual: Any, error: Any, leverage: Any, wide: Any, tau: float, sparsity: float
+) -> Any:
+    """What a row adds to the responses' density at the fit, in a window of `wide` times its error.
 
-    The kernel is Student's with three degrees of freedom. The fit is drawn to a row with much
-    leverage, whose small residual then shows nothing, so the table's `sparsity` stands in.
+    The kernel is Student's with 7 degrees of freedom. The fit is drawn to some rows, so the window
+    counts for less where it holds few. Where a row has much leverage, its small residual shows
+    nothing, and the table's `sparsity` stands in.
     """
-    share, u = np.minimum(leverage, 1.0), residual / width
-    bell = 1 / (1 + np.minimum(np.abs(u), 1e50) ** 2)
-    return (1 - share) * (2 / np.pi) * bell * bell / width + share / (
-        2 * np.abs(residual) + sparsity
-    )
+    share, width = np.minimum(leverage, 1.0), wide * (error + _TINY)
+    bell = np.square(5 / (5 + np.square(np.minimum(np.abs(residual / width), 1e20))))
+    drawn = 1 + np.sqrt(leverage / (tau * (1 - tau))) / wide
+    window = (1 - share) * _PEAK * bell * bell / (width * drawn)
+    return window + share / (2 * np.abs(residual) + sparsity)
 
 
 @step

@@ -74,12 +74,15 @@ class Programme:
                 width = max(width / _SHRINKAGE, finest)
         return Minimum(change, sign, False)
 
-    def gain(self, change: Floats) -> float:
-        """How far the loss falls. Not as a difference of losses, which far rows would swamp."""
+    def gain(self, change: Floats, residual: Floats) -> float:
+        """How far the loss falls at these residuals, which may differ from ours by their ties.
+
+        It is summed as a slope and what crossing rows add, since far rows would swamp a difference.
+        """
         move, is_below = self.features.times(change), self.residual < 0
-        left = self.residual - move
-        crossing = np.abs(left) * (is_below != (left < 0))
-        return float(self.weight @ (move * (self.tau - is_below) - crossing) + self.pull @ change)
+        before, after = (np.abs(r) * (is_below != (r < 0)) for r in (residual, residual - move))
+        fall = move * (self.tau - is_below) + before - after
+        return float(self.weight @ fall + self.pull @ change)
 
 
 def _rounded(residual: Floats, width: float) -> Floats:

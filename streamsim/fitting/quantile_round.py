@@ -1,0 +1,149 @@
+"""The minimum of a quantile's loss as one pass has it, and how far that can be trusted."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from streamsim.fitting.quantile_start import HOLD, Start, used_parameters
+from streamsim.models.families.family import Errors
+from streamsim.models.fit import Fit
+from streamsim.models.linear.ridge import Ridge
+from streamsim.models.newton import Solution
+from streamsim.models.quantile.features import Features, few_axes, linearised
+from streamsim.models.quantile.kernels import bandwidths
+from streamsim.models.quantile.programme import Programme, used_root
+from streamsim.models.quantile.spread import Spread, error_axes
+from streamsim.models.totals import Totals
+from streamsim.numerics.arrays import Bools, Floats
+from streamsim.passes.nearby import Nearby
+from streamsim.sampling.variance import Variance
+
+WIDEST_FOCUS, _FINEST_FOCUS = 0.3, 0.02
+# The sandwich is still the fit's after a step of this share of each row's bandwidth, or one that
+# crosses this share of the rows on the quantile's thinner side.
+_STEADY_WINDOW, _STEADY_SIDE = 0.5, 0.05
+# Calibration leaves a row at least this share of what it weighs for others.
+_LEAST_TILT, _TILT_RIDGE = 0.1, 1e-6
+_CROSSED = 1e-3
+# Of the resolution: far less than what parts tied rows.
+_FINEST = 1e-5
+# The weight of the rows off the fit, which hold what those on it leave free.
+_UNTIED = 1e-12
+
+
+class Round:
+    """The first pass sums no sandwich, so its round has only a `line` and a `spread`."""
+
+    def __init__(self, nearby: Nearby, start: Start) -> None:
+        self._nearby, self._start, self._used = nearby, start, used_parameters(nearby.line)
+        sample, parted = nearby.drawn()
+        features, self._residual = linearised(nearby.layout, nearby.line, sample.rows)
+        self._features, self._own, tau = features, sample.rows.weights(), nearby.family.tau
+        weight, pull = sample.weighted().weights(), np.zeros(features.width)
+        sides = zip((parted >= 0, parted < 0), nearby.tallies.sides, (tau, tau - 1), strict=True)
+        for is_on_side, total, score in sides:
+            weight = _calibrated(features, weight, self._own, is_on_side, total, self._used)
+            pull += score * (total - features.total(weight * is_on_side))
+        for_others = np.maximum(weight - self._own, 0)
+        hold = features.gram(HOLD * for_others / (np.abs(parted) + nearby.spread.sparsity))
+        self._programme = Programme(features, parted, weight, tau, self._used, pull, hold)
+        self._minimum = self._programme.minimum(start.scale, _FINEST * nearby.family.resolution)
+        self._move = features.times(self._minimum.change)
+        is_crossed = self._minimum.sign * np.sign(parted) < 1 - _CROSSED
+        self._noise = features.gram(weight * for_others * is_crossed)
+        self.line = nearby.line.moved(self._minimum.change)
+
+    def spread(self) -> Spread:
+        """Found from the pilot's, so that nothing rests on an earlier round that went astray."""
+        left, weight = self._programme.residual - self._move, self._programme.weight
+        rows = self._features, left, self._own, weight
+        return self._start.spread.settled(*rows, self._noise, self._used)
+
+    def focus(self) -> float:
+        size = np.sqrt(np.mean(np.square(self._move / self._errors)))
+        return float(np.clip(size, _FINEST_FOCUS, WIDEST_FOCUS))
+
+    def is_last(self, allowed: float) -> bool:
+        """`allowed` is what the sample may add to any coefficient's variance, as a share."""
+        spread, tau = self._nearby.spread, self._programme.tau
+        leverage = self._own * self._features.squared_lengths(spread.leverage_axes) + 1e-300
+        window, side = bandwidths(leverage, spread.widening), np.sqrt(tau * (1 - tau) / leverage)
+        longest = self._errors * np.maximum(_STEADY_WINDOW * window, _STEADY_SIDE * side)
+        full, left = self._coefficient_variances(*self._variance)
+        is_close = (np.abs(self._move) <= longest).all() and (left <= allowed * full).all()
+        return self._minimum.is_reached and bool(is_close)
+
+    def outcome(
+        self, flat_loss: float, level: float, rows: int
+    ) -> tuple[Solution, Variance, Errors]:
+        tallies, family, change = self._nearby.tallies, self._nearby.family, self._onto_ties()
+        loss = max(tallies.loss - self._programme.gain(change, self._residual), 0.0)
+        totals = self._solution.totals._replace(rows=rows, deviance=2 * loss, pearson=loss)
+        fit = Fit(replace(family, level=level), self._nearby.line.moved(change), Ridge(0.0))
+        before, after = (
+            family.own_errors(self._residual, move, 0.0, self._programme.weight)[:2]
+            for move in (0 * self._move, self._features.times(change))
+        )
+        counts = np.clip(np.array([tallies.below, tallies.on]) + after - before, 0, tallies.weight)
+        errors = Errors(rows, tallies.weight, 2 * loss, own=np.append(counts, flat_loss))
+        return Solution(fit, totals), self._variance, errors
+
+    def _onto_ties(self) -> Floats:
+        """The minimum's change, less what parting the ties added. Whole numbers come out whole."""
+        left = self._residual - self._move
+        is_on = np.abs(left) <= self._nearby.family.resolution
+        root = used_root(self._features.gram(self._own * (is_on + _UNTIED)), self._used)
+        gradient = self._features.total(self._own * left * is_on)
+        return self._minimum.change + root.T @ (root @ gradient)
+
+    @cached_property
+    def _solution(self) -> Solution:
+        weight, hessian = self._nearby.tallies.weight, self._nearby.tallies.hessian
+        totals = Totals(0, weight, 0.0, 0.0, 0.0, weight, 0.0, np.zeros(len(hessian)), hessian)
+        return Solution(Fit(self._nearby.family, self.line, Ridge(0.0)), totals)
+
+    @property
+    def _blur(self) -> Floats:
+        """Axes of an error of about the resolution in each prediction: no fit is surer."""
+        nearby = self._nearby
+        return nearby.family.resolution * np.sqrt(nearby.tallies.weight) * self._start.root
+
+    @cached_property
+    def _errors(self) -> Floats:
+        """The standard error of each row's prediction."""
+        axes = error_axes(self._solution.step.whitener, self._nearby.tallies.middle, self._used)
+        parts = map(self._features.squared_lengths, (axes, few_axes(self._blur)))
+        return np.sqrt(sum(parts) + 1e-300)
+
+    @cached_property
+    def _variance(self) -> Variance:
+        root, tallies = self._solution.step.whitener, self._nearby.tallies
+        to_white = root @ tallies.hessian
+        blur, step = to_white @ self._blur.T, to_white @ self._minimum.change
+        full, noise = root @ tallies.middle @ root.T + blur @ blur.T, root @ self._noise @ root.T
+        # Tied rows cross in thousands while the fit hardly moves, and it errs by no more than that.
+        own, *others = self._coefficient_variances(full, noise, np.outer(step, step))
+        drawn, moved = (np.max(part[own > 0] / own[own > 0], initial=0) for part in others)
+        return Variance(full, noise * (moved / drawn if moved < drawn else 1.0))
+
+    def _coefficient_variances(self, *white: Floats) -> list[Floats]:
+        to_user = self._solution.to_coefficients
+        return [((to_user @ one) * to_user).sum(axis=1) for one in white]
+
+
+def _calibrated(
+    features: Features, weight: Floats, own: Floats, is_on_side: Bools, total: Floats, used: Bools
+) -> Floats:
+    """Tilts what the rows of one side weigh for others, until they sum to the table's side.
+
+    Without that, a level whose rows all lie on one side may be pulled harder than they can hold.
+    """
+    others = (weight - own) * is_on_side
+    lean = others / weight * others
+    gram = features.gram(others * lean)
+    sizes = np.diagonal(gram)
+    root = used_root(gram + _TILT_RIDGE * np.diag(sizes), used & (sizes > 0))
+    gap = total - features.total(weight * is_on_side)
+    tilt = lean * features.times(root.T @ (root @ gap))
+    return weight + others * np.maximum(tilt, _LEAST_TILT - 1)
