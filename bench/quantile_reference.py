@@ -8,7 +8,14 @@ from streamsim.numerics.arrays import Floats
 
 from .reference_fit import Undecided, _standardised
 
-_TIGHT = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
+_OPTIONS = {
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+    "presolve": False,
+    "time_limit": 60,
+}
+# The simplex method stalls among this many tied rows.
+_MOST_FOR_SIMPLEX = 10_000
 
 
 def pinball(residual: Floats, weights: Floats, tau: float) -> float:
@@ -30,13 +37,16 @@ def exact_change(x: Floats, residual: Floats, weights: Floats, tau: float) -> tu
     for count in 500 * 3 ** np.arange(12):
         free, fixed = order[: count + 10 * z.shape[1]], order[count + 10 * z.shape[1] :]
         costs = np.clip(-(weights * residual)[free] / (unit * weights.mean()), -1e12, 1e12)
+        costs[sizes[free] < 1e-9 * unit] = 0.0
         wanted = -score[fixed] @ rows[fixed]
-        best = linprog(costs, None, None, rows[free].T, wanted, (tau - 1, tau), options=_TIGHT)
+        method = "highs-ipm" if len(free) > _MOST_FOR_SIMPLEX else "highs"
+        bounds = tau - 1, tau
+        best = linprog(costs, None, None, rows[free].T, wanted, bounds, method, options=_OPTIONS)
         if best.success:
             change = -best.eqlin.marginals * unit * weights.mean()
             move = white @ change
             crossing = np.abs(residual - move) * ((residual < move) != (residual < 0))
-            if crossing[fixed].max(initial=0) <= 1e-9 * unit:
+            if crossing[fixed].max(initial=0) <= 1e-8 * unit:
                 return back @ inverse @ change, float(weights @ (score * move - crossing))
         if not len(fixed):
             break

@@ -81,4 +81,4 @@ class Quantile(Family):
         return y - mean
 
     def statistic(self, values: Floats) -> tuple[str, float]:
-        return f"{self.tau:g} quantiles", float(np.quantile(values, self.tau))
+        return f"{self.tau:g} quantiles", float(np.quantile(values, self.tau, method="weibull"))
