@@ -60,7 +60,10 @@ def coverage(design: str, tau: float, rows: int, seeds: range) -> float:
 def _coverage(given: argparse.Namespace) -> None:
     seeds = range(given.repeats)
     lines = [[d, *(f"{coverage(d, tau, 10_000, seeds):.1%}" for tau in TAUS)] for d in DESIGNS]
-    publish("quantile-coverage", table(["design", *(f"τ = {tau}" for tau in TAUS)], lines))
+    publish(
+        "quantile-coverage",
+        table([f"design, in {given.repeats} tables", *(f"τ = {tau}" for tau in TAUS)], lines),
+    )
 
 
 def _real(given: argparse.Namespace) -> None:

@@ -5,6 +5,7 @@ sample of the rows that may be crossed give the whole loss, and exactly once all
 """
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -37,44 +38,47 @@ def fit_quantile(job: Job, model: Model) -> Conclusion | None:
         check_enough(model, job.tally)
     check_varies(model, sample.rows.y)
     check_squares(np.square(np.minimum(np.abs(sample.rows.y), 1e150)))
-    shown, pilot = shown_rows(layout, sample), _thinned(sample, job.plan.pilot).weighted()
-    del sample
+    shown, sample = shown_rows(layout, sample), _thinned(sample, job.plan.pilot)
+    pilot = sample.weighted()
     if (frame := table_frame(job, model, layout, pilot, shown.rows.x)) is None:
         return None
     with job.timed("fit"):
         start, responses = pilot_fit(layout, *frame, pilot, job.method.tau), Responses.of(pilot)
-    del pilot, frame
+        first = start.line, start.family, start.spread, _key(job, 0), job.plan.size, WIDEST_FOCUS
+        nearby = Nearby(layout, *first, sums_sandwich=False).expecting(sample)
+    del pilot, sample, frame
 
     is_exact = job.method.exact or job.tally.used <= job.plan.whole
-    line, family, spread, focus = start.line, start.family, start.spread, WIDEST_FOCUS
-    flat, problem = (np.inf, family.level), None
-    for number in range(_MOST_PASSES):
-        key = stream_key(job.seed, "nearby", number)
-        nearby = Nearby(layout, line, family, spread, key, job.plan.size, focus, number > 0)
-        job.run("exact" if job.method.exact else "check", nearby, backwards=number % 2 == 0)
-        tallies = nearby.tallies
-        check_squares(np.array([tallies.loss]))
-        flat = min(flat, (tallies.flat_loss, family.level))
+    flat, problem = (np.inf, start.family.level), None
+    for number in count(1):
+        job.run("exact" if job.method.exact else "check", nearby, backwards=number % 2 == 1)
+        check_squares(np.array([nearby.tallies.loss]))
+        flat = min(flat, (nearby.tallies.flat_loss, nearby.family.level))
         with job.timed("fit"):
             found = Round(nearby, start)
-            if number and found.is_last(_EXACT_LEFT if is_exact else _LEFT):
+            if nearby.sums_sandwich and found.is_last(_EXACT_LEFT if is_exact else _LEFT):
                 break
-            line, spread, focus = found.line, found.spread(), found.focus() if number else focus
-            missed = family.tau - tallies.flat_below / tallies.weight
-            family = replace(family, level=responses.beyond(family.level, missed))
-        if number + 1 < _MOST_PASSES:
-            del found  # before the next is drawn
-    else:
-        problem, is_exact = f"the fit had not settled in {_MOST_PASSES} passes; raise --size", False
+            if number == _MOST_PASSES:
+                problem, is_exact = (
+                    f"the fit had not settled in {number} passes; raise --size",
+                    False,
+                )
+                break
+            nearby = found.next_pass(_key(job, number), responses)
+        del found  # before more rows are drawn
 
     with job.timed("fit"):
-        table = Population(job.tally.used, line.scaling)
+        table = Population(job.tally.used, start.line.scaling)
         solution, variance, errors = found.outcome(*flat, table.rows)
         variance = Variance.of_full_fit(variance.full) if is_exact else variance
         checked = Checked(replace(solution, problem=problem), variance, is_surveyed=True)
-        provenance = Provenance.of(job, exact=is_exact, checks=number + 1, sample_rows=table.rows)
+        provenance = Provenance.of(job, exact=is_exact, checks=number, sample_rows=table.rows)
         conclusion = conclude(model, Evidence(shown, table, job.tally, provenance, checked=checked))
-        return replace(conclusion, quality=family.quality(errors))
+        return replace(conclusion, quality=start.family.quality(errors))
+
+
+def _key(job: Job, number: int) -> np.uint64:
+    return stream_key(job.seed, "nearby", number)
 
 
 def _thinned(sample: Sample, size: int) -> Sample:

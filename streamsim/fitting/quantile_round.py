@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamsim.fitting.quantile_start import HOLD, Start, used_parameters
+from streamsim.fitting.quantile_start import HOLD, Responses, Start, used_parameters
 from streamsim.models.families.family import Errors
 from streamsim.models.fit import Fit
 from streamsim.models.linear.ridge import Ridge
@@ -13,7 +13,7 @@ from streamsim.models.newton import Solution
 from streamsim.models.quantile.features import Features, few_axes, linearised
 from streamsim.models.quantile.kernels import bandwidths
 from streamsim.models.quantile.programme import Programme, used_root
-from streamsim.models.quantile.spread import Spread, error_axes
+from streamsim.models.quantile.spread import error_axes
 from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.passes.nearby import Nearby
@@ -33,11 +33,12 @@ _UNTIED = 1e-12
 
 
 class Round:
-    """The first pass sums no sandwich, so its round has only a `line` and a `spread`."""
+    """The first pass sums no sandwich, so its round can only lead to the next."""
 
     def __init__(self, nearby: Nearby, start: Start) -> None:
         self._nearby, self._start, self._used = nearby, start, used_parameters(nearby.line)
         sample, parted = nearby.drawn()
+        self._sample = sample
         features, self._residual = linearised(nearby.layout, nearby.line, sample.rows)
         self._features, self._own, tau = features, sample.rows.weights(), nearby.family.tau
         weight, pull = sample.weighted().weights(), np.zeros(features.width)
@@ -52,17 +53,20 @@ class Round:
         self._move = features.times(self._minimum.change)
         is_crossed = self._minimum.sign * np.sign(parted) < 1 - _CROSSED
         self._noise = features.gram(weight * for_others * is_crossed)
-        self.line = nearby.line.moved(self._minimum.change)
+        self._line = nearby.line.moved(self._minimum.change)
 
-    def spread(self) -> Spread:
-        """Found from the pilot's, so that nothing rests on an earlier round that went astray."""
-        left, weight = self._programme.residual - self._move, self._programme.weight
-        rows = self._features, left, self._own, weight
-        return self._start.spread.settled(*rows, self._noise, self._used)
-
-    def focus(self) -> float:
-        size = np.sqrt(np.mean(np.square(self._move / self._errors)))
-        return float(np.clip(size, _FINEST_FOCUS, WIDEST_FOCUS))
+    def next_pass(self, key: np.uint64, responses: Responses) -> Nearby:
+        last, programme, focus = self._nearby, self._programme, WIDEST_FOCUS
+        # From the pilot's spread, so that nothing rests on an earlier round that went astray.
+        rows = self._features, programme.residual - self._move, self._own, programme.weight
+        spread = self._start.spread.settled(*rows, self._noise, self._used)
+        if last.sums_sandwich:
+            size = np.sqrt(np.mean(np.square(self._move / self._errors)))
+            focus = float(np.clip(size, _FINEST_FOCUS, WIDEST_FOCUS))
+        missed = programme.tau - last.tallies.flat_below / last.tallies.weight
+        family = replace(last.family, level=responses.beyond(last.family.level, missed))
+        nearby = Nearby(last.layout, self._line, family, spread, key, last.size, focus, True)
+        return nearby.expecting(self._sample)
 
     def is_last(self, allowed: float) -> bool:
         """`allowed` is what the sample may add to any coefficient's variance, as a share."""
@@ -101,7 +105,7 @@ class Round:
     def _solution(self) -> Solution:
         weight, hessian = self._nearby.tallies.weight, self._nearby.tallies.hessian
         totals = Totals(0, weight, 0.0, 0.0, 0.0, weight, 0.0, np.zeros(len(hessian)), hessian)
-        return Solution(Fit(self._nearby.family, self.line, Ridge(0.0)), totals)
+        return Solution(Fit(self._nearby.family, self._line, Ridge(0.0)), totals)
 
     @property
     def _blur(self) -> Floats:

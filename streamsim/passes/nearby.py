@@ -1,6 +1,6 @@
 """A quantile's pass: keep the rows that the fit may yet cross, and sum those on each side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from streamsim.models.quantile.features import linearised
 from streamsim.models.quantile.spread import Spread
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.rowmatrix import add
+from streamsim.numerics.rowmatrix import add, parts
 from streamsim.numerics.short_rows import Layout
 from streamsim.passes.loop import Reducer
 from streamsim.passes.nearby_kernels import (
@@ -33,6 +33,7 @@ from streamsim.sampling.top import Top
 
 # Of the rows that are kept, those drawn wherever they lie. They catch a fit that was far off.
 _BROAD_SHARE = 0.25
+_AMPLE = 2
 # Ties are parted alike in every pass and for every seed, so all aim at one optimum.
 _TIES = stream_key("ties")
 
@@ -74,32 +75,42 @@ class Nearby(Reducer):
         self.tops = list(map(Top, (self.size - broad, broad), self.cutoffs))
         self.tallies: Any = None
 
+    def expecting(self, like: Sample) -> Self:
+        """With cutoffs that ample rows pass, or the first spans would each keep a whole sample."""
+        pieces = parts(len(like), like.rows.x.shape[1] + 16)
+        scores = np.hstack([self._weighed(like.rows[part], False)[1] for part in pieces])
+        pairs = zip(scores[NEAR : BROAD + 1], self.tops, strict=True)
+        return replace(
+            self, cutoffs=tuple(_cutoff(s, like.weight, _AMPLE * t.size) for s, t in pairs)
+        )
+
     def absorb(self, block: Block) -> int:
         rows = block.complete()
-        family, spread, weight = self.family, self.spread, rows.weights()
-        features, residual = linearised(self.layout, self.line, rows)
-        lengths = [features.squared_lengths(a) for a in (spread.leverage_axes, spread.error_axes)]
-        terms = Terms(
-            self.key,
-            _TIES,
-            family.tau,
-            family.resolution,
-            self.focus,
-            spread.widening,
-            spread.sparsity,
-        )
-        from_level = rows.y - (family.level if rows.offset is None else family.level + rows.offset)
-        sums, out = np.zeros(6), np.empty((BELOW + 1, len(rows)))
-        weigh_rows(residual, from_level, weight, rows.row, *lengths, terms, sums, out)
-        more: list[Any] = [np.array([features.total(out[side]) for side in (ABOVE, BELOW)])]
-        if self.sums_sandwich:
-            weigh_sandwich(residual, weight, *lengths, terms, out)
-            more += [features.gram(out[CURVATURE]), features.gram(out[NOISE])]
-        self.tallies = add(self.tallies, Tallies(*[*sums.tolist(), *more]))
+        residual, out, tallies = self._weighed(rows, self.sums_sandwich)
+        self.tallies = add(self.tallies, tallies)
         kept = rows.arrays() | {"residual": residual, "scores": out[NEAR : BROAD + 1].T}
         for top, key in zip(self.tops, (out[NEAR_KEY], out[BROAD_KEY]), strict=True):
             top.add(key, kept)
         return len(rows)
+
+    def _weighed(self, rows: Block, with_sandwich: bool) -> tuple[Floats, Floats, Tallies]:
+        """The residuals with their ties parted, the kernel's `out`, and the sums."""
+        family, spread, weight = self.family, self.spread, rows.weights()
+        features, residual = linearised(self.layout, self.line, rows)
+        lengths = [features.squared_lengths(a) for a in (spread.leverage_axes, spread.error_axes)]
+        windows = self.focus, spread.widening, spread.sparsity
+        terms = Terms(self.key, _TIES, family.tau, family.resolution, *windows)
+        from_level = rows.y - (family.level if rows.offset is None else family.level + rows.offset)
+        sums, out = np.zeros(6), np.empty((BELOW + 1, len(rows)))
+        weigh_rows(residual, from_level, weight, rows.row, *lengths, terms, sums, out)
+        totals: list[Any] = [
+            *sums.tolist(),
+            np.array([features.total(out[side]) for side in (ABOVE, BELOW)]),
+        ]
+        if with_sandwich:
+            weigh_sandwich(residual, weight, *lengths, terms, out)
+            totals += [features.gram(out[CURVATURE]), features.gram(out[NOISE])]
+        return residual, out, Tallies(*totals)
 
     def merge(self, later: Self) -> None:
         self.cutoffs = tuple(top.cutoff for top in map(Top.merge, self.tops, later.tops))
@@ -113,3 +124,11 @@ class Nearby(Reducer):
         scores, cutoffs = both["scores"], [max(top.cutoff, 1e-300) for top in self.tops]
         chance = (np.minimum(scores, cutoffs) / cutoffs).max(axis=1)
         return Sample.included_with(block_from(both), chance), both["residual"]
+
+
+def _cutoff(score: Floats, stands_for: Floats, rows: int) -> float:
+    """The c at which Σ stands_for·min(1, score/c) is `rows`; 0 if they stand for fewer."""
+    order = np.argsort(score)
+    mass = np.append(0.0, np.cumsum((stands_for * score)[order]))
+    room = rows - stands_for.sum() + np.append(0.0, np.cumsum(stands_for[order]))
+    return float((mass[room > 0] / room[room > 0]).min())

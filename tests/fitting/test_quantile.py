@@ -15,6 +15,10 @@ from bench.quantile import coverage
 from bench.quantile_reference import exact_change, pinball
 from bench.quantile_trial import try_table
 from streamsim.fitting import quantile
+from streamsim.interface.options import Resources, Selection
+from streamsim.passes.job import Setting
+from streamsim.passes.nearby import Nearby
+from streamsim.results.prediction import predict_to_file
 
 _SMALL = {"pilot": 1_000, "size": 2_000}
 
@@ -53,6 +57,25 @@ def test_a_small_table_gets_the_linear_programmes_answer(rows, intercept):
     assert result.exact and result.converged
     assert_allclose([*result.coef, *[result.intercept] * intercept], -best.eqlin.marginals, 1e-8)
     assert_allclose(result.quality["pinball_loss"], -best.fun / weights.sum(), 1e-8)
+
+
+def test_the_reference_finds_the_way_back_from_a_wrong_fit(rows):
+    x, y = rows[0][:3_000], rows[1][:3_000]
+    result = fit(x, y, tau=0.3)
+    residual = y - result.predict(x) - 0.1 * x[:, 0]
+    change, gain = exact_change(x, residual, np.ones(3_000), 0.3)
+    assert_allclose(change, [0, -0.1, 0, 0], atol=1e-7)
+    assert_allclose(gain, pinball(residual, np.ones(3_000), 0.3) - result.deviance / 2)
+
+
+def test_a_span_keeps_only_its_share_of_rows(rows, monkeypatch):
+    """Or the spans that wait to be merged would each hold a whole sample."""
+    kept, merge = [], Nearby.merge
+    monkeypatch.setattr(
+        Nearby, "merge", lambda a, b: (kept.append(sum(map(len, b.tops))), merge(a, b))
+    )
+    fit(np.tile(rows[0], (10, 1)), np.tile(rows[1], 10), **_SMALL)
+    assert 200 < kept[0] < 1_000
 
 
 def _spoiled(case, x, y):
@@ -147,10 +170,6 @@ def test_ties_give_whole_numbers_and_are_named(rows):
 
 
 def test_quality_is_the_same_in_the_fit_and_in_predictions(rows, tmp_path):
-    from streamsim.interface.options import Resources, Selection
-    from streamsim.passes.job import Setting
-    from streamsim.results.prediction import predict_to_file
-
     x, y = rows
     frame = pd.DataFrame({"a": x[:, 0], "o": -x[:, 1], "w": np.exp(x[:, 2] / 2), "y": y})
     frame.loc[::100, "a"] = np.nan
