@@ -5,7 +5,6 @@ sample of the rows that may be crossed give the whole loss, and exactly once all
 """
 
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from streamsim.fitting.conclusion import Conclusion, conclude
 from streamsim.fitting.evidence import Checked, Evidence, Provenance
 from streamsim.fitting.pilot import draw_pilot
 from streamsim.fitting.quantile_round import WIDEST_FOCUS, Round
-from streamsim.fitting.quantile_start import Responses, pilot_fit, table_frame
+from streamsim.fitting.quantile_start import Responses, Start, pilot_fit, table_frame
 from streamsim.fitting.sufficiency import check_enough, check_varies
 from streamsim.fitting.summed import shown_rows
 from streamsim.models.model import Model, Population, check_squares
@@ -49,32 +48,35 @@ def fit_quantile(job: Job, model: Model) -> Conclusion | None:
     del pilot, sample, frame
 
     is_exact = job.method.exact or job.tally.used <= job.plan.whole
-    flat, problem = (np.inf, start.family.level), None
-    for number in count(1):
-        job.run("exact" if job.method.exact else "check", nearby, backwards=number % 2 == 1)
-        check_squares(np.array([nearby.tallies.loss]))
-        flat = min(flat, (nearby.tallies.flat_loss, nearby.family.level))
-        with job.timed("fit"):
-            found = Round(nearby, start)
-            if nearby.sums_sandwich and found.is_last(_EXACT_LEFT if is_exact else _LEFT):
-                break
-            if number == _MOST_PASSES:
-                problem, is_exact = (
-                    f"the fit had not settled in {number} passes; raise --size",
-                    False,
-                )
-                break
-            nearby = found.next_pass(_key(job, number), responses)
-        del found  # before more rows are drawn
-
+    found, passes, is_settled = _last_round(job, nearby, start, responses, is_exact)
+    problem = None if is_settled else f"the fit had not settled in {passes} passes; raise --size"
+    is_exact = is_exact and is_settled
     with job.timed("fit"):
         table = Population(job.tally.used, start.line.scaling)
-        solution, variance, errors = found.outcome(*flat, table.rows)
+        solution, variance, errors = found.outcome(table.rows)
         variance = Variance.of_full_fit(variance.full) if is_exact else variance
         checked = Checked(replace(solution, problem=problem), variance, is_surveyed=True)
-        provenance = Provenance.of(job, exact=is_exact, checks=number, sample_rows=table.rows)
+        provenance = Provenance.of(job, exact=is_exact, checks=passes, sample_rows=table.rows)
         conclusion = conclude(model, Evidence(shown, table, job.tally, provenance, checked=checked))
         return replace(conclusion, quality=start.family.quality(errors))
+
+
+def _last_round(
+    job: Job, nearby: Nearby, start: Start, responses: Responses, is_exact: bool
+) -> tuple[Round, int, bool]:
+    """With the number of passes, and whether it has settled."""
+    flat, passes = (np.inf, start.family.level), 0
+    while True:
+        job.run("exact" if job.method.exact else "check", nearby, backwards=passes % 2 == 0)
+        check_squares(np.array([nearby.tallies.loss]))
+        flat, passes = min(flat, (nearby.tallies.flat_loss, nearby.family.level)), passes + 1
+        with job.timed("fit"):
+            found = Round(nearby, start, flat)
+            is_settled = nearby.sums_sandwich and found.is_last(_EXACT_LEFT if is_exact else _LEFT)
+            if is_settled or passes == _MOST_PASSES:
+                return found, passes, is_settled
+            nearby = found.next_pass(_key(job, passes), responses)
+        del found  # before more rows are drawn
 
 
 def _key(job: Job, number: int) -> np.uint64:

@@ -35,7 +35,9 @@ _UNTIED = 1e-12
 class Round:
     """The first pass sums no sandwich, so its round can only lead to the next."""
 
-    def __init__(self, nearby: Nearby, start: Start) -> None:
+    def __init__(self, nearby: Nearby, start: Start, flat: tuple[float, float]) -> None:
+        """`flat` is the least loss that a constant has had, and that constant."""
+        self._flat = flat
         self._nearby, self._start, self._used = nearby, start, used_parameters(nearby.line)
         sample, parted = nearby.drawn()
         self._sample = sample
@@ -78,9 +80,8 @@ class Round:
         is_close = (np.abs(self._move) <= longest).all() and (left <= allowed * full).all()
         return self._minimum.is_reached and bool(is_close)
 
-    def outcome(
-        self, flat_loss: float, level: float, rows: int
-    ) -> tuple[Solution, Variance, Errors]:
+    def outcome(self, rows: int) -> tuple[Solution, Variance, Errors]:
+        flat_loss, level = self._flat
         tallies, family, change = self._nearby.tallies, self._nearby.family, self._onto_ties()
         loss = max(tallies.loss - self._programme.gain(change, self._residual), 0.0)
         totals = self._solution.totals._replace(rows=rows, deviance=2 * loss, pearson=loss)
