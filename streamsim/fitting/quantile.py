@@ -13,8 +13,8 @@ from streamsim.fitting.evidence import Checked, Evidence, Provenance
 from streamsim.fitting.pilot import draw_pilot
 from streamsim.fitting.quantile_round import WIDEST_FOCUS, Round
 from streamsim.fitting.quantile_start import Responses, Start, pilot_fit, table_frame
+from streamsim.fitting.short_start import shown_rows
 from streamsim.fitting.sufficiency import check_enough, check_varies
-from streamsim.fitting.summed import shown_rows
 from streamsim.models.model import Model, Population, check_squares
 from streamsim.numerics.short_rows import Layout
 from streamsim.passes.job import Job

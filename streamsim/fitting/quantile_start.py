@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamsim.fitting.short_start import gram_moments, guide_for
 from streamsim.fitting.sufficiency import check_enough
 from streamsim.models.families.quantile import Quantile
 from streamsim.models.linear.predictor import Linear
@@ -20,6 +19,7 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.short_rows import Layout
 from streamsim.passes.job import Job
 from streamsim.passes.nearby import Nearby
+from streamsim.passes.short_matrix import ShortMatrix
 from streamsim.passes.sums import Sum
 from streamsim.sampling.randomness import stream_key
 
@@ -79,16 +79,17 @@ def table_frame(
 
     None if short rows leave the rank in doubt.
     """
-    line = replace(guide_for(model, layout, pilot).predictor, intercept=0.0)
+    # About values that the columns have, so that a constant becomes exactly 0.
+    middle, has_intercept = np.sort(pilot.x, axis=0)[len(pilot) // 2], model.schema.intercept
+    matrix = ShortMatrix.from_row(layout, middle * has_intercept)
+    every = matrix.scaling.varies
+    line = Linear(matrix.scaling, np.zeros(layout.width), every, 0.0, None, has_intercept)
     gram = job.run("pilot", Sum(partial(_gram, layout, line))).total.matrix
     check_enough(model, job.tally)
-    check_squares(np.diagonal(gram)[:-1] * np.square(line.scaling.scale))
-    moments = gram_moments(line, gram, job.tally.used)
+    check_squares(np.diagonal(gram)[:-1])
+    moments = matrix.moments(gram, job.tally.used)
     scaling = replace(moments.scaling(), centre=line.scaling.centre)
-    ratio, moments = (
-        np.append(line.scaling.scale / scaling.scale, 1.0),
-        moments.about(line.has_intercept),
-    )
+    ratio, moments = np.append(1 / scaling.scale, 1.0), moments.about(has_intercept)
     gram = gram * ratio * ratio[:, None]
     if (kept := clear_columns(moments, line.kept, some_rows)) is not None:
         return replace(line, scaling=scaling, kept=kept), gram

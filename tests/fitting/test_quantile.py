@@ -132,13 +132,22 @@ def test_a_large_category_gets_each_levels_quantile_and_its_own_error():
     assert 0.9 < np.median(ratio[10:50]) < 1.3 and 0.7 < np.median(ratio[50:]) < 2
 
 
-def test_short_rows_give_what_dense_ones_do(rows):
+def test_short_rows_give_what_dense_ones_do(rows, monkeypatch):
     (a, b, _), y = rows[0][:6_000].T, rows[1][:6_000]
     frame = pd.DataFrame({"a": a, "b": b, "y": y, "g": np.arange(6_000) % 20, "h": b.round()})
-    short, dense = (fit(frame, formula="y ~ C(g) * a + C(h) + b", size=s) for s in (None, 6_000))
+    short = fit(frame, formula="y ~ C(g) * a + C(h) + b")
+    monkeypatch.setattr("streamsim.passes.plan.has_short_rows", lambda *_: False)
+    dense = fit(frame, formula="y ~ C(g) * a + C(h) + b")
     assert short.fitted.schema.layout.is_faster
     assert_allclose(short.deviance, dense.deviance, rtol=1e-9)
     assert_allclose(np.median(short.se / dense.se), 1, atol=0.02)
+
+
+def test_short_rows_give_way_to_dense_ones_where_columns_are_nearly_collinear(rows):
+    (a, b, _), y = rows[0][:4_000].T, rows[1][:4_000]
+    frame = pd.DataFrame({"a": a, "b": b, "near": a + 1e-7 * b, "y": y, "g": np.arange(4_000) % 40})
+    clear, near = (fit(frame, formula=f"y ~ C(g) + a + {other}") for other in ("b", "near"))
+    assert_allclose([near.deviance, 1e-7 * near.coef[-1]], [clear.deviance, clear.coef[-1]], 1e-5)
 
 
 def test_errors_are_statsmodels_under_equal_spread_and_the_sandwichs_under_unequal(rows):
