@@ -22,6 +22,10 @@ _MEASURES = {
     "rmse": "RMSE {:.5g}",
     "log_loss": "log-loss {:.5g}",
     "accuracy": "accuracy {:.2%}",
+    "pinball_loss": "mean pinball loss {:.5g}",
+    "share_below": "{:.2%} below their prediction",
+    "share_on": "{:.2%} equal to it",
+    "pseudo_r_squared": "pseudo-R^2 {:.4f}",
     "mean_deviance": "mean deviance {:.5g}",
     "deviance": "deviance {:,.1f}",
 }

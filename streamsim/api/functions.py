@@ -193,6 +193,13 @@ def _job(
 
 def _fit_table(job: Job, model: Model) -> Conclusion:
     """The rarer routes are imported on use, since start-up is most of a small job."""
+    if not job.method.parts.is_smooth:
+        from streamsim.fitting.quantile import fit_quantile
+
+        if found := fit_quantile(job, model):
+            return found
+        with job.drawing():
+            return _fit_table(job, model)
     if job.plan.is_summed:
         from streamsim.fitting.summed import fit_by_sums
 

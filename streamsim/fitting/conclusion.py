@@ -23,6 +23,8 @@ class Conclusion:
     solution: Solution
     measured: Variance | None = None
     """Where the variance is not the sample's to tell."""
+    quality: dict[str, float] | None = None
+    """The family's measures on the table, where the route has summed them."""
 
     @cached_property
     def verdict(self) -> Verdict:

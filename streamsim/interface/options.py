@@ -23,6 +23,8 @@ class Parts(NamedTuple):
     """Of the options that only some models have."""
     title: str = ""
     """Where the family's will not do."""
+    is_smooth: bool = True
+    """Whether its loss has a curvature, as scores, streams and the passes' kernels need."""
 
 
 _SPLINE = ("lambda_", "knots", "spacing", "basis")
@@ -34,8 +36,10 @@ MODELS = {
     "poisson": Parts("poisson"),
     "gamma": Parts("gamma"),
     "multinomial": Parts("multinomial", "classes"),
+    "quantile": Parts("quantile", "quantile", ("tau",), is_smooth=False),
 }
 CRITERIA = ("pi-tilde", "a-optimal", "l-optimal", "uniform", "response-free")
+_OF_SMOOTH_LOSSES = ("criterion", "draw", "calibrate", "quick", "errors")
 LEVEL = 0.95
 MAX_KNOTS = 200
 MAX_FOLDS = 100
@@ -137,6 +141,7 @@ class Method(_Checked):
     lambda_: float | None = _option(
         None, float, "The penalty. Default: chosen for sim and ridge, else none.", "VALUE", least=0
     )
+    tau: float = _option(0.5, float, "Which quantile to fit.", "T", least=1e-9, most=1 - 1e-9)
     knots: int | None = _option(
         None,
         int,
@@ -200,6 +205,9 @@ class Method(_Checked):
             if value != getattr(Method, name) and (name, value) != ("lambda_", 0):
                 owners = ", ".join(model for model, parts in MODELS.items() if name in parts.takes)
                 raise StreamsimError(f"{name.rstrip('_')} belongs to {owners}, not to {self.model}")
+        for name in () if self.parts.is_smooth else _OF_SMOOTH_LOSSES:
+            if (value := getattr(self, name)) != getattr(Method, name):
+                raise StreamsimError(f"{name}={value!r} does not apply to a {self.model} model")
         conflicts = {
             "give quick or exact, not both": self.quick and self.exact,
             "give folds or lambda, not both": self.folds and self.lambda_ is not None,
@@ -272,6 +280,11 @@ def split_options(
     chosen = Selection(**selection)
     if formula := chosen.parsed:
         method["model"] = _model_for(formula, method.get("model"))
+    if route and not (plain := Method(method.get("model", Method.model))).parts.is_smooth:
+        raise StreamsimError(
+            f"a {plain.model} model does not work with {route}: it is fitted by several passes "
+            "over a table"
+        )
     return chosen, Method(**method), Resources(**resources)
 
 
@@ -286,6 +299,8 @@ def _model_for(formula: Formula, asked: str | None) -> str:
         raise formula.text.mistake(
             smooth, f"{'an index' if model == 'sim' else 'ridge'} takes no smooths. Use poly or cut"
         )
+    for smooth in () if MODELS[model].is_smooth else formula.nodes(*SMOOTHS):
+        raise formula.text.mistake(smooth, f"a {model} model takes no smooths. Use poly or cut")
     if model == "sim" and not formula.has_intercept:
         raise StreamsimError("an index's link has a level of its own, so leave out the - 1")
     return model

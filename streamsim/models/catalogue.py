@@ -16,6 +16,7 @@ _SOLVERS = {
     "glm": ("linear.glm", "Glm"),
     "additive": ("linear.additive", "Additive"),
     "classes": ("classes.model", "Classes"),
+    "quantile": ("quantile.model", "QuantileModel"),
     "single-index": ("index.model", "SingleIndexModel"),
 }
 

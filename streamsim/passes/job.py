@@ -147,6 +147,7 @@ def start_job(
         if may_sum and suits_sums(source, method):
             plan = plan_sums(source, method, resources, budget)
         else:
-            plan = make_plan(source, method, resources, budget, labels, selects)
+            is_checked = method.parts.is_smooth  # other losses have passes of their own
+            plan = make_plan(source, method, resources, budget, labels, selects, is_checked)
         with use_threads(plan.threads):
             yield Job(source, method, plan, setting, resources)

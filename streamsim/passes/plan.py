@@ -99,6 +99,13 @@ def checked_sizes(rows: int, columns: int) -> tuple[int, int]:
     return min(int(2 * size / 3), unchecked[0]), min(int(size), unchecked[1])
 
 
+def kept_size(checked: int, columns: int, is_short: bool) -> int:
+    """The rows that each pass keeps to solve on, where the loss has no curvature."""
+    if is_short:
+        return max(min(200 * columns, _SHORT_PILOT), _LEAST_SIZE)
+    return min(checked, max(_SHORT_PILOT_VALUES // columns, 100 * columns, _LEAST_SIZE))
+
+
 def block_rows(rows: int, columns: int) -> int:
     """A power of two, so that blocks hold whole tiles."""
     fitting = max(BLOCK_BYTES // (8 * (columns + 1)), _LEAST_BLOCK_ROWS)
@@ -124,10 +131,14 @@ def make_plan(
     sizes = checked_sizes if method.is_checked else default_sizes
     width = source.schema.width
     default_pilot, default_size = sizes(rows, width)
+    if not method.parts.is_smooth:
+        default_size = kept_size(default_size, width, is_short)
+        default_pilot = min(default_pilot, default_size)
     pilot, size = method.pilot or default_pilot, method.size or default_size
     if method.size and not method.pilot:
         pilot = min(pilot, max(size, min(_LEAST_PILOT, rows // 4)))
-    whole = max(pilot, size) if method.pilot or method.size else pilot + _WHOLE_SAMPLES * size
+    is_tight = method.pilot or method.size or not method.parts.is_smooth
+    whole = max(pilot, size) if is_tight else pilot + _WHOLE_SAMPLES * size
     threads = resources.threads or core_count()
     plan = Plan(pilot, size, whole, block_rows(rows, read), threads, size, is_short)
     kept = row_bytes(source.first_kept())
@@ -150,6 +161,8 @@ def make_plan(
         held = min(plan.whole if rows <= 2 * plan.whole else max(plan.pilot, plan.size), rows)
         tiles = 2 * 8 * rows // tile_rows(rows)
         peak = max(sample_bytes(held, columns, kept), tiles)
+        if not method.parts.is_smooth:  # its rows stay as they were read, and are gathered twice
+            peak = 2 * sample_bytes(held, read)
         if selects:
             peak += sample_bytes(labels, columns, LABEL_BYTES // 3)
         elif method.response_free and (labels or rows > plan.whole):
@@ -171,7 +184,8 @@ def suits_sums(source: Source, method: Method) -> bool:
     is_whole = max(method.size or 0, method.pilot or 0) >= source.stop - source.start
     if is_whole or not method.calibrate or method.response_free or has_curve(method):
         return False
-    return has_short_rows(source.schema, method) or source.schema.has_smooths
+    is_short = has_short_rows(source.schema, method) and method.parts.is_smooth
+    return is_short or source.schema.has_smooths
 
 
 def plan_sums(source: Source, method: Method, resources: Resources, budget: Budget) -> Plan:

@@ -159,4 +159,5 @@ def for_family(template: Kernel, family: type[Family]) -> Kernel:
 
 
 def for_every_family(template: Kernel) -> list[Kernel]:
-    return [for_family(template, family_named(parts.family)) for parts in MODELS.values()]
+    smooth = (parts for parts in MODELS.values() if parts.is_smooth)
+    return [for_family(template, family_named(parts.family)) for parts in smooth]

@@ -81,6 +81,7 @@ class Estimates:
     event: float | str | None
     deviance: float
     dispersion: float
+    quality: dict[str, float] | None = None
     pilot_rows: int = 0
     sample_rows: int
     distinct_rows: int

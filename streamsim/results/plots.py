@@ -73,7 +73,7 @@ def _link(axes: "Axes", result: Estimates) -> None:
         )
     axes.plot(grid, curve.value if is_fitted else family.mean(grid), color=LINE, label="fit")
     if not family.has_even_noise:  # the rows alone then show little of the mean
-        _binned_means(axes, index, shown)
+        _binned(axes, result, index, shown)
     if _has_log_link(result) and shown.min() > 0:
         axes.set_yscale("log")
     less = " less linear terms" * (is_fitted and result.fitted.schema.linear_columns > 0)
@@ -123,7 +123,7 @@ def _residuals(axes: "Axes", result: Estimates) -> None:
     mean, residual = result.fitted.points[:, 2:].T
     axes.axhline(0, color=LINE, linewidth=0.8)
     axes.scatter(mean, residual, s=6, color=POINTS, alpha=0.4, linewidths=0)
-    _binned_means(axes, mean, residual)
+    _binned(axes, result, mean, residual)
     kind = "residual" if result.fitted.fit.family.has_even_noise else "Pearson residual"
     axes.set(title="Residuals", xlabel="fitted value", ylabel=kind)
     if _has_log_link(result) and mean.max() > 10 * mean.min() > 0:
@@ -160,7 +160,10 @@ def _has_log_link(result: Estimates) -> bool:
     return np.allclose(result.fitted.fit.family.mean(probe), np.exp(probe))
 
 
-def _binned_means(axes: "Axes", x: Floats, y: Floats) -> None:
+def _binned(axes: "Axes", result: Estimates, x: Floats, y: Floats) -> None:
     bins = np.array_split(np.argsort(x), min(_BINS, len(x)))
-    means = np.array([[x[rows].mean(), y[rows].mean()] for rows in bins])
-    axes.plot(*means.T, "o", markersize=3.5, color=ACCENT, label="binned means")
+    names, values = zip(
+        *(result.fitted.fit.family.statistic(y[rows]) for rows in bins), strict=True
+    )
+    middles = [x[rows].mean() for rows in bins]
+    axes.plot(middles, values, "o", markersize=3.5, color=ACCENT, label=f"binned {names[0]}")

@@ -197,10 +197,11 @@ class Prediction:
             return class_errors(block, predictor)
         family = self.result.fitted.fit.family
         y = family.encode(block.y)
-        weight = block.weight
+        weight, offset = block.weight, 0.0 if block.offset is None else block.offset
         with np.errstate(invalid="ignore"):
             if not np.isfinite(y @ mean + (0.0 if weight is None else weight.sum())):
                 known = np.isfinite(y) & np.isfinite(mean) & np.isfinite(block.weights())
+                offset = offset if block.offset is None else block.offset[known]
                 y, predictor, mean, weight = (
                     y[known],
                     predictor[known],
@@ -209,11 +210,12 @@ class Prediction:
                 )
         shifted = y - self.result.fitted.points[0, 2]  # any typical value keeps the digits
         deviance = family.deviance(y, predictor, mean)
+        own = family.own_errors(y, mean, offset, np.ones(len(y)) if weight is None else weight)
         if weight is None:
-            return Errors(len(y), len(y), deviance.sum(), shifted.sum(), shifted @ shifted)
-        return Errors(
-            len(y), weight.sum(), weight @ deviance, weight @ shifted, weight @ shifted**2
-        )
+            sums = len(y), deviance.sum(), shifted.sum(), shifted @ shifted
+        else:
+            sums = weight.sum(), weight @ deviance, weight @ shifted, weight @ shifted**2
+        return Errors(len(y), *sums, own=own)
 
 
 @kept_interrupts()

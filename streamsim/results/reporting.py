@@ -81,6 +81,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
         event=fit.family.event_name(model.schema.response_levels),
         deviance=float(totals.deviance / totals.weight * weight),
         dispersion=float(pearson * rows / max(rows - len(root), 1)),
+        quality=found.quality,
         distance=found.distance,
         seed=method.seed or 0,
         converged=found.verdict.problem is None,
@@ -129,6 +130,6 @@ def _points(fit: Fit, sample: Sample) -> Floats:
     rows = sample.rows[np.flatnonzero(np.bincount(np.searchsorted(edges, marks)))]
     at = fit.linearise(rows)
     index, rest = fit.predictor.reported_index(rows.x, at.predictor)
-    pearson = at.score / np.sqrt(np.maximum(at.information, 1e-12))
-    points = np.column_stack([index, at.y - rest, at.mean, pearson])
+    residual = fit.family.residuals(at.y, at.mean, at.score, at.information)
+    points = np.column_stack([index, at.y - rest, at.mean, residual])
     return points[np.argsort(index)]

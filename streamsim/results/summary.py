@@ -178,6 +178,9 @@ def _notes(result: Estimates) -> list[str]:
         result.deviance, result.total_weight, result.dispersion
     )
     notes.append(f"{quality}{estimated}.")
+    if result.quality:
+        count = int(np.isfinite(result.se).sum()) + (result.intercept is not None)
+        notes += result.fitted.fit.family.notes(result.quality, result.rows, count)
     if result.lambda_ or result.knots is not None:
         knots = "" if result.knots is None else f", {result.knots} interior knots"
         notes.append(f"Penalty lambda {result.lambda_:.3g}{knots}.")

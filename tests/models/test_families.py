@@ -18,7 +18,7 @@ from streamsim.numerics.block import Block
 from streamsim.passes.scoring import make_scorer
 
 
-@pytest.fixture(params=sorted({parts.family for parts in MODELS.values()}))
+@pytest.fixture(params=sorted({parts.family for parts in MODELS.values() if parts.is_smooth}))
 def case(request):
     """A family, and whichever of some responses it takes."""
     kind, y = family_named(request.param), np.array([0.0, 1.0, 0.25, 3.5, -2.0])

@@ -23,6 +23,8 @@ class Errors(NamedTuple):
     shifted_squares: float = 0.0
     hits: float = 0.0
     """Of the rows whose class is the likeliest."""
+    own: Floats | float = 0.0
+    """The family's `own_errors`."""
 
 
 @dataclass(frozen=True)
@@ -101,12 +103,30 @@ class Family(ABC):
         """The response whose chance is modelled, if any is."""
         return None
 
+    def own_errors(
+        self, y: Floats, mean: Floats, offset: Floats | float, weight: Floats
+    ) -> Floats | float:
+        """Any further sums over rows that `quality` needs."""
+        return 0.0
+
     def quality(self, errors: Errors) -> dict[str, float]:
         return {"mean_deviance": errors.deviance / errors.weight, "deviance": errors.deviance}
 
     def remark(self, deviance: float, weight: float, dispersion: float) -> str:
         """How well it fits, for a summary."""
         return f"Deviance {deviance:,.0f}, dispersion {dispersion:.3g}"
+
+    def notes(self, quality: dict[str, float], rows: int, coefficients: int) -> list[str]:
+        """What a summary says of the measures that a fit reports."""
+        return []
+
+    def residuals(self, y: Floats, mean: Floats, score: Floats, information: Floats) -> Floats:
+        """For plots. Pearson's."""
+        return score / np.sqrt(np.maximum(information, 1e-12))
+
+    def statistic(self, values: Floats) -> tuple[str, float]:
+        """What is modelled, by its name in the plural and for some values."""
+        return "means", float(values.mean())
 
     def state(self) -> dict[str, Any]:
         return {"name": type(self).__module__.rpartition(".")[2], **vars(self)}
