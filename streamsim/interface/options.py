@@ -23,6 +23,8 @@ class Parts(NamedTuple):
     """Of the options that only some models have."""
     title: str = ""
     """Where the family's will not do."""
+    is_smooth: bool = True
+    """Whether its loss has a curvature, as scores, streams and the passes' kernels need."""
 
 
 _SPLINE = ("lambda_", "knots", "spacing", "basis")
@@ -38,8 +40,10 @@ MODELS = {
     "gamma": Parts("gamma"),
     "tweedie": Parts("tweedie", takes=("lambda_", "l1_ratio", "power")),
     "multinomial": Parts("multinomial", "classes", ("lambda_",)),
+    "quantile": Parts("quantile", "quantile", ("tau",), is_smooth=False),
 }
 CRITERIA = ("pi-tilde", "a-optimal", "l-optimal", "uniform", "response-free")
+_OF_SMOOTH_LOSSES = ("criterion", "draw", "calibrate", "quick", "errors")
 LEVEL = 0.95
 MAX_KNOTS = 200
 MAX_FOLDS = 100
@@ -156,6 +160,7 @@ class Method(_Checked):
         least=0,
         most=1,
     )
+    tau: float = _option(0.5, float, "Which quantile to fit.", "T", least=1e-9, most=1 - 1e-9)
     knots: int | None = _option(
         None,
         int,
@@ -220,6 +225,9 @@ class Method(_Checked):
             if value != getattr(Method, name) and (name, value) != ("lambda_", 0):
                 owners = ", ".join(model for model, parts in MODELS.items() if name in parts.takes)
                 raise StreamsimError(f"{name.rstrip('_')} belongs to {owners}, not to {self.model}")
+        for name in () if self.parts.is_smooth else _OF_SMOOTH_LOSSES:
+            if (value := getattr(self, name)) != getattr(Method, name):
+                raise StreamsimError(f"{name}={value!r} does not apply to a {self.model} model")
         conflicts = {
             "power lies between 1 (--model poisson) and 2 (--model gamma)": self.power in (1, 2),
             "an l1_ratio is 0, or from 0.000001 to 1": 0 < self.l1_share < 1e-6,
@@ -312,30 +320,36 @@ def split_options(
             raise StreamsimError(f"{name}={given[name]!r} does not apply to {route}")
     selection, method, resources = ({n: given[n] for n in group if n in given} for group in names)
     chosen = Selection(**selection)
-    if formula := chosen.parsed:
-        method["model"] = _model_for(formula, method.get("model"))
-    has_index = formula and formula.nodes("index") and method["model"] != "sim"
-    return chosen, (IndexMethod if has_index else Method)(**method), Resources(**resources)
+    formula, has_index = chosen.parsed, False
+    if formula:  # a linear model with an index among its terms is sim
+        model, has_index = Method(method.get("model") or "linear").model, bool(formula.nodes("index"))
+        method["model"] = "sim" if has_index and model == "linear" else model
+    settled = (IndexMethod if has_index and method["model"] != "sim" else Method)(**method)
+    if route and not settled.parts.is_smooth:
+        raise StreamsimError(
+            f"a {settled.model} model does not work with {route}: it is fitted by several passes "
+            "over a table"
+        )
+    if formula:
+        _check_terms(formula, settled)
+    return chosen, settled, Resources(**resources)
 
 
-def _model_for(formula: Formula, asked: str | None) -> str:
-    """A linear model with an index among its terms is sim."""
-    model = Method(asked or "linear").model
+def _check_terms(formula: Formula, method: Method) -> None:
+    name = "a lasso" if method.l1_share else f"a {method.model} model"
     for index in formula.nodes("index"):
-        model = "sim" if model == "linear" else model
-        if MODELS[model].solver not in ("glm", "single-index"):
-            raise formula.text.mistake(index, f"a {model} model takes no index; sim does")
-    has_index = model == "sim" or formula.nodes("index")
+        if method.l1_share or MODELS[method.model].solver not in ("glm", "single-index"):
+            raise formula.text.mistake(index, f"{name} takes no index; sim does")
+    has_index = method.parts.solver == "single-index"
     inside = [node for index in formula.nodes("index") for node in index.walk()]
     for smooth in formula.nodes(*SMOOTHS):
-        if model == "ridge":
-            raise formula.text.mistake(smooth, "ridge takes no smooths. Use poly or cut")
+        if method.l1_share or method.model in ("ridge", "quantile"):
+            raise formula.text.mistake(smooth, f"{name} takes no smooths. Use poly or cut")
         if has_index and (not inside or any(node is smooth for node in inside)):
             advice = "Put it beside one, as in index(a, b) + s(z)"
             raise formula.text.mistake(smooth, f"an index takes no smooths. {advice}")
     if has_index and not formula.has_intercept:
         raise StreamsimError("an index's link has a level of its own, so leave out the - 1")
-    return model
 
 
 def split_arrays(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

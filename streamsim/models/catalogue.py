@@ -17,6 +17,7 @@ _SOLVERS = {
     "additive": ("linear.additive", "Additive"),
     "classes": ("classes.model", "Classes"),
     "lasso": ("linear.lasso", "Lasso"),
+    "quantile": ("quantile.model", "QuantileModel"),
     "single-index": ("index.model", "SingleIndexModel"),
 }
 

@@ -85,6 +85,7 @@ class Estimates:
     dispersion: float
     alpha: float | None = None
     alpha_se: float | None = None
+    quality: dict[str, float] | None = None
     pilot_rows: int = 0
     sample_rows: int
     distinct_rows: int

@@ -82,6 +82,7 @@ def report(found: Conclusion, selection: Selection) -> Result:
         event=fit.family.event_name(model.schema.response_levels),
         deviance=float(totals.deviance / totals.weight * weight),
         dispersion=float(pearson * rows / max(rows - len(root), 1)),
+        quality=found.quality,
         distance=found.distance,
         seed=method.seed or 0,
         converged=found.verdict.problem is None,
@@ -135,11 +136,11 @@ def _points(fit: Fit, sample: Sample) -> Floats:
     rows = sample.rows[np.flatnonzero(np.bincount(np.searchsorted(edges, marks)))]
     at = fit.linearise(rows)
     index, rest = fit.predictor.reported_index(rows.x, at.predictor)
-    pearson = at.score / np.sqrt(np.maximum(at.information, 1e-12))
+    residual = fit.family.residuals(at.y, at.mean, at.score, at.information)
     shown = at.y - rest
     if np.any(rest) and not fit.family.has_even_noise:
         from streamsim.results.index_report import carried_to_link
 
         shown = carried_to_link(fit.family, at, rest)
-    points = np.column_stack([index, shown, at.mean, pearson])
+    points = np.column_stack([index, shown, at.mean, residual])
     return points[np.argsort(index)]

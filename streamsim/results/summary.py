@@ -182,6 +182,9 @@ def _notes(result: Estimates) -> list[str]:
         result.deviance, result.total_weight, result.dispersion
     )
     notes.append(f"{quality}{estimated}.")
+    if result.quality:
+        count = int(np.isfinite(result.se).sum()) + (result.intercept is not None)
+        notes += result.fitted.fit.family.notes(result.quality, result.rows, count)
     if result.l1_ratio:
         notes += selection_notes(result)
     elif result.lambda_ or result.knots is not None:

@@ -21,7 +21,8 @@ from streamsim.numerics.block import Block
 from streamsim.passes.check import Check
 from streamsim.passes.scoring import make_scorer
 
-FORMS = {form for parts in MODELS.values() for form in family_named(parts.family).forms()}
+SMOOTH = [parts for parts in MODELS.values() if parts.is_smooth]
+FORMS = {form for parts in SMOOTH for form in family_named(parts.family).forms()}
 
 
 @pytest.fixture(params=sorted(FORMS, key=str), ids=lambda form: form.__name__)
