@@ -64,10 +64,10 @@ class Table(NamedTuple):
         options.setdefault("threads", 1)
         return streamsim.fit(self.x, self.y, offset=self.offset, **options)
 
-    def take(self, rows: Ints | slice) -> "Table":
+    def take(self, rows: Ints | slice) -> Table:
         return Table(self.x[rows], self.y[rows], None if self.offset is None else self.offset[rows])
 
-    def sorted(self) -> "Table":
+    def sorted(self) -> Table:
         return self.take(np.argsort(self.y, kind="stable"))
 
 
@@ -95,7 +95,7 @@ def real(folder: Path, name: str) -> Table:
     return Table(x[:, 1:], y, x[:, 0].copy()) if has_offset else Table(x, y)
 
 
-def on_all_cores(work: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
+def on_all_cores[Item](work: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
     with ProcessPoolExecutor(core_count()) as pool:
         return list(pool.map(work, items))
 

@@ -188,7 +188,7 @@ def warmup(
     print(printable(f"{len(folders)} kernels are cached in {folders[0]}."))
 
 
-def _exit_unless_converged(result: "Result") -> None:
+def _exit_unless_converged(result: Result) -> None:
     if not result.converged:
         print(
             printable(f"streamsim: {result.source}: not converged: {result.problem}"),

@@ -68,7 +68,7 @@ def main(arguments: list[str] | None = None) -> int:
             code = int(app(arguments, prog_name="streamsim", standalone_mode=False) or 0)
             sys.stdout.flush()
         return code
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt, typer.Abort:
         return INTERRUPTED
     except BrokenPipeError:
         return BAD_INPUT

@@ -3,13 +3,11 @@
 import inspect
 from collections.abc import Callable, Collection
 from dataclasses import Field, fields
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from streamsim.interface.options import Method, Resources, Selection
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 Files = Annotated[
     list[str],
@@ -23,7 +21,7 @@ Force = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
 
-def takes_options(
+def takes_options[Command: Callable[..., None]](
     only: Collection[str] = (), without: Collection[str] = ()
 ) -> Callable[[Command], Command]:
     """Give a command's `**options` the declared options. One that is not typed arrives as None."""

@@ -18,7 +18,7 @@ _PROCESS_BYTES = 110 * 2**20
 
 
 @contextlib.contextmanager
-def job_setting(scheduler: str | None = None, **outputs: Path | None) -> Iterator["Setting"]:
+def job_setting(scheduler: str | None = None, **outputs: Path | None) -> Iterator[Setting]:
     from streamsim.passes.job import Setting
     from streamsim.passes.memory import Outputs
 

@@ -121,7 +121,7 @@ class StreamSampler:
             self._commit(stream, {name: str(list(fingerprint or ()))} if name else {})
         return self
 
-    def merge(self, other: "StreamSampler") -> Self:
+    def merge(self, other: StreamSampler) -> Self:
         """Take in a copy of a sampler that saw other rows, which are numbered after ours."""
         first, second = sorted((self._lock, other._lock), key=id)  # one order, so no deadlock
         with first, second, naming("cannot merge the samplers"):
@@ -252,7 +252,7 @@ class StreamSampler:
             warn_of(self._stream.census.unmatched.values())
             return self._stream.evidence(hands_out_rows)
 
-    def _check_mergeable(self, other: "StreamSampler") -> None:
+    def _check_mergeable(self, other: StreamSampler) -> None:
         for name, ours in vars(self._method).items():
             if name != "seed" and ours != getattr(other._method, name):
                 raise DataError(

@@ -23,7 +23,7 @@ from streamsim.system.interrupts import raise_if_interrupted
 _loading = threading.Lock()
 
 
-def kernel(function: Callable[..., Any]) -> "Kernel":
+def kernel(function: Callable[..., Any]) -> Kernel:
     """Compiled for its annotations. It allocates nothing, and returns a count or nothing."""
     return Kernel(Routine(function))
 
@@ -42,7 +42,7 @@ class Kernel:
         self._entry: Callable[..., int] | None = None
         self._specialisations: dict[frozenset[Any], Kernel] = {}
 
-    def specialised(self, **steps: Callable[..., Any]) -> "Kernel":
+    def specialised(self, **steps: Callable[..., Any]) -> Kernel:
         """The kernel in which, and in whose steps, these global names stand for these steps."""
         key = frozenset(steps.items())
         if key not in self._specialisations:

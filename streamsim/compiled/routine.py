@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 NUMBA_OPTIONS: dict[str, Any] = {
     # Enough to vectorise sums. Full fastmath would also remove the checks for NaN.
@@ -12,10 +12,7 @@ NUMBA_OPTIONS: dict[str, Any] = {
 }
 
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def step(function: Function) -> Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel, compiled into the kernels that call it."""
     vars(function)["is_step"] = True
     return function
@@ -27,7 +24,7 @@ class Routine:
     given: Mapping[str, Any] = field(default_factory=dict)
     """Steps that take the place of global names."""
 
-    def called(self) -> dict[str, "Routine"]:
+    def called(self) -> dict[str, Routine]:
         """The steps that the function calls, by the names that it uses."""
         called = {}
         for name in self.function.__code__.co_names:
@@ -38,12 +35,12 @@ class Routine:
                 called[name] = Routine(step, self._given_to(step))
         return called
 
-    def reached(self) -> Iterator["Routine"]:
+    def reached(self) -> Iterator[Routine]:
         yield self
         for step in self.called().values():
             yield from step.reached()
 
-    def linked(self, translate: Callable[["Routine"], Any]) -> Callable[..., Any]:
+    def linked(self, translate: Callable[[Routine], Any]) -> Callable[..., Any]:
         """A copy of the function that calls the translations of its steps."""
         steps = {name: translate(step) for name, step in self.called().items()}
         own = self.function

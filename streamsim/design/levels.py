@@ -52,7 +52,7 @@ class Census:
     distinct: dict[str, Floats] = field(default_factory=dict)
     """A summary of each spline's values."""
 
-    def counted(self, more: LabelCounts, values: dict[str, Any]) -> "Census":
+    def counted(self, more: LabelCounts, values: dict[str, Any]) -> Census:
         """`values` has further quadratures and summaries."""
         counts = self.counts | {name: Counter(self.counts.get(name)) for name in more}
         for name, labels in more.items():
@@ -86,7 +86,7 @@ class Census:
             self, schema=schema, counts=counts, quadratures=quadratures, distinct=distinct
         )
 
-    def with_early_knots(self) -> "Census":
+    def with_early_knots(self) -> Census:
         """A stream cannot wait for all its rows."""
         if all(f.knots for f in self.schema.factors if isinstance(f, Spline)):
             return self
@@ -98,7 +98,7 @@ class Census:
     def _seen(self, spline: Spline) -> Floats:
         return self.distinct.get(spline.name, np.empty(0))
 
-    def merged(self, later: "Census") -> "Census":
+    def merged(self, later: Census) -> Census:
         """Our schema's terms, with the levels of both."""
         for text, label in later.spellings.items():
             if self.spellings.get(text, label) != label:
@@ -198,7 +198,7 @@ class Census:
         return vars(self) | {"schema": self.schema.state()}
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Census":
+    def from_state(state: dict[str, Any]) -> Census:
         counts = {name: Counter(labels) for name, labels in state["counts"].items()}
         quadratures = {name: Quadrature(*q) for name, q in state.get("quadratures", {}).items()}
         schema = Schema.from_state(state["schema"])

@@ -30,7 +30,7 @@ class Recurrence(NamedTuple):
             found.append(value)
         return found[1:]
 
-    def in_terms_of(self, other: "Recurrence") -> Floats:
+    def in_terms_of(self, other: Recurrence) -> Floats:
         """A column for each of our polynomials, of the weights of the other's in it."""
         size = len(self.norms)
         beside = np.diag(other.norms[1:], 1) + np.diag(other.norms[1:], -1)
@@ -48,7 +48,7 @@ class Quadrature(NamedTuple):
     weights: Sequence[float] = ()
 
     @staticmethod
-    def of(x: Floats, degree: int, weights: Floats | None = None) -> "Quadrature":
+    def of(x: Floats, degree: int, weights: Floats | None = None) -> Quadrature:
         """It has fewer points only if x has fewer values."""
         if not len(x):
             return Quadrature()
@@ -62,7 +62,7 @@ class Quadrature(NamedTuple):
         points, vectors = np.linalg.eigh(shifted)
         return Quadrature((points + centres[0]).tolist(), ((norms[0] * vectors[0]) ** 2).tolist())
 
-    def merged(self, other: "Quadrature", degree: int) -> "Quadrature":
+    def merged(self, other: Quadrature, degree: int) -> Quadrature:
         points, weights = (np.array([*a, *b]) for a, b in zip(self, other, strict=True))
         return Quadrature.of(points, degree, weights)
 

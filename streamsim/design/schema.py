@@ -65,7 +65,7 @@ class Schema:
         names = [*self.names, *y, *offset, self.exposure, self.weights, self.trials]
         return list(dict.fromkeys(filter(None, names)))
 
-    def with_factors(self, change: Callable[[Factor], Factor]) -> "Schema":
+    def with_factors(self, change: Callable[[Factor], Factor]) -> Schema:
         return replace(self, terms=tuple(term.with_factors(change) for term in self.terms))
 
     @property
@@ -132,7 +132,7 @@ class Schema:
         return {name: v for name, v in own.items() if self.formula or name not in _OF_FORMULAS}
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Schema":
+    def from_state(state: dict[str, Any]) -> Schema:
         own: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in state.items()}
         own |= {name: from_json(v) for name, v in own.items() if name.endswith("_expression")}
         return Schema(**own | {"terms": tuple(map(_term_from_state, own["terms"]))})

@@ -48,11 +48,11 @@ class Spline(Factor):
     def knot_count(self) -> int:
         return self.size - len(self.fences) + (1 if self.cyclic else -2)
 
-    def over(self, low: float, high: float) -> "Spline":
+    def over(self, low: float, high: float) -> Spline:
         knots = np.linspace(low, high, self.knot_count)
         return replace(self, knots=tuple(knots.tolist()), has_range=True)
 
-    def placed(self, summary: Floats, is_early: bool = False) -> "Spline":
+    def placed(self, summary: Floats, is_early: bool = False) -> Spline:
         """With knots for these values, if it has none yet."""
         if self.knots:
             return self
@@ -70,17 +70,17 @@ class Spline(Factor):
         size = self.size + len(fences)
         return replace(self, knots=knots, fences=fences, size=size, is_early=is_early)
 
-    def settled(self, summary: Floats) -> "Spline":
+    def settled(self, summary: Floats) -> Spline:
         if not (self.is_early and len(summary)):
             return self.placed(summary)
         values = sample_in(summary)
         is_beyond = (values < self.knots[0]) | (values > self.knots[-1])
         return replace(self, beyond=float(is_beyond.mean()))
 
-    def unsettled(self) -> "Spline":
+    def unsettled(self) -> Spline:
         return replace(self, is_early=not self.has_range, beyond=0.0)
 
-    def bare(self) -> "Spline":
+    def bare(self) -> Spline:
         if self.has_range:
             return self
         size = self.size - len(self.fences)
@@ -91,14 +91,14 @@ class Spline(Factor):
         columns = [first, first + 1, first + 2, first + 3]
         for column in columns[1:] if self.cyclic else ():
             column[column >= self.size] -= self.size
-        return list(map(Entry, columns, each))
+        return list(map(Entry, columns, each, strict=False))
 
 
 class Curve(NamedTuple):
     """One function of a smooth term, with its columns in the model."""
 
     name: str
-    term: "Smooth"
+    term: Smooth
     columns: slice
 
     @property
@@ -118,7 +118,7 @@ class Smooth(Product):
     kind = "smooth"
 
     @staticmethod
-    def over(factors: Sequence[Factor]) -> "Smooth":
+    def over(factors: Sequence[Factor]) -> Smooth:
         variables = [f.variable for f in factors if isinstance(f, Spline)]
         name = f"{'s' if len(variables) == 1 else 'te'}({', '.join(variables)})"
         parts = tuple(f if f.levels is None else replace(f, full=True) for f in factors)

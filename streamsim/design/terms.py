@@ -50,10 +50,10 @@ class Term(ABC):
 
     @property
     @abstractmethod
-    def factors(self) -> tuple["Factor", ...]: ...
+    def factors(self) -> tuple[Factor, ...]: ...
 
     @abstractmethod
-    def with_factors(self, change: Callable[["Factor"], "Factor"]) -> "Term": ...
+    def with_factors(self, change: Callable[[Factor], Factor]) -> Term: ...
 
     @abstractmethod
     def entries(self, values: Values) -> list[Entry]:
@@ -110,7 +110,7 @@ class Factor(Term):
         return self.kind, self.name
 
     @property
-    def factors(self) -> tuple["Factor", ...]:
+    def factors(self) -> tuple[Factor, ...]:
         return (self,)
 
     @property
@@ -118,14 +118,14 @@ class Factor(Term):
         """The names of the table's columns that it reads."""
         return names_in(self.expression) if self.expression else [self.name]
 
-    def with_factors(self, change: Callable[["Factor"], "Factor"]) -> "Factor":
+    def with_factors(self, change: Callable[[Factor], Factor]) -> Factor:
         return change(self)
 
-    def unsettled(self) -> "Factor":
+    def unsettled(self) -> Factor:
         """As a stream holds it: with columns from which those of any later settling follow."""
         return self
 
-    def bare(self) -> "Factor":
+    def bare(self) -> Factor:
         """As it was before any row was seen."""
         return self
 
@@ -168,15 +168,15 @@ class Category(Factor):
     def columns(self) -> list[str]:
         return [f"{self.name}[{level}]" for level in self._order if level != self._omitted]
 
-    def with_levels(self, levels: set[str]) -> "Category":
+    def with_levels(self, levels: set[str]) -> Category:
         """Sorted by label, but a cut's from the lowest."""
         ordered = [label for label in cut_labels(self.expression) if label in levels]
         return replace(self, levels=tuple(ordered or sorted(levels)))
 
-    def unsettled(self) -> "Category":
+    def unsettled(self) -> Category:
         return replace(self, reference=None)
 
-    def bare(self) -> "Category":
+    def bare(self) -> Category:
         return replace(self, levels=(), reference=None)
 
     def read(self, cells: Cells) -> Ints:
@@ -222,15 +222,15 @@ class Polynomial(Factor):
     def columns(self) -> list[str]:
         return [f"{self.name}[{j}]" for j in range(not self.full, self.degree + 1)]
 
-    def around(self, centre: float, spread: float) -> "Polynomial":
+    def around(self, centre: float, spread: float) -> Polynomial:
         """Unsettled: Chebyshev's, which are far from collinear within two spreads of the centre."""
         centres, norms = (centre,) * self.degree, (1.0, *(spread,) * self.degree)
         return replace(self, centres=centres, norms=norms, full=True)
 
-    def unsettled(self) -> "Polynomial":
+    def unsettled(self) -> Polynomial:
         return self.around(self.centres[0], self.norms[1])
 
-    def bare(self) -> "Polynomial":
+    def bare(self) -> Polynomial:
         return self.around(0.0, 1.0)
 
     def entries(self, values: Values) -> list[Entry]:
@@ -259,7 +259,7 @@ class Product(Term):
     def columns(self) -> list[str]:
         return [":".join(names[::-1]) for names in product(*(f.columns for f in self.parts[::-1]))]
 
-    def with_factors(self, change: Callable[[Factor], Factor]) -> "Product":
+    def with_factors(self, change: Callable[[Factor], Factor]) -> Product:
         return replace(self, parts=tuple(map(change, self.parts)))
 
     def entries(self, values: Values) -> list[Entry]:

@@ -17,7 +17,7 @@ import h5py
 
 from streamsim.system.interrupts import deferred_interrupts
 
-_open_files: dict[int, "NewHdf5File"] = {}
+_open_files: dict[int, NewHdf5File] = {}
 
 
 class NewHdf5File(h5py.File):

@@ -55,7 +55,7 @@ def kinds_of(path: Path) -> set[Kind]:
         if sheet_columns(path):
             return {Kind.SHEET}
         return _table_kinds(next(csv.reader(text.splitlines(keepends=True)), []))
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, csv.Error):
+    except OSError, ValueError, KeyError, TypeError, RuntimeError, csv.Error:
         return set()
 
 

@@ -57,7 +57,7 @@ def sheet_columns(path: PathLike) -> list[str]:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             # Without these a sheet in UTF-16 is known too, though its lines cannot be read.
             return _find_header(re.sub("^\ufffd+|\0", "", file.read(_HEADER_WITHIN)))[2]
-    except (DataError, csv.Error):
+    except DataError, csv.Error:
         return []
 
 

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -34,9 +34,6 @@ class TableWriter(Protocol):
 
     def close(self) -> None:
         """Let go of the file, complete or not."""
-
-
-Writer = TypeVar("Writer", bound=TableWriter)
 
 
 @contextlib.contextmanager
@@ -101,7 +98,7 @@ def write_label_sheet(
 
 
 @contextlib.contextmanager
-def finishing(writer: Writer) -> Iterator[Writer]:
+def finishing[Writer: TableWriter](writer: Writer) -> Iterator[Writer]:
     try:
         yield writer
         writer.finish()

@@ -47,7 +47,7 @@ class Provenance:
     hausman_p: float | None = None
 
     @staticmethod
-    def of(job: Job, **route: Any) -> "Provenance":
+    def of(job: Job, **route: Any) -> Provenance:
         source, plan = job.source, job.plan
         if plan.size < plan.wanted_size and not route.get("exact"):
             route["wanted_sample_rows"] = plan.wanted_size
@@ -73,7 +73,7 @@ class Checked(NamedTuple):
         }
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Checked":
+    def from_state(state: dict[str, Any]) -> Checked:
         fit, totals = fit_from_state(state["fit"]), Totals(**state["totals"])
         solution = Solution(fit, totals, state["problem"], doubt=state.get("doubt", 0.0))
         return Checked(
@@ -104,11 +104,11 @@ class Evidence:
         assert self.start is not None
         return auxiliaries(self.start, self.sample.rows[part])
 
-    def calibrated(self, totals: Floats) -> "Evidence":
+    def calibrated(self, totals: Floats) -> Evidence:
         tilted, whitener = calibrate(self.sample, self.auxiliary_rows, totals)
         return replace(self, sample=tilted, whitener=whitener)
 
-    def handing_out(self, as_drawn: Sample) -> "Evidence":
+    def handing_out(self, as_drawn: Sample) -> Evidence:
         """With weights that lead any library close to the checked fit, if there is one."""
         if not self.checked:
             return self
@@ -116,7 +116,7 @@ class Evidence:
         evidence = replace(self, sample=as_drawn, start=fit, start_rows=totals.rows)
         return evidence.calibrated(auxiliary_totals(fit, totals))
 
-    def noting(self, **provenance: Any) -> "Evidence":
+    def noting(self, **provenance: Any) -> Evidence:
         return replace(self, provenance=replace(self.provenance, **provenance))
 
 

@@ -146,7 +146,7 @@ class _Middle(NamedTuple):
     total: Floats
 
     @staticmethod
-    def of(sandwich: Sandwich, rows: Block) -> "_Middle":
+    def of(sandwich: Sandwich, rows: Block) -> _Middle:
         width = 2 * len(sandwich.whitener)
         return _Middle(
             sum_over_parts(lambda at: sandwich.influence(rows[at]).sandwich(), len(rows), width)
@@ -172,4 +172,5 @@ def _is_adequate(solution: Solution, sample: Sample) -> bool:
         ((along @ totals.hessian) * along).sum(axis=1)
         for totals in (solution.totals, solution.fit.totals(sample.weighted()))
     )
-    return (np.abs(own - table) <= _MISJUDGED * table).all() and is_precise(solution, sample, False)
+    is_alike = bool((np.abs(own - table) <= _MISJUDGED * table).all())
+    return is_alike and is_precise(solution, sample, False)

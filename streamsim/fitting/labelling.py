@@ -52,7 +52,7 @@ class Picks:
     def __len__(self) -> int:
         return len(self.row)
 
-    def labelled(self, y: Any) -> "Picks":
+    def labelled(self, y: Any) -> Picks:
         """With these labels, or those that a function of the row numbers gives. NaN is no label."""
         values = _labels_in(y(self.row) if callable(y) else y)
         if len(values) != len(self):

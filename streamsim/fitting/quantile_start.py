@@ -51,7 +51,7 @@ class Responses(NamedTuple):
     weight: Floats
 
     @staticmethod
-    def of(rows: Block) -> "Responses":
+    def of(rows: Block) -> Responses:
         return Responses(rows.y if rows.offset is None else rows.y - rows.offset, rows.weights())
 
     def quantile(self, share: float) -> float:

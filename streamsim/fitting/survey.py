@@ -153,7 +153,7 @@ def _is_close(sample: Sample, errors: str, point: _Point) -> bool:
     to_user = point.to_coefficients
     variances = ((to_user @ point.variance(errors)) * to_user).sum(axis=1)
     is_short = np.square(to_user @ point.step.white) <= _SHORT_STEP**2 * variances
-    return is_short.all() and is_steady(point, sample)
+    return bool(is_short.all()) and is_steady(point, sample)
 
 
 def _beyond_step(point: Solution, sample: Sample) -> Floats:

@@ -322,7 +322,10 @@ def split_options(
     chosen = Selection(**selection)
     formula, has_index = chosen.parsed, False
     if formula:  # a linear model with an index among its terms is sim
-        model, has_index = Method(method.get("model") or "linear").model, bool(formula.nodes("index"))
+        model, has_index = (
+            Method(method.get("model") or "linear").model,
+            bool(formula.nodes("index")),
+        )
         method["model"] = "sim" if has_index and model == "linear" else model
     settled = (IndexMethod if has_index and method["model"] != "sim" else Method)(**method)
     if route and not settled.parts.is_smooth:

@@ -54,11 +54,11 @@ class Node(NamedTuple):
     `(` or `.`."""
     start: int
     end: int
-    args: tuple["Node", ...] = ()
+    args: tuple[Node, ...] = ()
     value: str = ""
     depth: int = 0
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         yield self
         for arg in self.args:
             yield from arg.walk()

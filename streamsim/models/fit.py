@@ -1,7 +1,7 @@
 """A family, a predictor and a penalty, with their parameters; and what they make of some rows."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.precision import Precision
 from streamsim.numerics.rowmatrix import RowMatrix, sum_over_parts
-
-AnyPredictor = TypeVar("AnyPredictor", bound=Predictor, covariant=True)
 
 
 class Linearised(NamedTuple):
@@ -32,7 +30,7 @@ class Linearised(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fit(Generic[AnyPredictor]):
+class Fit[AnyPredictor: Predictor]:
     family: Family
     predictor: AnyPredictor
     penalty: Penalty

@@ -27,17 +27,17 @@ class Scaling:
     varies: Bools
 
     @staticmethod
-    def of(mean: Floats, variance: Floats) -> "Scaling":
+    def of(mean: Floats, variance: Floats) -> Scaling:
         varies = variance > 0
         stand_in = np.where(mean == 0, 1.0, np.abs(mean))
         return Scaling(mean, np.where(varies, np.sqrt(np.abs(variance)), stand_in), varies)
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Scaling":
+    def from_state(state: dict[str, Any]) -> Scaling:
         centre, scale = np.array([state["centre"], state["scale"]], float).reshape(2, -1)
         return Scaling(centre, scale, np.array(state["varies"], bool).reshape(centre.shape))
 
-    def about(self, has_intercept: bool) -> "Scaling":
+    def about(self, has_intercept: bool) -> Scaling:
         return self if has_intercept else replace(self, centre=np.zeros_like(self.centre))
 
     def apply(self, x: Floats, spare: int = 0) -> Floats:
@@ -64,7 +64,7 @@ class Moments:
     cross: Floats
 
     @staticmethod
-    def of(block: Block, precision: Precision = np.float64) -> "Moments":
+    def of(block: Block, precision: Precision = np.float64) -> Moments:
         """NaN if a row is not complete."""
         width = block.x.shape[1] + 1
         if not len(block):
@@ -75,10 +75,10 @@ class Moments:
         )
 
     @staticmethod
-    def of_no_rows(columns: int) -> "Moments":
+    def of_no_rows(columns: int) -> Moments:
         return Moments(0, 0.0, np.zeros(columns + 1), np.zeros((columns + 1, columns + 1)))
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         if not (self.rows and other.rows):
             return self if self.rows else other
         weight, gap = self.weight + other.weight, other.mean - self.mean
@@ -86,14 +86,14 @@ class Moments:
         mean = self.mean + gap * (other.weight / weight)
         return Moments(self.rows + other.rows, weight, mean, self.cross + other.cross + between)
 
-    def about(self, has_intercept: bool) -> "Moments":
+    def about(self, has_intercept: bool) -> Moments:
         """Without an intercept, a model measures from zero and not from the means."""
         if has_intercept:
             return self
         cross = self.cross + self.weight * np.outer(self.mean, self.mean)
         return Moments(self.rows, self.weight, np.zeros_like(self.mean), cross)
 
-    def of_columns(self, columns: Bools) -> "Moments":
+    def of_columns(self, columns: Bools) -> Moments:
         used = np.append(columns, True)
         if used.all():
             return self

@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from streamsim.models.fit import AnyPredictor, Fit
+from streamsim.models.fit import Fit
 from streamsim.models.penalty import Step
 from streamsim.models.predictor import Predictor
 from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Floats
-
-SomePredictor = TypeVar("SomePredictor", bound=Predictor)
 
 MOST_STEPS = 100
 # A gain below this share of `Totals.rounding` is rounding error.
@@ -27,7 +25,7 @@ _IDLE_STEPS, _IDLE_SLACK = 5, 1e-6
 
 
 @dataclass(frozen=True)
-class Solution(Generic[AnyPredictor]):
+class Solution[AnyPredictor: Predictor]:
     """A fit with its sums over some rows."""
 
     fit: Fit[AnyPredictor]
@@ -65,7 +63,7 @@ class Solution(Generic[AnyPredictor]):
     def stepped(self, length: float) -> Fit[AnyPredictor]:
         return replace(self.fit, predictor=self.fit.predictor.moved(length * self.step.change))
 
-    def after_step(self, gradient_change: Floats | None = None) -> "Solution[AnyPredictor]":
+    def after_step(self, gradient_change: Floats | None = None) -> Solution[AnyPredictor]:
         """Without reading the rows again, for a step so short that the Hessian stays as it is."""
         fit, totals = self.stepped(1.0), self.totals
         if gradient_change is None:
@@ -78,7 +76,7 @@ class Solution(Generic[AnyPredictor]):
         return Solution(fit, totals._replace(deviance=deviance, gradient=gradient))
 
 
-def descend(
+def descend[SomePredictor: Predictor](
     start: Fit[SomePredictor] | Solution[SomePredictor],
     evaluate: Callable[[Fit[SomePredictor], bool], Solution[SomePredictor]],
     tolerance: float,

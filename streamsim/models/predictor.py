@@ -108,7 +108,7 @@ class Predictor(ABC):
         """Reported indices (by default a grid), and the jacobian of the curve there."""
         return None
 
-    def finished(self, covariance: Floats, plain: Floats) -> tuple["Predictor", Floats]:
+    def finished(self, covariance: Floats, plain: Floats) -> tuple[Predictor, Floats]:
         """As it is stored, with its covariance. `plain` is the covariance under equal noise."""
         return self, covariance
 

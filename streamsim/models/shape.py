@@ -6,7 +6,6 @@ coefficients' standard errors owe nothing to the shape's.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from streamsim.models.model import Model
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
-
-SomeModel = TypeVar("SomeModel", bound=Model)
 
 MOST_TURNS = 30
 UNSETTLED = "the dispersion and the coefficients did not settle together"
@@ -36,7 +33,7 @@ def dense_values(fit: Fit, rows: Block) -> Floats:
         return fit.predictor(rows.x) + (0.0 if rows.offset is None else rows.offset)
 
 
-def in_turn(
+def in_turn[SomeModel: Model](
     model: SomeModel,
     solve: Callable[[SomeModel, Fit | None], Solution],
     rows: Block,

@@ -163,7 +163,7 @@ class Spline:
         """A row of values, then one for each derivative."""
         return self.knots.evaluate(u, self.derivatives[:, : derivatives + 1])[1]
 
-    def on(self, knots: Knots, shift: float = 0.0, scale: float = 1.0) -> "Spline":
+    def on(self, knots: Knots, shift: float = 0.0, scale: float = 1.0) -> Spline:
         """u ↦ m(shift + scale·u), interpolated on other knots."""
         if knots is self.knots and (shift, scale) == (0, 1):
             return self
@@ -171,6 +171,6 @@ class Spline:
         values = Spline(self.knots, self.coefficients - level)(shift + scale * knots.sites)[0]
         return Spline(knots, level + knots.from_values @ values)
 
-    def mirrored(self) -> "Spline":
+    def mirrored(self) -> Spline:
         """u ↦ m(−u)."""
         return Spline(Knots(-self.knots.at[::-1]), self.coefficients[::-1].copy())

@@ -28,7 +28,7 @@ class Block:
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, which: slice | Ints | Bools) -> "Block":
+    def __getitem__(self, which: slice | Ints | Bools) -> Block:
         return Block(**{name: array[which] for name, array in self.arrays().items()})  # type: ignore[arg-type]
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -56,7 +56,7 @@ class Block:
                 complete &= np.isfinite(column)
         return complete
 
-    def complete(self) -> "Block":
+    def complete(self) -> Block:
         """The rows that can be used: this block itself if that is all of them."""
         # One sum clears most blocks, several times faster than a test of each row.
         with np.errstate(invalid="ignore", over="ignore"):
@@ -64,7 +64,7 @@ class Block:
         return self if clean else self[self.is_complete()]
 
     @staticmethod
-    def concatenate(blocks: Sequence["Block"]) -> "Block":
+    def concatenate(blocks: Sequence[Block]) -> Block:
         parts = [block.arrays() for block in blocks]
         joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return Block(**joined, filtered=sum(block.filtered for block in blocks))

@@ -4,14 +4,12 @@ It serves Hessians and variances, never a gradient, so it does not move a fit's 
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.kernels import NARROW
 
-Outcome = TypeVar("Outcome")
 Precision = type[np.floating]
 
 # Of a matrix with a unit diagonal. Its inverse then keeps three digits at the very least.
@@ -31,7 +29,7 @@ def suits_singles(gram: Floats) -> bool:
     return True
 
 
-def in_least_precision(
+def in_least_precision[Outcome](
     compute: Callable[[Precision], Outcome], gram: Callable[[Outcome], Floats], is_hopeful: bool
 ) -> Outcome:
     """In single precision, unless the outcome's Gram matrix shows that it needs double."""

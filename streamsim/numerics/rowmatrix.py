@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from streamsim.numerics import kernels
 from streamsim.numerics.arrays import Floats, Ints, aligned_zeros
 from streamsim.numerics.precision import Precision
 from streamsim.system.threads import map_in_order
-
-Sums = TypeVar("Sums", bound=tuple)
-Summand = TypeVar("Summand", bound=tuple | np.ndarray)
 
 # Small enough that a part's temporaries stay in cache, large enough to amortise Python.
 _PART_VALUES = 400_000
@@ -27,14 +24,16 @@ def parts(rows: int, width: int) -> list[slice]:
     return [slice(i * rows // count, (i + 1) * rows // count) for i in range(count)]
 
 
-def add(a: Sums | None, b: Sums | None) -> Any:
+def add[Sums: tuple](a: Sums | None, b: Sums | None) -> Any:
     """The field-by-field sum of two named tuples, either of which may be None."""
     if a is None or b is None:
         return b if a is None else a
     return type(a)(*(left + right for left, right in zip(a, b, strict=True)))
 
 
-def sum_over_parts(work: Callable[[slice], Summand], rows: int, width: int) -> Summand:
+def sum_over_parts[Summand: tuple | np.ndarray](
+    work: Callable[[slice], Summand], rows: int, width: int
+) -> Summand:
     """Of arrays, or of named tuples."""
     outcomes: Iterator[Any] = map_in_order(work, parts(rows, width))
     total = next(outcomes)
@@ -62,7 +61,7 @@ class RowMatrix:
     def width(self) -> int:
         return len(self.dense) + (self.band.width if self.band else 0)
 
-    def scaled(self, factor: Floats, more: Floats | None = None) -> "RowMatrix":
+    def scaled(self, factor: Floats, more: Floats | None = None) -> RowMatrix:
         """Each row's vector times its factor, with one `more` feature after the dense ones."""
         count, rows = self.dense.shape
         dense = np.empty((count + (more is not None), rows))
@@ -71,7 +70,7 @@ class RowMatrix:
             dense[count] = more
         return RowMatrix(dense, self.band and self.band._replace(values=self.band.values * factor))
 
-    def fourth_powers(self) -> "RowMatrix":
+    def fourth_powers(self) -> RowMatrix:
         squares = np.square(self.dense)
         band = self.band and self.band._replace(values=np.square(np.square(self.band.values)))
         return RowMatrix(np.square(squares, out=squares), band)
@@ -152,7 +151,7 @@ class CrossProducts(NamedTuple):
     lanes: Floats
 
     @staticmethod
-    def of(width: int) -> "CrossProducts":
+    def of(width: int) -> CrossProducts:
         padded = width + -width % 3
         tile = aligned_zeros((padded + 1, kernels.TILE))
         return CrossProducts(width, tile, aligned_zeros((padded, padded * DOUBLES)))

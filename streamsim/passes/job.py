@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from streamsim.interface.errors import DataError, naming
 from streamsim.interface.options import Method, Resources
@@ -19,8 +19,6 @@ from streamsim.sampling.randomness import pick_seed
 from streamsim.sampling.sample import Sample
 from streamsim.sources.source import LocalSource, Source
 from streamsim.system.threads import map_in_order, use_threads
-
-SomeReducer = TypeVar("SomeReducer", bound=Reducer)
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class Job:
             return drawn
         return replace(drawn, rows=replace(drawn.rows, x=self.layout.spread(drawn.rows.x)))
 
-    def run(
+    def run[SomeReducer: Reducer](
         self, stage: str, first: SomeReducer, *others: Reducer, backwards: bool = False
     ) -> SomeReducer:
         """One pass over the table, after which the reducers hold what they kept of it.
@@ -103,7 +101,9 @@ class Job:
             raise DataError(TOO_LARGE)
         return first
 
-    def skim(self, stage: str, reducer: SomeReducer, every: int) -> SomeReducer:
+    def skim[SomeReducer: Reducer](
+        self, stage: str, reducer: SomeReducer, every: int
+    ) -> SomeReducer:
         """A pass over one span in so many. Those need not be typical, and are not tallied."""
         whole, spans = Pass([reducer], False, self.plan.is_short), self._spans()
         with self.timed(stage):

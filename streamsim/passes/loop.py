@@ -25,7 +25,7 @@ class Tally(NamedTuple):
     """Missing values by column."""
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Tally":
+    def from_state(state: dict[str, Any]) -> Tally:
         return Tally(**state)._replace(missing=Counter(state["missing"]))
 
 
@@ -70,10 +70,10 @@ class Pass:
             raise DataError(TOO_LARGE)  # the others overflowed
         return self
 
-    def fresh(self, rows: range) -> "Pass":
+    def fresh(self, rows: range) -> Pass:
         return Pass([one.fresh(rows) for one in self.reducers], self.names_causes, self.short)
 
-    def merge(self, later: "Pass") -> Self:
+    def merge(self, later: Pass) -> Self:
         for ours, theirs in zip(self.reducers, later.reducers, strict=True):
             ours.merge(theirs)
         self.tally = add(self.tally, later.tally)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,6 @@ _JSON_NUMBER_CHARACTERS = 20
 _DICTIONARY_BYTES = 32 * MB
 _SCIPY_BYTES = 16 * MB
 LABEL_BYTES = 600  # a sheet's line, as Python's objects
-
-Choice = TypeVar("Choice")
 
 
 class Outputs(NamedTuple):
@@ -46,7 +44,9 @@ class Budget:
     def room(self) -> int:
         return available_bytes() // 2 if self.given is None else self.given - self.taken
 
-    def first_that_fits(self, choices: Iterable[Choice], need: Callable[[Choice], float]) -> Choice:
+    def first_that_fits[Choice](
+        self, choices: Iterable[Choice], need: Callable[[Choice], float]
+    ) -> Choice:
         """Refuses, if none does, with the least that one needs."""
         least = math.inf
         for choice in choices:

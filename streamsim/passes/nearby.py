@@ -72,7 +72,7 @@ class Nearby(Reducer):
 
     def __post_init__(self) -> None:
         broad = int(_BROAD_SHARE * self.size)
-        self.tops = list(map(Top, (self.size - broad, broad), self.cutoffs))
+        self.tops = list(map(Top, (self.size - broad, broad), self.cutoffs, strict=False))
         self.tallies: Any = None
 
     def expecting(self, like: Sample) -> Self:
@@ -113,7 +113,9 @@ class Nearby(Reducer):
         return residual, out, Tallies(*totals)
 
     def merge(self, later: Self) -> None:
-        self.cutoffs = tuple(top.cutoff for top in map(Top.merge, self.tops, later.tops))
+        self.cutoffs = tuple(
+            top.cutoff for top in map(Top.merge, self.tops, later.tops, strict=False)
+        )
         self.tallies = add(self.tallies, later.tallies)
 
     def drawn(self) -> tuple[Sample, Floats]:

@@ -55,7 +55,9 @@ class Reservoir(Reducer):
         return len(block)
 
     def merge(self, later: Self) -> None:
-        self.cutoffs = tuple(top.cutoff for top in map(Top.merge, self.tops, later.tops))
+        self.cutoffs = tuple(
+            top.cutoff for top in map(Top.merge, self.tops, later.tops, strict=False)
+        )
         self.counts += later.counts
 
 

@@ -88,7 +88,7 @@ class Scorer:
         return ScanSums(*sums)
 
     @cached_property
-    def short(self) -> "ShortScorer":
+    def short(self) -> ShortScorer:
         from streamsim.passes.short_scoring import ShortScorer
 
         assert self.layout
@@ -101,7 +101,7 @@ class Scorer:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_plan", "short")}
 
-    def with_floor_for(self, mass: float, sums: ScanSums) -> "Scorer | None":
+    def with_floor_for(self, mass: float, sums: ScanSums) -> Scorer | None:
         """A higher floor, if scores far above the pilot's would leave ordinary rows undrawn."""
         mean = mass / sums.columns[0, -1]
         if self.metric.floor >= _LEAST_FLOOR_SHARE * mean:

@@ -36,7 +36,7 @@ class ShortMatrix:
     scaling: Scaling
 
     @staticmethod
-    def from_row(layout: Layout, row: Floats) -> "ShortMatrix":
+    def from_row(layout: Layout, row: Floats) -> ShortMatrix:
         """Unscaled. Measuring from a row keeps the digits of large values, and a constant 0."""
         centre, ones = np.zeros(layout.width), np.ones(layout.width)
         centre[layout.dense] = row[len(row) - len(layout.dense) :]

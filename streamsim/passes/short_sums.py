@@ -40,7 +40,7 @@ class Leverages(NamedTuple):
     least: float = 0.0
 
     @staticmethod
-    def of(layout: Layout, line: Linear, whitener: Floats, least: float) -> "Leverages":
+    def of(layout: Layout, line: Linear, whitener: Floats, least: float) -> Leverages:
         unscaled = whitener / np.append(line.scaling.scale, 1.0)
         inverse, slots = unscaled.T @ unscaled, aligned_zeros((1, 2 * layout.matrix_slots))
         slots[0] = layout.quadratic_form(inverse).ravel()

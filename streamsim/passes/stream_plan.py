@@ -36,7 +36,7 @@ class StreamPlan:
     is_short: bool = False
 
     @staticmethod
-    def ample(method: Method, schema: Schema, threads: int, is_short: bool) -> "StreamPlan":
+    def ample(method: Method, schema: Schema, threads: int, is_short: bool) -> StreamPlan:
         pending = min(
             4 * block_rows(0, schema.layout.size if is_short else len(schema.columns)), 2**16
         )
@@ -45,7 +45,7 @@ class StreamPlan:
 
     def within(
         self, budget: Budget, method: Method, schema: Schema, kept: int, has_stretches: bool
-    ) -> "StreamPlan":
+    ) -> StreamPlan:
         """This plan, or a smaller one. `kept` is the bytes of a row's kept columns."""
         columns, has_stretches = schema.width, has_stretches and not self.is_short
         row = 8 * (schema.layout.size + 20 if self.is_short else columns + 8) + kept
@@ -74,7 +74,7 @@ class StreamPlan:
         start = replace(self, read=read, stretch_bytes=stretches)
         return budget.first_that_fits(start._smaller(columns, least), need)
 
-    def _smaller(self, columns: int, least_stretch_bytes: int) -> Iterator["StreamPlan"]:
+    def _smaller(self, columns: int, least_stretch_bytes: int) -> Iterator[StreamPlan]:
         """What costs only time gives way first, and then what costs precision."""
         yield (plan := self)
         while plan.read > plan.pending // 2:

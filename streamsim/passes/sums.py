@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,12 +10,12 @@ from streamsim.models.model import Model
 from streamsim.models.moments import Moments
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
-from streamsim.numerics.rowmatrix import Sums, add
+from streamsim.numerics.rowmatrix import add
 from streamsim.passes.loop import Reducer
 
 
 @dataclass
-class Sum(Reducer, Generic[Sums]):
+class Sum[Sums: tuple](Reducer):
     """Of a named tuple that `measure` makes of complete rows."""
 
     measure: Callable[[Block], Sums]
@@ -47,7 +47,9 @@ class FoldMoments(Reducer):
 
 
 def merged_folds(ours: list[Moments], theirs: list[Moments]) -> list[Moments]:
-    return list(map(Moments.merge, ours, theirs)) if ours and theirs else ours or theirs
+    return (
+        list(map(Moments.merge, ours, theirs, strict=False)) if ours and theirs else ours or theirs
+    )
 
 
 @dataclass
@@ -58,7 +60,7 @@ class Variation(Reducer):
     """Below and above each column's values, as far as it was watched."""
 
     @staticmethod
-    def of(width: int) -> "Variation":
+    def of(width: int) -> Variation:
         return Variation(np.outer([np.inf, -np.inf], np.ones(width)))
 
     @property

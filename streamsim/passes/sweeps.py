@@ -43,7 +43,7 @@ class Histogram(NamedTuple):
     weights: Floats
 
     @staticmethod
-    def of(index: SingleIndex, rows: Block) -> "Histogram":
+    def of(index: SingleIndex, rows: Block) -> Histogram:
         t = np.clip(warp(index.index(rows.x)), -_REACH, _REACH - 1 / _BINS)
         bins = ((t + _REACH) * _BINS).astype(int)
         return Histogram(np.bincount(bins, rows.weights(), 2 * _REACH * _BINS).astype(float))

@@ -42,7 +42,7 @@ class Link(NamedTuple):
     cubics: Matrix = np.zeros((0, 4))
 
     @staticmethod
-    def of(fit: Fit) -> "Link":
+    def of(fit: Fit) -> Link:
         predictor, scaling = fit.predictor, fit.predictor.scaling
         shared = scaling.centre, 1 / scaling.scale, predictor.slopes, fit.family.constants
         return contiguous(Link(*shared, **predictor.scan_fields()))
@@ -68,7 +68,7 @@ class Scratch(NamedTuple):
     rotated: SingleMatrix
 
     @staticmethod
-    def of(columns: int, axes: int = 0) -> "Scratch":
+    def of(columns: int, axes: int = 0) -> Scratch:
         """This thread's, kept from block to block."""
         if getattr(_own, "shape", None) != (columns, axes):
             _own.shape, _own.scratch = (columns, axes), Scratch._new(columns, axes)
@@ -76,7 +76,7 @@ class Scratch(NamedTuple):
         return scratch
 
     @staticmethod
-    def _new(columns: int, axes: int) -> "Scratch":
+    def _new(columns: int, axes: int) -> Scratch:
         return Scratch(
             aligned_zeros((columns + 1, TILE)),
             aligned_zeros((SPARE + 1, TILE)),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _MOST_WRITTEN = 10
 
 
-def confusion(axes: "Axes", result: Estimates) -> None:
+def confusion(axes: Axes, result: Estimates) -> None:
     groups = Confusion(*result.fitted.points.T)
     names = [short(label) for label in result.fitted.schema.response_levels or ()]
     shares = np.zeros((len(names), len(names)))
@@ -35,7 +35,7 @@ def confusion(axes: "Axes", result: Estimates) -> None:
         axes.text(across, down, f"{share:.0%}", ha="center", va="center", color=colour)
 
 
-def calibration(axes: "Axes", result: Estimates) -> None:
+def calibration(axes: Axes, result: Estimates) -> None:
     groups = Confusion(*result.fitted.points.T)
     bins = np.minimum(groups.probability * BINS, BINS - 1).astype(int)
     amounts = 1.0, groups.probability, groups.observed == groups.likeliest

@@ -21,7 +21,7 @@ class Confusion(NamedTuple):
     """Of the table's weight."""
 
     @staticmethod
-    def of(fit: Any, rows: Block) -> "Confusion":
+    def of(fit: Any, rows: Block) -> Confusion:
         count = len(fit.predictor.intercept) + 1
         shape = count, count, BINS
 

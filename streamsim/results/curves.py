@@ -79,7 +79,7 @@ def curve_rows(curve: Curve, at: Any) -> tuple[Floats, Floats]:
         at = np.column_stack([side.ravel() for side in np.meshgrid(*sides)])
     try:
         points = np.array(at, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"{curve.name} is evaluated at numbers") from None
     if len(splines) > 1 and points.shape[-1:] != (len(splines),):
         raise DataError(f"{curve.name} is evaluated at rows of {len(splines)} numbers")

@@ -50,7 +50,7 @@ class _Rows:
             if not self.family.has_even_noise:  # where no row lies, a mean may soar
                 at_sites = np.clip(at_sites, values.min(), values.max())
             near = Spline(knots, knots.from_values @ at_sites)
-            known = index.finish.mass @ near.coefficients / index.finish.mass.sum()
+            known = float(index.finish.mass @ near.coefficients / index.finish.mass.sum())
             rest = values - near(self.u)[0]
         unknown, own = self.weight @ rest / total, sample.rows.weights() / total
         mean = float(known + unknown)

@@ -26,7 +26,7 @@ _MOST_LINES = 10  # as many as there are colours
 _BINS = 20
 
 
-def plot(result: Estimates, path: str | os.PathLike[str] | None, force: bool) -> "Figure":
+def plot(result: Estimates, path: str | os.PathLike[str] | None, force: bool) -> Figure:
     schema = result.fitted.schema
     count = int((~schema.is_smooth).sum()) * min(schema.lines, _MOST_LINES) ** 0.5
     height = max(4.2, 1.2 + 0.17 * min(count, _MOST_COEFFICIENTS))
@@ -56,7 +56,7 @@ def plot(result: Estimates, path: str | os.PathLike[str] | None, force: bool) ->
     return figure
 
 
-def _link(axes: "Axes", result: Estimates) -> None:
+def _link(axes: Axes, result: Estimates) -> None:
     index, shown = result.fitted.points[:, :2].T
     grid, family = np.linspace(index.min(), index.max(), 300), result.fitted.fit.family
     is_fitted = result.fitted.fit.predictor.is_flexible
@@ -85,7 +85,7 @@ def _link(axes: "Axes", result: Estimates) -> None:
     axes.legend(frameon=False)
 
 
-def _coefficients(axes: "Axes", result: Estimates) -> None:
+def _coefficients(axes: Axes, result: Estimates) -> None:
     """Times each column's spread, which puts columns in any units on one axis."""
     scale = result.fitted.fit.predictor.scaling.scale
     coef, se = np.atleast_2d(result.coef, np.nan_to_num(result.se))
@@ -124,7 +124,7 @@ def _coefficients(axes: "Axes", result: Estimates) -> None:
     )
 
 
-def _residuals(axes: "Axes", result: Estimates) -> None:
+def _residuals(axes: Axes, result: Estimates) -> None:
     mean, residual = result.fitted.points[:, 2:].T
     axes.axhline(0, color=LINE, linewidth=0.8)
     axes.scatter(mean, residual, s=6, color=POINTS, alpha=0.4, linewidths=0)
@@ -138,7 +138,7 @@ def _residuals(axes: "Axes", result: Estimates) -> None:
     axes.legend(frameon=False)
 
 
-def _smooth(curve: Curve, axes: "Axes", result: Estimates) -> None:
+def _smooth(curve: Curve, axes: Axes, result: Estimates) -> None:
     at, value, lower, upper = result.smooth(curve.name)
     freedom = next(one["edf"] for one in result.smooths if one["name"] == curve.name)
     names = [short(spline.variable) for spline in curve.term.splines]
@@ -165,7 +165,7 @@ def _has_log_link(result: Estimates) -> bool:
     return np.allclose(result.fitted.fit.family.mean(probe), np.exp(probe))
 
 
-def _binned(axes: "Axes", result: Estimates, x: Floats, y: Floats) -> None:
+def _binned(axes: Axes, result: Estimates, x: Floats, y: Floats) -> None:
     bins = np.array_split(np.argsort(x), min(_BINS, len(x)))
     names, values = zip(
         *(result.fitted.fit.family.statistic(y[rows]) for rows in bins), strict=True

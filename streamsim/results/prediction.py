@@ -57,7 +57,7 @@ class Outcome:
     errors: Errors = field(default_factory=Errors)
     unseen: dict[str, Counter[str]] = field(default_factory=dict)
 
-    def merge(self, other: "Outcome") -> None:
+    def merge(self, other: Outcome) -> None:
         self.rows += other.rows
         self.unpredicted += other.unpredicted
         self.in_empty_cells += other.in_empty_cells
@@ -216,7 +216,7 @@ class Prediction:
         deviance = family.deviance(y, predictor, mean)
         own = family.own_errors(y, mean, offset, np.ones(len(y)) if weight is None else weight)
         if weight is None:
-            sums = len(y), deviance.sum(), shifted.sum(), shifted @ shifted
+            sums = float(len(y)), deviance.sum(), shifted.sum(), shifted @ shifted
         else:
             sums = weight.sum(), weight @ deviance, weight @ shifted, weight @ shifted**2
         return Errors(len(y), *sums, own=own)

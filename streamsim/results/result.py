@@ -42,7 +42,7 @@ class Result(Estimates):
         """A text that a notebook shows as a table."""
         return Summary(self)
 
-    def plot(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> "Figure":
+    def plot(self, path: str | os.PathLike[str] | None = None, *, force: bool = False) -> Figure:
         """The link, the coefficients and the residuals; saved too, if a path is given."""
         from streamsim.results.plots import plot
 

@@ -11,7 +11,7 @@ from streamsim.numerics.arrays import Floats
 from streamsim.numerics.kernels import NARROW
 from streamsim.numerics.linear_algebra import inverse_root, solve
 from streamsim.numerics.precision import Precision, in_least_precision
-from streamsim.numerics.rowmatrix import RowMatrix, Sums, sum_over_parts
+from streamsim.numerics.rowmatrix import RowMatrix, sum_over_parts
 from streamsim.sampling.sample import Sample
 
 Auxiliaries = Callable[[slice], RowMatrix]
@@ -83,7 +83,9 @@ def calibrate(sample: Sample, auxiliaries: Auxiliaries, totals: Floats) -> tuple
     return replace(sample, weight=weight), whitener
 
 
-def _sweep(work: Callable[[slice], Sums], sample: Sample, auxiliaries: Auxiliaries) -> Sums:
+def _sweep[Sums: tuple](
+    work: Callable[[slice], Sums], sample: Sample, auxiliaries: Auxiliaries
+) -> Sums:
     return sum_over_parts(work, len(sample), 2 * len(auxiliaries(slice(0, 1)).dense) + 8)
 
 

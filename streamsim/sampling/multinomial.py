@@ -63,7 +63,7 @@ class DrawPlan:
     distinct: bool
     """Weigh by inclusion probability, or as Hansen and Hurwitz do, by count / (r·π)."""
 
-    def within(self, rows: range) -> "DrawPlan":
+    def within(self, rows: range) -> DrawPlan:
         tiles = slice(*np.searchsorted(self.tile_start, [rows.start, rows.stop]))
         own = {name: value[tiles] for name, value in vars(self).items() if name.startswith("tile_")}
         return replace(self, **own)

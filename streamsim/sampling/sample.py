@@ -30,17 +30,17 @@ class Sample:
         return replace(self.rows, weight=self.weight if own is None else self.weight * own)
 
     @staticmethod
-    def included_with(rows: Block, probability: Floats, draws: int | None = None) -> "Sample":
+    def included_with(rows: Block, probability: Floats, draws: int | None = None) -> Sample:
         """Distinct rows, from their inclusion probabilities q."""
         weight = 1 / probability
         return Sample(rows, weight, weight * np.maximum(weight - 1, 0), draws or len(rows))
 
     @staticmethod
-    def certain(rows: Block) -> "Sample":
+    def certain(rows: Block) -> Sample:
         return Sample.included_with(rows, np.ones(len(rows)))
 
     @staticmethod
-    def concatenate(samples: Sequence["Sample"]) -> "Sample":
+    def concatenate(samples: Sequence[Sample]) -> Sample:
         return Sample(
             Block.concatenate([sample.rows for sample in samples]),
             np.concatenate([sample.weight for sample in samples]),

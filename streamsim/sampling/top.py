@@ -29,7 +29,7 @@ class Top:
         self._free = np.empty(0, np.int64)
         self._is_borrowed = False
 
-    def twin(self) -> "Top":
+    def twin(self) -> Top:
         """A copy whose changes leave this one as it is. It shares our rows until it drops some."""
         twin = Top(self.size, self.cutoff)
         twin._slots = self._slots | {"key": self._slots["key"].copy()}
@@ -57,14 +57,14 @@ class Top:
         for name, column in {**columns, "key": key}.items():
             self._slots[name][slots] = column[chosen]
 
-    def merge(self, other: "Top") -> "Top":
+    def merge(self, other: Top) -> Top:
         """Take in another's rows, in place."""
         self.cutoff = max(self.cutoff, other.cutoff)
         if len(other._slots) > 1:
             self.add(other._slots["key"], other._slots)
         return self
 
-    def remade(self, size: int, change: Callable[[dict[str, np.ndarray]], Columns]) -> "Top":
+    def remade(self, size: int, change: Callable[[dict[str, np.ndarray]], Columns]) -> Top:
         """A new one with the best `size` of our rows, which are changed a few at a time."""
         best = self.twin()
         best.size = size

@@ -56,7 +56,7 @@ class Variance(NamedTuple):
     """What the draw adds."""
 
     @staticmethod
-    def of_full_fit(full: Floats) -> "Variance":
+    def of_full_fit(full: Floats) -> Variance:
         return Variance(full, np.zeros_like(full))
 
 

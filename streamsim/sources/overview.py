@@ -183,7 +183,7 @@ def _aligned(rows: Sequence[tuple[str, ...]], most: int, noun: str) -> list[str]
     shown = [*rows[: most - 1], rows[-1]] if hidden > 0 else rows
     cells = [list(map(printable, row)) for row in shown]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in cells]
     if hidden > 0:
         lines.insert(-1, f"  … {hidden:,} more {noun}")
     return lines

@@ -34,7 +34,7 @@ def open_source(
     schema: Schema | None = None,
     first_row: int = 0,
     progress: Progress = silent,
-) -> "LocalSource":
+) -> LocalSource:
     """The arguments are those of `place`."""
     tables = open_tables(data, selection, schema.names if schema else ())
     placed = place(tables, selection, arrays or {}, response, schema, first_row)
@@ -43,7 +43,7 @@ def open_source(
 
 def source_of(
     placed: Placement, progress: Progress = silent, is_settled: bool = False
-) -> "LocalSource":
+) -> LocalSource:
     with naming(placed.name):
         if not placed.rows:
             raise DataError("there are no rows")

@@ -8,16 +8,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from streamsim.interface.errors import is_out_of_memory
 from streamsim.system.interrupts import deferred_interrupts, kept_interrupts, raise_if_interrupted
-
-Item = TypeVar("Item")
-Returned = TypeVar("Returned")
 
 _REUSED_BYTES = 6 * 2**20
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
@@ -84,7 +81,9 @@ def use_threads(count: int) -> Iterator[None]:
                 _blas.restore(job)
 
 
-def _with_errors(errors: Any, work: Callable[[Item], Returned], item: Item) -> Returned:
+def _with_errors[Item, Returned](
+    errors: Any, work: Callable[[Item], Returned], item: Item
+) -> Returned:
     with np.errstate(**errors):
         return work(item)
 
@@ -99,7 +98,9 @@ def _submit(pool: ThreadPoolExecutor, *task: Any) -> Future[Any]:
         raise
 
 
-def map_in_order(work: Callable[[Item], Returned], items: Iterable[Item]) -> Iterator[Returned]:
+def map_in_order[Item, Returned](
+    work: Callable[[Item], Returned], items: Iterable[Item]
+) -> Iterator[Returned]:
     """`map` on the pool, with only a few outcomes waiting at a time, so memory stays flat."""
     current = _pool.get()
     if current is None or (isinstance(items, list) and len(items) == 1):

@@ -29,7 +29,7 @@ class Fingerprint(NamedTuple):
     x: float
 
     @staticmethod
-    def of(rows: Block, cells: int = 0) -> "Fingerprint":
+    def of(rows: Block, cells: int = 0) -> Fingerprint:
         """Short rows' cells depend on the levels that came before, so they are passed over."""
         return Fingerprint(len(rows), float(rows.y.sum()), float(rows.x[:, cells:].sum()))
 

@@ -20,18 +20,18 @@ class LevelSums(NamedTuple):
     """Of the rows' pulls under their pilots."""
 
     @staticmethod
-    def none(schema: Schema) -> "LevelSums":
+    def none(schema: Schema) -> LevelSums:
         return LevelSums(*np.zeros((3, schema.layout.width)))
 
     @staticmethod
-    def of(schema: Schema, rows: Block, squares: Floats) -> "LevelSums":
+    def of(schema: Schema, rows: Block, squares: Floats) -> LevelSums:
         sums = LevelSums.none(schema)
         for columns, cell in _levels(schema, rows):
             for total, each in zip(sums, (None, rows.y, squares), strict=True):
                 total[columns] = np.bincount(cell, each, len(columns))
         return sums
 
-    def recoded(self, old: Schema, new: Schema) -> "LevelSums":
+    def recoded(self, old: Schema, new: Schema) -> LevelSums:
         is_flipped = recode_response(np.zeros(1), old, new).any()
         own = self._replace(responses=self.rows - self.responses) if is_flipped else self
         return LevelSums(*pick_columns(np.stack(own), old.columns, new.columns))

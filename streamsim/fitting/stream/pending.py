@@ -13,14 +13,14 @@ class Pending(NamedTuple):
     length: int = 0
     buffers: Mapping[str, np.ndarray] = {}
 
-    def plus(self, columns: Mapping[str, Any], start: int, stop: int) -> "Pending":
+    def plus(self, columns: Mapping[str, Any], start: int, stop: int) -> Pending:
         """With rows `start:stop` copied in, which must fit."""
         buffers, end = self.buffers or self._like(columns), self.length + stop - start
         for name, column in columns.items():
             buffers[name][self.length : end] = column[start:stop]
         return Pending(self.capacity, end, buffers)
 
-    def emptied(self) -> "Pending":
+    def emptied(self) -> Pending:
         return Pending(self.capacity, 0, self._like(self.buffers))
 
     def rows(self) -> dict[str, np.ndarray]:

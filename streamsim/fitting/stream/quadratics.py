@@ -37,7 +37,7 @@ class Quadratics(NamedTuple):
     curvature: Floats
 
     @staticmethod
-    def of(family: Family, rows: Block, at: Scored) -> "Quadratics":
+    def of(family: Family, rows: Block, at: Scored) -> Quadratics:
         plain = at.predictor if rows.offset is None else at.predictor - rows.offset
         loss = family.deviance(at.y, at.predictor, at.mean)
         each = np.stack([plain, loss, at.score, np.maximum(at.curvature, 0)])
@@ -47,16 +47,16 @@ class Quadratics(NamedTuple):
         return Quadratics(*each)
 
     @staticmethod
-    def of_squares(rows: Block) -> "Quadratics":
+    def of_squares(rows: Block) -> Quadratics:
         y = rows.y if rows.offset is None else rows.y - rows.offset
         return Quadratics(y, 0 * y, 0 * y, np.ones(len(y)))
 
     @staticmethod
-    def none(rows: Block) -> "Quadratics":
+    def none(rows: Block) -> Quadratics:
         return Quadratics(*np.zeros((4, len(rows))))
 
     @staticmethod
-    def kept_in(sample: Top) -> "Quadratics":
+    def kept_in(sample: Top) -> Quadratics:
         columns = sample.rows(_PREFIX)
         return Quadratics(*(columns[_PREFIX + name] for name in Quadratics._fields))
 

@@ -95,7 +95,7 @@ class StreamState:
         is_spread = np.diagonal(every.cross) > _CONSTANT * every.weight * np.square(every.mean)
         return self.variation.varies | is_spread[:-1]
 
-    def twin(self) -> "StreamState":
+    def twin(self) -> StreamState:
         """A copy that may be changed."""
         twin = replace(self, sample=self.sample.twin(), reservoir=self.reservoir.twin())
         twin.stretches, twin.variation = list(self.stretches), replace(self.variation)
@@ -260,7 +260,7 @@ class StreamState:
         self.levels = self.levels and self.levels.recoded(self.schema, schema)
         self.schema = schema
 
-    def merge(self, other: "StreamState", first_row: int, plan: StreamPlan) -> None:
+    def merge(self, other: StreamState, first_row: int, plan: StreamPlan) -> None:
         """`other`'s rows are numbered on from `first_row`. Our schema must have all its levels."""
         other = other.twin()
         other.conform(self.schema, plan, first_row, len(self.stretches))

@@ -69,7 +69,7 @@ class Stream(Reducer):
     owns_state: bool = False
     """Until then its state is that of the stream it was copied from."""
 
-    def __copy__(self) -> "Stream":
+    def __copy__(self) -> Stream:
         twin = Stream(**vars(self))
         twin.owns_state = False
         return twin
@@ -81,7 +81,7 @@ class Stream(Reducer):
         threads: int,
         budget: Budget,
         prior: tuple[Fit, Schema] | None,
-    ) -> "Stream":
+    ) -> Stream:
         model = make_model(method, census.schema)
         check_sizes(model)
         tops, width = (Top(method.size or 0), Top(method.pilot or 0)), len(model.columns)

@@ -41,7 +41,7 @@ class Stretch:
     def cross_products(self, rows: Block) -> Floats:
         return self.features(rows).gram(rows.weight)
 
-    def plus(self, rows: Block, cross_products: list[Floats]) -> "Stretch":
+    def plus(self, rows: Block, cross_products: list[Floats]) -> Stretch:
         weight = len(rows) if rows.weight is None else float(rows.weight.sum())
         return replace(self, gram=sum(cross_products, self.gram), weight=self.weight + weight)
 

@@ -30,7 +30,7 @@ class Odds(NamedTuple):
     """The highest of their lines."""
 
     @staticmethod
-    def of(values: Floats, y: Floats | int) -> "Odds":
+    def of(values: Floats, y: Floats | int) -> Odds:
         is_own = np.broadcast_to(np.arange(len(values))[:, None] == y, values.shape)
         rival = np.where(is_own, -np.inf, values).max(axis=0)
         shares = values - rival
@@ -149,7 +149,7 @@ class Lines(Linear):
         to_user = np.vstack([np.kron(each, rows) for rows in np.split(own, [len(self.kept)])])
         return Coefficients(to_user @ self.unmixed, self.mixed(to_user.T).T)
 
-    def rescaled(self, scaling: Scaling, kept: Bools) -> "Lines":
+    def rescaled(self, scaling: Scaling, kept: Bools) -> Lines:
         slopes = self.slopes * (scaling.scale / self.scaling.scale * kept)[:, None]
         intercept = self.lines @ self.features(scaling.centre[None])[:, 0]
         return Lines(scaling, slopes, kept, intercept, None, self.has_intercept)

@@ -68,7 +68,7 @@ class Binomial(Family):
         return y - mean, variance, variance
 
     @classmethod
-    def for_proportions(cls) -> "type[Proportion]":
+    def for_proportions(cls) -> type[Proportion]:
         return Proportion
 
     @classmethod

@@ -105,12 +105,12 @@ class Family(ABC):
         """The family for these responses."""
         return cls()
 
-    def given(self, method: Method, schema: Schema) -> "Family":
+    def given(self, method: Method, schema: Schema) -> Family:
         """With what the options say of it."""
         return self
 
     @classmethod
-    def forms(cls) -> "list[type[Family]]":
+    def forms(cls) -> list[type[Family]]:
         """The classes that `of` and `given` may return, each of which has its own kernels."""
         return [cls]
 
@@ -196,5 +196,5 @@ class Family(ABC):
         return {"name": type(self).__module__.rpartition(".")[2], **vars(self)}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Family":
+    def from_state(cls, state: dict[str, Any]) -> Family:
         return cls(**state)

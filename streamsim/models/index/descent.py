@@ -47,7 +47,7 @@ class Rules(NamedTuple):
     """About that of a flat link."""
     smooths: Smooths | None = None
 
-    def tuning(self, rows: int) -> "Rules":
+    def tuning(self, rows: int) -> Rules:
         """With the smooths' λ chosen for so many rows, or held if there are none."""
         return self._replace(smooths=self.smooths and replace(self.smooths, rows=rows))
 
@@ -66,7 +66,7 @@ class Point:
     """The rows' least and greatest index."""
 
     @staticmethod
-    def of(index: SingleIndex, reading: Reading, rules: Rules, hints: Hints) -> "Point":
+    def of(index: SingleIndex, reading: Reading, rules: Rules, hints: Hints) -> Point:
         kind = Smoother if rules.family.has_even_noise else Likelihood
         smoother = kind.of(index, reading.sweep, rules.basis, hints)
         if rules.smooths:  # their columns steer no row onto a bend
@@ -77,7 +77,7 @@ class Point:
         point = Point(index, smoother, rules, penalty, noise, (reading.low, reading.high))
         return point._tuned(rules.smooths) if rules.smooths and rules.smooths.rows else point
 
-    def _tuned(self, smooths: Smooths) -> "Point":
+    def _tuned(self, smooths: Smooths) -> Point:
         """By REML, on Gauss-Newton's quadratic in the linear terms."""
         index, weight, own = self.swept, self.sweep.weight, self.swept.outside
         along = self.smoother.axes.T @ self.sweep.cross(index)

@@ -26,7 +26,7 @@ class SingleIndex(Predictor):
     steering: Spline | None = None
     """A stiffer link, if the index was fitted by the slopes of that."""
     finish: Finish | None = None
-    rivals: tuple["SingleIndex", ...] = ()
+    rivals: tuple[SingleIndex, ...] = ()
     """Other minima that the rows cannot tell from this one."""
 
     @property

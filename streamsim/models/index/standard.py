@@ -32,7 +32,7 @@ class Spread(NamedTuple):
         normal = (self.slopes[1] - self.shifts[1] / self.shifts[0] * self.slopes[0]) / scale
         return normal / (normal @ beta or 1.0)
 
-    def less(self, other: "Spread") -> "Spread":
+    def less(self, other: Spread) -> Spread:
         return Spread(*(ours - theirs for ours, theirs in zip(self, other, strict=True)))
 
 

@@ -111,7 +111,7 @@ class Reading(NamedTuple):
     spread: Spread
     sweep: Any
 
-    def merge(self, later: "Reading") -> "Reading":
+    def merge(self, later: Reading) -> Reading:
         span = min(self.low, later.low), max(self.high, later.high)
         sums = add(self.spread, later.spread), add(self.sweep, later.sweep)
         return Reading(self.rows + later.rows, *span, *sums)

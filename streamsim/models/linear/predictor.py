@@ -122,7 +122,7 @@ class Linear(Predictor):
             to_user @ self.unmixed, to_user if self.mixing is None else to_user @ self.mixing.T
         )
 
-    def rescaled(self, scaling: Scaling, kept: Bools) -> "Linear":
+    def rescaled(self, scaling: Scaling, kept: Bools) -> Linear:
         """The same predictor on another standardisation, less the columns that are not kept."""
         slopes = self.slopes / self.scaling.scale * scaling.scale * kept
         return Linear(

@@ -25,7 +25,7 @@ class Quadratic(NamedTuple):
     rounding: float
     """Of the deviance."""
 
-    def profiled(self, kept: Bools) -> "Quadratic":
+    def profiled(self, kept: Bools) -> Quadratic:
         """With the other parameters at their best."""
         root = inverse_root(self.hessian[np.ix_(~kept, ~kept)])
         cross, white = root @ self.hessian[np.ix_(~kept, kept)], root @ self.gradient[~kept]

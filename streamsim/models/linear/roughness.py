@@ -100,7 +100,7 @@ class CurvePenalty:
         return own | {"bases": bases, "strengths": list(self.strengths), "tied": list(self.tied)}
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "CurvePenalty":
+    def from_state(state: dict[str, Any]) -> CurvePenalty:
         bases = tuple(
             Basis(tuple(knots), cyclic, tuple(far)) for knots, cyclic, *far in state["bases"]
         )

@@ -40,7 +40,7 @@ class Spread:
         whole: Floats,
         noise: Floats,
         used: Bools,
-    ) -> "Spread":
+    ) -> Spread:
         """With errors that the sandwich gives back if the bandwidths come from them.
 
         A level with wide responses thus gets a wide window, and one with few rows too. Rows

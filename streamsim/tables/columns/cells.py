@@ -33,7 +33,7 @@ class Cells(NamedTuple):
     """What is missing besides NaN and NaT."""
     labels: Sequence[str] | None = None
 
-    def without(self, sentinels: Sequence[str]) -> "Cells":
+    def without(self, sentinels: Sequence[str]) -> Cells:
         """These cells, with the values that stand for "missing" marked so."""
         if self.labels is not None:
             gone = [at for at, label in enumerate(self.labels) if label in sentinels]
@@ -47,7 +47,7 @@ class Cells(NamedTuple):
                 missing = hit if missing is None else missing | hit
         return self._replace(missing=missing)
 
-    def masked(self, mask: Bools) -> "Cells":
+    def masked(self, mask: Bools) -> Cells:
         """These cells, missing also where the mask is true."""
         if self.labels is not None:
             return self._replace(values=np.where(mask, -1, self.values))
@@ -55,7 +55,7 @@ class Cells(NamedTuple):
             return Cells(np.where(mask, np.array("NaT", self.values.dtype), self.values))
         return Cells(self.values, mask if self.missing is None else mask | self.missing)
 
-    def take(self, codes: np.ndarray) -> "Cells":
+    def take(self, codes: np.ndarray) -> Cells:
         """The cells at these positions, as a category's levels are. Any other code is missing."""
         count = len(self.values)
         at = np.where((codes >= 0) & (codes < count), codes, np.int64(count))
@@ -170,7 +170,7 @@ def label_of(value: Any, encoding: str = "") -> str:
         stored = value.partition(b"\0")[0]
         try:
             return stored.decode(encoding or "utf-8")
-        except (UnicodeDecodeError, LookupError):
+        except UnicodeDecodeError, LookupError:
             return stored.decode("latin-1")
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
@@ -281,7 +281,7 @@ class Coding:
     """Each label's code, in rising order, if not 0, 1, 2 and so on."""
 
     @staticmethod
-    def of(pairs: Iterable[tuple[Any, int]]) -> "Coding":
+    def of(pairs: Iterable[tuple[Any, int]]) -> Coding:
         """From labels and their codes. Two codes may share a label."""
         ordered = sorted(pairs, key=lambda pair: pair[1])
         return Coding(tuple(label_of(one) for one, _ in ordered), tuple(at for _, at in ordered))

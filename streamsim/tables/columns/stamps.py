@@ -15,7 +15,7 @@ class Stamp:
     """None for a file that its writer may append to."""
 
     @staticmethod
-    def of(path: Path, growing: bool) -> "Stamp":
+    def of(path: Path, growing: bool) -> Stamp:
         status = path.stat()
         return Stamp(path, status.st_ino, status.st_size, None if growing else status.st_mtime_ns)
 

@@ -69,7 +69,7 @@ class ArrayStore(Store):
     def read(self, workspace: Workspace, rows: Rows, wanted: Wanted = None) -> np.ndarray:
         return self._array[rows]
 
-    def __deepcopy__(self, memo: Any) -> "ArrayStore":
+    def __deepcopy__(self, memo: Any) -> ArrayStore:
         return self  # never written to, and perhaps larger than memory
 
 

@@ -41,7 +41,7 @@ class Column:
     """The clocks that a time was read from: an IANA name or +HH:MM. The values are in UTC."""
 
     @property
-    def sources(self) -> list["Column"]:
+    def sources(self) -> list[Column]:
         """The table's own columns that it is read from."""
         return [self]
 

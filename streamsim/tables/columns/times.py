@@ -39,7 +39,7 @@ def parse_time(text: str, zone: str) -> np.datetime64 | None:
         clock = local.astype("M8[s]").item().replace(tzinfo=zone_named(match[3] or zone or "Z"))
     except DataError:
         raise
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         return None
     if clock.utcoffset() > clock.replace(fold=1).utcoffset():
         raise DataError(
@@ -107,7 +107,7 @@ def zone_named(name: str) -> tzinfo:
         if re.fullmatch(_OFFSET, name):
             return datetime.fromisoformat(f"2000-01-01T00:00{name}").tzinfo or UTC
         return ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
+    except LookupError, ValueError, OSError:
         raise DataError(
             f'the time zone "{name}" is unknown. '
             "Give the time with its offset from UTC, as in 2024-05-31T00:00+09:00"

@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
-
-Held = TypeVar("Held")
 
 
 class Workspace:
@@ -16,7 +14,7 @@ class Workspace:
         self._held: dict[Hashable, Any] = {}
         self._buffers: dict[Hashable, np.ndarray] = {}
 
-    def hold(self, key: Hashable, make: Callable[[], Held]) -> Held:
+    def hold[Held](self, key: Hashable, make: Callable[[], Held]) -> Held:
         """The thing under this key, made on first use and closed with the workspace."""
         if key not in self._held:
             self._held[key] = make()
@@ -40,7 +38,7 @@ class Workspace:
             if hasattr(thing, "close"):
                 thing.close()
 
-    def __enter__(self) -> "Workspace":
+    def __enter__(self) -> Workspace:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -132,7 +132,7 @@ def _numbers(name: str, dtype: np.dtype, values: np.ndarray) -> Cells:
     try:
         missing = np.fromiter(map(is_absent, values), bool, len(values))
         return Cells(np.where(missing, 0, values).astype(dtype), missing)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"column {name} mixes numbers with other values") from None
 
 

@@ -30,7 +30,7 @@ class FileHandle:
     """The caller's own open file, which is never closed here."""
 
     @staticmethod
-    def borrow(file: h5py.File) -> "FileHandle":
+    def borrow(file: h5py.File) -> FileHandle:
         return FileHandle(location(file) or Path(file.filename).absolute(), file.swmr_mode, file)
 
     def open(self, workspace: Workspace) -> h5py.File:

@@ -159,7 +159,7 @@ def _is_short(source: h5py.Dataset, mapping: VDSmap) -> bool:
             return bool(source.size < math.prod(mapping.vspace.get_regular_hyperslab()[3]))
         return bool(source.size < mapping.vspace.get_select_npoints())
     last = mapping.src_space.get_select_bounds()[1]
-    return len(last) != source.ndim or any(map(int.__ge__, last, source.shape))
+    return len(last) != source.ndim or any(map(int.__ge__, last, source.shape, strict=False))
 
 
 def external_files(dataset: h5py.Dataset, path: str) -> Iterator[Path]:

@@ -27,7 +27,7 @@ def pickled(node: h5py.HLObject, name: str, kind: type | None = None) -> Any:
     if isinstance(value, bytes):
         try:
             value = parse_pickle(value) if value.endswith(b".") else label_of(value)
-        except (ValueError, LookupError, AttributeError, TypeError):
+        except ValueError, LookupError, AttributeError, TypeError:
             value = None
     return value if kind is None or isinstance(value, kind) else kind()
 

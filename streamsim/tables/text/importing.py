@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from streamsim.files.hdf5_table import Hdf5Table
 from streamsim.files.kinds import Kind
@@ -21,8 +20,6 @@ from streamsim.tables.columns.stamps import Stamp
 from streamsim.tables.text.arrow import to_stored
 from streamsim.tables.text.batches import TableReader
 from streamsim.tables.text.dialect import Dialect
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,7 @@ def _unchanged(inputs: Sequence[Stamp]) -> Iterator[None]:
         raise failure
 
 
-def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+def _ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """Make the next item on another thread, so that parsing, converting and writing overlap."""
     thread = ThreadPoolExecutor(1)
     try:
