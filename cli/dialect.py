@@ -1,14 +1,14 @@
 """The options that say how a text table is written, for import, fit - and sample -."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
 
 from streamsim.interface.errors import StreamsimError
 
-from .parameters import Command, typed
+from .parameters import typed
 
 _OPTIONS: dict[str, tuple[Any, str | None, str]] = {
     "delimiter": (str, "CHAR", "What separates the fields: a character, tab or blanks."),
@@ -20,7 +20,7 @@ _OPTIONS: dict[str, tuple[Any, str | None, str]] = {
 }
 
 
-def takes_dialect(command: Command) -> Command:
+def takes_dialect[Command: Callable[..., None]](command: Command) -> Command:
     """Add the options to a command that `takes_options`."""
     signature = inspect.signature(command)
     added = [_parameter(name, *declared) for name, declared in _OPTIONS.items()]

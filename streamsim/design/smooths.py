@@ -91,7 +91,7 @@ class Spline(Factor):
         columns = [first, first + 1, first + 2, first + 3]
         for column in columns[1:] if self.cyclic else ():
             column[column >= self.size] -= self.size
-        return list(map(Entry, columns, each, strict=False))
+        return list(map(Entry, columns, each, strict=True))
 
 
 class Curve(NamedTuple):

@@ -327,12 +327,12 @@ def split_options(
             bool(formula.nodes("index")),
         )
         method["model"] = "sim" if has_index and model == "linear" else model
-    settled = (IndexMethod if has_index and method["model"] != "sim" else Method)(**method)
-    if route and not settled.parts.is_smooth:
+    if route and not (plain := Method(method.get("model", Method.model))).parts.is_smooth:
         raise StreamsimError(
-            f"a {settled.model} model does not work with {route}: it is fitted by several passes "
+            f"a {plain.model} model does not work with {route}: it is fitted by several passes "
             "over a table"
         )
+    settled = (IndexMethod if has_index and method["model"] != "sim" else Method)(**method)
     if formula:
         _check_terms(formula, settled)
     return chosen, settled, Resources(**resources)

@@ -72,7 +72,7 @@ class Nearby(Reducer):
 
     def __post_init__(self) -> None:
         broad = int(_BROAD_SHARE * self.size)
-        self.tops = list(map(Top, (self.size - broad, broad), self.cutoffs, strict=False))
+        self.tops = list(map(Top, (self.size - broad, broad), self.cutoffs, strict=True))
         self.tallies: Any = None
 
     def expecting(self, like: Sample) -> Self:
@@ -114,7 +114,7 @@ class Nearby(Reducer):
 
     def merge(self, later: Self) -> None:
         self.cutoffs = tuple(
-            top.cutoff for top in map(Top.merge, self.tops, later.tops, strict=False)
+            top.cutoff for top in map(Top.merge, self.tops, later.tops, strict=True)
         )
         self.tallies = add(self.tallies, later.tallies)
 

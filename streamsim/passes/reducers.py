@@ -56,7 +56,7 @@ class Reservoir(Reducer):
 
     def merge(self, later: Self) -> None:
         self.cutoffs = tuple(
-            top.cutoff for top in map(Top.merge, self.tops, later.tops, strict=False)
+            top.cutoff for top in map(Top.merge, self.tops, later.tops, strict=True)
         )
         self.counts += later.counts
 

@@ -48,7 +48,7 @@ class FoldMoments(Reducer):
 
 def merged_folds(ours: list[Moments], theirs: list[Moments]) -> list[Moments]:
     return (
-        list(map(Moments.merge, ours, theirs, strict=False)) if ours and theirs else ours or theirs
+        list(map(Moments.merge, ours, theirs, strict=True)) if ours and theirs else ours or theirs
     )
 
 

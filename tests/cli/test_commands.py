@@ -74,7 +74,7 @@ def test_predict_writes_every_row_and_reports_quality(run):
         ("fit data.h5 -x x0,xx11", 'Did you mean "x11"'),
         ("fit data.h5 --size -3", "size must be"),
         ("fit data.h5 --size many", "--size"),
-        ("fit data.h5 --model lasso", "model must be one of"),
+        ("fit data.h5 --model forest", "model must be one of"),
         ("fit data.h5 --memory 100MB", "this job needs"),
         ("fit data.h5 --out data.h5", "data.h5"),
         ("fit data.h5 --plot fit.txt", "must end in"),

@@ -245,7 +245,7 @@ def test_on_dask(write_xy):
     ("options", "message"),
     [
         ({"formula": "y ~ s(a)"}, "a lasso takes no smooths"),
-        ({"formula": "y ~ index(a)"}, "a lasso model takes no index"),
+        ({"formula": "y ~ index(a)"}, "a lasso takes no index"),
         ({"model": "sim", "l1_ratio": 1}, "l1_ratio belongs to lasso, logistic"),
         ({"model": "multinomial", "l1_ratio": 1}, "l1_ratio belongs to .* not to multinomial"),
         ({"l1_ratio": 1.5}, "l1_ratio must be a number from 0 to 1"),

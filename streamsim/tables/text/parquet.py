@@ -25,7 +25,7 @@ def read_parquet(path: str) -> Iterator[RawBatch]:
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         for batch in file.iter_batches(rows, columns=names, use_threads=False):
             if len(batch) and names:
-                columns = list(map(_stored, batch.schema, batch.columns, strict=False))
+                columns = list(map(_stored, batch.schema, batch.columns, strict=True))
                 yield RawBatch(batch.schema.names, columns, index_columns=index)
 
 
