@@ -70,9 +70,18 @@ def check_with_shape(job: Job, found: Conclusion, may_search: bool) -> tuple[Con
                 solution = replace(solution, fit=fit)
                 evidence = replace(evidence, checked=checked._replace(solution=solution))
                 return replace(found, evidence=evidence, solution=solution), False
-            point = Solution(fit, fit.totals(evidence.sample.weighted()))
-            found = Conclusion(found.model, replace(evidence, checked=None), point)
+            found = _reshaped(found, fit)
         found, is_contradicted = check(job, found, may_search)
         if is_contradicted or found.verdict.problem:
             return found, is_contradicted
     return replace(found, solution=replace(found.solution, problem=UNSETTLED)), False
+
+
+def _reshaped(found: Conclusion, fit: Fit) -> Conclusion:
+    """What a check goes on from, with this fit's shape."""
+    model, evidence = found.model, replace(found.evidence, checked=None)
+    rows = evidence.sample.weighted()
+    if model.predictor.is_flexible:  # which needs the sample's minima
+        point = replace(model, shaped=fit.family).fit(rows, evidence.table, fit)
+        return Conclusion(model, evidence, point)
+    return Conclusion(model, evidence, Solution(fit, fit.totals(rows)))

@@ -11,7 +11,7 @@ from streamsim.fitting.evidence import Evidence
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model
 from streamsim.models.newton import Solution
-from streamsim.numerics.arrays import Floats
+from streamsim.numerics.arrays import Floats, Ints
 from streamsim.sampling.sample import Sample
 
 # A guide is far off if its deviance on the sample exceeds the fit's by this share, beyond chance.
@@ -26,6 +26,8 @@ _ROUNDING = (
 # A row's pull is gone when its predictor moves by 1, which is twice this subsampling error.
 _LOOSE = 0.5
 _NUDGE = 0.01
+# Times a column's usual range. In a larger unit, its usual rows keep under three digits.
+_DROWNED = 1e13
 # Of a column's values. A curve is level beyond its knots, which is wrong for any more.
 _MOST_BEYOND = 0.05
 
@@ -48,6 +50,12 @@ def judge(
         return Verdict(
             "perfect separation: the smooths predict every response exactly, so no finite curves "
             "fit best. Leave one out, or give a penalty with --lambda",
+            True,
+        )
+    for j in () if model.family.has_even_noise else _drowned_columns(evidence):
+        return Verdict(
+            f'"{model.columns[j]}" has values so far out that the others are lost in rounding. '
+            "If one stands for missing, give --missing",
             True,
         )
     for spline in () if solution.problem else model.schema.factors:
@@ -89,6 +97,13 @@ def judge(
     if has_moved or evidence.provenance.rounds == 1:
         return Verdict("the fit had not settled, but was still far from the last; raise --size")
     return Verdict()
+
+
+def _drowned_columns(evidence: Evidence) -> Ints:
+    """Those whose standard deviation a fill value, such as 1e30, has made far too large a unit."""
+    x = evidence.sample.rows.x
+    low, high = np.quantile(x[:: len(x) // 1000 + 1], [0.01, 0.99], axis=0)
+    return np.flatnonzero((evidence.table.scaling.scale > _DROWNED * (high - low)) & (high > low))
 
 
 def _parts_the_classes(solution: Solution, sample: Sample) -> bool:

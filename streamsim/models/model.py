@@ -18,6 +18,7 @@ from streamsim.models.newton import Solution, descend
 from streamsim.models.penalty import Penalty
 from streamsim.models.predictor import Predictor
 from streamsim.models.rank import clear_columns
+from streamsim.models.shape import in_turn
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 
@@ -85,13 +86,20 @@ class Model(ABC):
         found = self.shaped or self.family.of(np.append(y, self.classes))
         return found.given(self.method, self.schema)
 
-    @abstractmethod
     def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
         """A finite fit that is good enough to score rows by."""
+        return in_turn(self, lambda model, near: model._guide(rows, near), rows, previous)
 
-    @abstractmethod
     def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
         """The weighted fit that is reported."""
+        return in_turn(self, lambda m, near: m._fit(rows, table, near), rows, start, table.rows)
+
+    @abstractmethod
+    def _guide(self, rows: Block, previous: Fit | None) -> Solution:
+        """These two take any shape of the family as given."""
+
+    @abstractmethod
+    def _fit(self, rows: Block, table: Population, start: Fit | None) -> Solution: ...
 
     def trusts(self, folds: list[Moments], rows: Block) -> bool:
         """Whether a table's moments settle its fit. `rows` are some of the table's, or none."""

@@ -6,14 +6,17 @@ coefficients' standard errors owe nothing to the shape's.
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streamsim.models.fit import Fit
-from streamsim.models.model import Model
 from streamsim.models.newton import Solution
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
+
+if TYPE_CHECKING:
+    from streamsim.models.model import Model
 
 MOST_TURNS = 30
 UNSETTLED = "the dispersion and the coefficients did not settle together"
@@ -42,7 +45,7 @@ def in_turn[SomeModel: Model](
     values: Callable[[Fit, Block], Floats] = dense_values,
 ) -> Solution:
     """`solve` fits these rows with the model's shape. Without a table it is for a guide."""
-    if not model.family.has_shape or rows.y.min() == rows.y.max():
+    if model.shaped or not model.family.has_shape or rows.y.min() == rows.y.max():
         return solve(model, start)
     slack = shape_slack(table_rows, len(rows) >= table_rows) if table_rows else _ROUGH / len(rows)
     if start and type(start.family) is model.family:

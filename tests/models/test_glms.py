@@ -290,3 +290,31 @@ def test_a_far_row_that_holds_a_probit_on_one_side_is_seen():
 def test_warmup_leaves_these_families_until_it_is_asked():
     assert kernels_of("poisson") <= every_kernel()
     assert kernels_of("tweedie") and not kernels_of("tweedie") & every_kernel()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "y ~ index(a, b)"},
+        {"formula": "y ~ a + b", "l1_ratio": 1},
+        {"formula": "y ~ a + b", "l1_ratio": 0.5, "lambda_": 1e-4},
+    ],
+)
+def test_every_solver_estimates_the_negative_binomials_dispersion(options):
+    random = np.random.default_rng(0)
+    table = dict(zip("ab", random.normal(size=(2, 20_000)), strict=True))
+    table["y"] = random.poisson(np.exp(1 + 0.4 * table["a"]) * random.gamma(4, 1 / 4, 20_000))
+    plain = streamsim.fit(table, formula="y ~ a + b", model="negative-binomial")
+    result = streamsim.fit(table, model="negative-binomial", size=4_000, seed=1, **options)
+    assert result.converged
+    assert abs(result.alpha - plain.alpha) < 0.2 * plain.alpha_se
+
+
+@pytest.mark.parametrize("formula", ["y ~ a", "y ~ a + C(g)"])
+def test_a_fill_value_that_drowns_its_column_is_named(formula):
+    """The row is predicted perfectly at the true slope, but no step in such a unit gets there."""
+    random = np.random.default_rng(0)
+    table = {"a": random.normal(size=30_000), "g": random.integers(0, 40, 30_000)}
+    table["y"] = random.poisson(np.exp(-0.3 * table["a"]))
+    table["a"][5], table["y"][5] = 1e30, 0
+    assert "--missing" in streamsim.fit(table, formula=formula, model="poisson", seed=1).problem

@@ -12,20 +12,18 @@ from streamsim.models.linear.glm import Glm
 from streamsim.models.linear.ridge import Ridge
 from streamsim.models.moments import Scaling
 from streamsim.models.newton import Solution
-from streamsim.numerics.arrays import Bools, Floats, Ints
+from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 
 # Of a row. It stands for a class that the rows lack, whose intercept would otherwise run away.
 _STAND_IN = 0.1
-# Centring by so many times a column's usual spread leaves the other rows under four digits.
-_FARTHEST_CENTRE = 1e12
 
 
 @dataclass(frozen=True)
 class Classes(Glm):
     predictor, fit_type = Lines, ClassFit  # type: ignore[assignment]
 
-    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
+    def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         absent = np.flatnonzero(self._class_weights(rows) == 0)
         if len(absent):
             weight = rows.weights()
@@ -34,7 +32,7 @@ class Classes(Glm):
                 rows[typical], y=absent.astype(float), weight=_STAND_IN * weight[typical]
             )
             rows = Block.concatenate([replace(rows, weight=weight), more])
-        return super().guide(rows, previous)
+        return super()._guide(rows, previous)
 
     def _flat(self, rows: Block, scaling: Scaling, kept: Bools) -> tuple[ClassFit, float]:
         weights, has_intercept = self._class_weights(rows), self.schema.intercept
@@ -52,21 +50,7 @@ class Classes(Glm):
         return fit, float(np.mean(shares * (1 - shares)))
 
     def _separation(self, solution: Solution, rows: Block) -> tuple[str | None, Floats]:
-        problem, move = class_separation(solution, rows, self.schema)
-        for j in _drowned_columns(rows.x, solution.fit.predictor)[:1]:
-            problem = (
-                f'"{self.columns[j]}" has values so far out that the others are lost in rounding. '
-                "If one stands for missing, give --missing"
-            )
-        return problem, move
+        return class_separation(solution, rows, self.schema)
 
     def _class_weights(self, rows: Block) -> Floats:
         return np.bincount(rows.y.astype(int), rows.weights(), self.schema.lines + 1).astype(float)
-
-
-def _drowned_columns(x: Floats, lines: Lines) -> Ints:
-    """Those whose mean a fill value, such as 1e30, has carried far from the other rows."""
-    some = x[:: len(x) // 1000 + 1]
-    low, middle, high = np.quantile(some, [0.01, 0.5, 0.99], axis=0)
-    is_far = np.abs(lines.scaling.centre - middle) > _FARTHEST_CENTRE * (high - low) / 4
-    return np.flatnonzero(is_far & (high > low))

@@ -36,7 +36,7 @@ class SingleIndexModel(Model):
     predictor, penalty = SingleIndex, Roughness
     spare_rows = 5
 
-    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
+    def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         blank, rules = self._blank(rows, self.moments(rows).scaling())
         landscape = Landscape(rows, rules, 2 * FINEST)
         if (
@@ -54,7 +54,7 @@ class SingleIndexModel(Model):
         point = landscape.minimum(start[0], PILOT_SLACK, 20)
         return solution_at(point, point.penalty)
 
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
+    def _fit(self, rows: Block, table: Population, start: Fit | None) -> Solution:
         inside = slice(len(self.columns) - self.schema.linear_columns)
         moments = self.moments(rows)
         if not moments.independent[inside].any():

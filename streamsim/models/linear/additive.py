@@ -15,7 +15,6 @@ from streamsim.models.model import MOST_TUNINGS, PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution, descend
 from streamsim.models.rank import are_clear, independent_columns
-from streamsim.models.shape import in_turn
 from streamsim.numerics.block import Block
 
 _SLACK = 1e-6
@@ -26,12 +25,6 @@ _CANCELLED = 1e-12
 class Additive(Model):
     predictor, penalty = Linear, Roughness
     exact_slack = 1e-12
-
-    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
-        return in_turn(self, lambda model, near: model._guide(rows, near), rows, previous)
-
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
-        return in_turn(self, lambda m, near: m._fit(rows, table, near), rows, start, table.rows)
 
     def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         start = self._start(rows, None, previous, is_held=True)

@@ -17,7 +17,6 @@ from streamsim.models.model import PILOT_SLACK, Model, Population
 from streamsim.models.moments import Moments, Scaling
 from streamsim.models.newton import Solution, descend
 from streamsim.models.rank import independent_columns, is_well_conditioned
-from streamsim.models.shape import in_turn
 from streamsim.models.totals import Totals
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
@@ -36,12 +35,6 @@ _WARM_STEPS = 10
 class Glm(Model):
     predictor, penalty = Linear, Ridge
     exact_slack = 1e-17
-
-    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
-        return in_turn(self, lambda model, near: model._guide(rows, near), rows, previous)
-
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
-        return in_turn(self, lambda m, near: m._fit(rows, table, near), rows, start, table.rows)
 
     def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         moments = self._rough_moments(rows)

@@ -44,14 +44,14 @@ class Lasso(Model):
     def follows_path(self) -> bool:
         return self.method.lambda_ is None
 
-    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
+    def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         scaling = self.moments(rows).scaling()
         if rows.y.min() == rows.y.max():  # no penalty holds the intercept, which would run away
             return self._start(rows, scaling, None)
         start, measure = self._start(rows, scaling, previous), _measure(rows, True)
         return self._tuned(start, measure, _GUIDE_ROWS * len(rows), PILOT_SLACK / len(rows))
 
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
+    def _fit(self, rows: Block, table: Population, start: Fit | None) -> Solution:
         is_sample, count = len(rows) < table.rows, table.rows
         slack = FINAL_SLACK if is_sample else self.exact_slack
         count = count if self.method.calibrate else len(rows)

@@ -27,12 +27,12 @@ class LeastSquares(Model):
     moments_suffice = True
     exact_slack = 1e-17
 
-    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
+    def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         moments = self.moments(rows)
-        return self._fit(rows, [moments], Population(len(rows), moments.scaling()))
+        return self._solved(rows, [moments], Population(len(rows), moments.scaling()))
 
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
-        return self._fit(rows, table.moments or self.fold_moments(rows), table)
+    def _fit(self, rows: Block, table: Population, start: Fit | None) -> Solution:
+        return self._solved(rows, table.moments or self.fold_moments(rows), table)
 
     def trusts(self, folds: list[Moments], rows: Block) -> bool:
         has_intercept = self.schema.intercept
@@ -59,7 +59,7 @@ class LeastSquares(Model):
     def _chooses_penalty(self) -> bool:
         return self.method.lambda_ is None and "lambda_" in self.method.parts.takes
 
-    def _fit(self, rows: Block, folds: list[Moments], table: Population) -> Solution:
+    def _solved(self, rows: Block, folds: list[Moments], table: Population) -> Solution:
         has_intercept, centred = self.schema.intercept, reduce(Moments.merge, folds)
         moments, scaling = centred.about(has_intercept), table.scaling.about(has_intercept)
         kept = (

@@ -19,8 +19,8 @@ class QuantileModel(Model):
 
     predictor, penalty = Linear, Ridge
 
-    def guide(self, rows: Block, previous: Fit | None = None) -> Solution:
+    def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         raise DataError(_NEEDS_PASSES)
 
-    def fit(self, rows: Block, table: Population, start: Fit | None = None) -> Solution:
+    def _fit(self, rows: Block, table: Population, start: Fit | None) -> Solution:
         raise DataError(_NEEDS_PASSES)
