@@ -21,6 +21,9 @@ from .tables import (
 SEEDS = range(20)
 MILLION = 10**6
 Z = 1.959964
+_OTHER_FAMILIES = ("tweedie", "negative binomial", "probit", "proportions")
+_HEADER = ["table", "rows", "model", "mean distance", "worst", "se within 5%", "checks"]
+_HEADER += ["`--quick` distance"]
 
 
 def _sampled(data: Table, model: str) -> list[str]:
@@ -74,9 +77,16 @@ def linear_and_glm(folder: Path) -> None:
     cases += [(design, n * MILLION, in_order, 12) for n in (1, 10) for design, in_order in kinds]
     cases += [(design, 600_000, False, 300) for design in ("ridge", "logistic", "poisson")]
     rows += [row for found in on_all_cores(_simulated_rows, cases) for row in found]
-    header = ["table", "rows", "model", "mean distance", "worst", "se within 5%", "checks"]
-    header += ["`--quick` distance"]
-    publish("distance", table(header, rows))
+    publish("distance", table(_HEADER, rows))
+
+
+def other_families(folder: Path) -> None:
+    cases = [("fremtpl2", "negative-binomial"), ("fremtpl2", "tweedie"), ("electric", "tweedie")]
+    cases += [("sgemm", "tweedie"), ("skin", "probit"), ("adult", "probit")]
+    rows = on_all_cores(partial(_real_row, folder), cases)
+    designs = [(design, 2 * MILLION, False, 12) for design in _OTHER_FAMILIES]
+    rows += [row for found in on_all_cores(_simulated_rows, designs) for row in found]
+    publish("distance-families", table(_HEADER, rows))
 
 
 def _covered(design: str, model: str, seed: int) -> float:
@@ -90,6 +100,7 @@ def coverage(folder: Path) -> None:
         (d, ALL_DESIGNS[d].model)
         for d in ("logistic", "poisson", "poisson, overdispersed", "d4", "d4, unequal variances")
     ]
+    cases += [(design, ALL_DESIGNS[design].model) for design in _OTHER_FAMILIES]
     rows = [
         [
             design,
@@ -102,5 +113,5 @@ def coverage(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    sections = (linear_and_glm, coverage)
+    sections = (linear_and_glm, other_families, coverage)
     run_sections(__doc__, {section.__name__: section for section in sections})

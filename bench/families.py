@@ -6,23 +6,17 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from streamsim.api.simulation import DESIGNS, blocks
-from streamsim.numerics.arrays import Floats
+from streamsim.api.simulation import blocks
 
 from .pages import figure, publish, table
 from .processes import Run, ours, peer, prepare, race, run
+from .tables import ALL_DESIGNS
 
 ROWS, _COLUMNS = 10_000_000, 12
 
 
-def claims(random: np.random.Generator, log_mean: Floats) -> Floats:
-    """A Poisson number of exponential amounts: power 1.5 and dispersion 8, so most are 0."""
-    root = np.exp(log_mean / 2)
-    return random.gamma(random.poisson(root / 4), 4 * root)
-
-
 def write_table(path: Path, rows: int) -> None:
-    design, done = DESIGNS["poisson"]._replace(response=claims), 0
+    design, done = ALL_DESIGNS["tweedie"], 0
     with h5py.File(path, "w") as file:
         x, y = (
             file.create_dataset("X", (rows, _COLUMNS), "f8"),

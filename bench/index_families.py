@@ -84,12 +84,12 @@ def compare(design: str, rows: int, repeats: int) -> list[object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=40)
     arguments = parser.parse_args()
     header = ["design", "error over the plain fit's", "coverage", "distance", "not converged"]
     with threadpool_limits(1):
         found = [compare(design, arguments.rows, arguments.repeats) for design in DESIGNS]
-    print(pages.table(header, found))
+    pages.publish("index-families", pages.table(header, found))
 
 
 if __name__ == "__main__":

@@ -3,9 +3,7 @@
 To look into a failure: `ROUTES["stream"](index_table(17, "logistic"))`.
 """
 
-import argparse
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
@@ -15,11 +13,10 @@ from threadpoolctl import threadpool_limits
 
 import streamsim
 from streamsim.numerics.arrays import Floats
-from streamsim.system.limits import core_count
 
-from . import pages
 from .messy_tables import MessyTable, messy_table
 from .trial import ROUTES
+from .trial_runner import Runner
 
 TABLES = 200
 LIMIT = 5  # standard errors
@@ -128,45 +125,23 @@ def _summary(model: str, route: str, outcomes: list[Outcome]) -> list[object]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("count", nargs="?", type=int, default=TABLES)
-    parser.add_argument("--only", nargs="+", type=int, metavar="NUMBER")
-    parser.add_argument("--routes", nargs="+", choices=ROUTES, default=list(USUAL_ROUTES))
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    arguments = parser.parse_args()
-    numbers, outcomes = arguments.only or range(arguments.count), []
-    with ProcessPoolExecutor(core_count()) as pool:
-        tries = (partial(try_table, routes=arguments.routes, model=m) for m in arguments.models)
-        for found in (found for one in tries for found in pool.map(one, numbers)):
+    """The other families take a quarter of the tables each."""
+    runner, outcomes = Runner(__doc__, TABLES, ROUTES, USUAL_ROUTES), []
+    numbers = runner.numbers
+    for model in MODELS:
+        runner.numbers = (
+            numbers if model == "sim" or runner.shows_all else numbers[: len(numbers) // 4]
+        )
+        for found in runner.run(partial(try_table, routes=runner.routes, model=model)):
             outcomes += found
             for one in found:
-                if one.problem or one.is_wrong or arguments.only:
-                    messes = ", ".join(index_table(one.number, one.model).messes)
-                    print(
-                        one.number,
-                        one.model,
-                        one.route,
-                        f"{one.miss:.3g} se",
-                        one.problem,
-                        f"[{messes}]",
-                        flush=True,
-                    )
-    header = [
-        "model",
-        "route",
-        "tables",
-        "wrong and confident",
-        "not converged",
-        "null columns significant",
-    ]
-    text = pages.table(
-        header,
-        [_summary(m, route, outcomes) for m in arguments.models for route in arguments.routes],
-    )
-    if numbers == range(TABLES) and (*arguments.routes, *arguments.models) == USUAL_ROUTES + MODELS:
-        pages.publish("index-trial", text)
-    else:
-        print(f"\n{text}")
+                if one.problem or one.is_wrong or runner.shows_all:
+                    messes = ", ".join(index_table(one.number, model).messes)
+                    how = f"{one.miss:.3g} se {one.problem} [{messes}]"
+                    print(one.number, model, one.route, how, flush=True)
+    header = ["model", "route", "tables", "wrong and confident", "not converged"]
+    lines = [_summary(model, route, outcomes) for model in MODELS for route in runner.routes]
+    runner.report("index-trial", [*header, "null columns significant"], lines)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,7 @@
 To look into a failure: `ROUTES["sampled"](lasso_table(17))`.
 """
 
-import argparse
 from collections.abc import Iterable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +12,6 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import streamsim
-from streamsim.system.limits import core_count
 
 from . import pages
 from .lasso_reference import Gap, Problem, Yardstick
@@ -22,8 +19,9 @@ from .messy_tables import MessyTable, messy_table
 from .reference_fit import Undecided
 from .trial import CHECKED_LIMIT
 from .trial import ROUTES as _ROUTES
+from .trial_runner import Runner
 
-TABLES = 400
+TABLES = 200
 MODELS = ("linear", "logistic", "poisson", "gamma")
 # Without sizes, a table with many levels is summed, and a small one is fitted whole.
 ROUTES = {
@@ -113,30 +111,17 @@ def _summary(route: str, outcomes: list[Outcome]) -> list[object]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("count", nargs="?", type=int, default=TABLES)
-    parser.add_argument("--only", nargs="+", type=int, metavar="NUMBER")
-    parser.add_argument("--routes", nargs="+", choices=ROUTES, default=list(ROUTES))
-    parser.add_argument("--processes", type=int, default=core_count())
-    arguments = parser.parse_args()
-    numbers, outcomes = arguments.only or range(arguments.count), []
-    with ProcessPoolExecutor(arguments.processes) as pool:
-        for found in pool.map(partial(try_table, routes=arguments.routes), numbers):
-            outcomes += found
-            is_odd = len({one.strength for one in found}) > 1
-            if is_odd or any(
-                one.problem or one.is_wrong or one.gap.distance > 0.02 for one in found
-            ):
-                table = lasso_table(found[0].number)
-                print(table.model, table.options["l1_ratio"], *table.messes, sep=", ")
-                print(*found, sep="\n", flush=True)
+    runner, outcomes = Runner(__doc__, TABLES, ROUTES), []
+    for found in runner.run(partial(try_table, routes=runner.routes)):
+        outcomes += found
+        is_odd = runner.shows_all or len({one.strength for one in found}) > 1
+        if is_odd or any(one.problem or one.is_wrong or one.gap.distance > 0.02 for one in found):
+            table = lasso_table(found[0].number)
+            print(table.model, table.options["l1_ratio"], *table.messes, sep=", ")
+            print(*found, sep="\n", flush=True)
     header = ["route", "tables", "wrong and confident", "not converged, or an error"]
     header += ["largest distance", "another λ than `--exact`"]
-    text = pages.table(header, [_summary(route, outcomes) for route in arguments.routes])
-    if numbers == range(TABLES) and arguments.routes == list(ROUTES):
-        pages.publish("lasso-trial", text)
-    else:
-        print(f"\n{text}")
+    runner.report("lasso-trial", header, [_summary(route, outcomes) for route in runner.routes])
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamsim.numerics.arrays import Floats
 
-from .pages import figure, table
+from .pages import figure, publish, table
 from .processes import ours, prepare, race, script
 
 _PART = 1_000_000
@@ -69,7 +69,10 @@ def main() -> None:
         gap = np.subtract(run.output["coef"], exact.output["coef"]) / exact.output["se"]
         figures = figure(run.wall), f"{run.megabytes:,.0f}", f"{np.mean(gap**2):.1g}"
         lines.append([name, *figures, figure(run.wall / own.wall)])
-    print(table(["fit", "seconds", "peak MB", "distance", "over streamsim's time"], lines))
+    publish(
+        "classes-speed",
+        table(["fit", "seconds", "peak MB", "distance", "over streamsim's time"], lines),
+    )
 
 
 if __name__ == "__main__":

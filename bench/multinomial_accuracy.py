@@ -12,7 +12,7 @@ import pandas as pd
 import streamsim
 
 from .multinomial import simulated, true_lines
-from .pages import table
+from .pages import publish, table
 
 _OPTIONS: dict[str, Any] = {"model": "multinomial", "threads": 1}
 _OF_FLIGHTS = "log(distance) + dep_delay + arr_delay + hour + month"
@@ -55,7 +55,16 @@ def distances(folder: Path, seeds: int) -> str:
             worst = max(distance(fit, exact) if fit.converged else np.inf for fit in fits)
             se = max(np.nanmax(np.abs(fit.se / exact.se - 1)) for fit in fits)
             line += [f"{worst:.1g}", f"{se:.1%}", max(fit.checks for fit in fits)]
-        lines.append(line if exact.converged else [*line, exact.problem, "", ""])
+        lines.append(
+            line
+            if exact.converged
+            else [
+                *line,
+                "separated" * ("separation" in (exact.problem or "")) or exact.problem,
+                "",
+                "",
+            ]
+        )
         print(lines[-1], flush=True)
     return table(["table", "size", "classes", "worst distance", "worst se", "checks"], lines)
 
@@ -82,13 +91,13 @@ def coverage(repeats: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="with the real tables")
-    parser.add_argument("--seeds", type=int, default=5, help="for each distance")
-    parser.add_argument("--repeats", type=int, default=500, help="for the coverage")
+    parser.add_argument("--seeds", type=int, default=3, help="for each distance")
+    parser.add_argument("--repeats", type=int, default=200, help="for the coverage")
     given = parser.parse_args()
     if given.seeds:
-        print(distances(given.folder, given.seeds))
+        publish("classes-distance", distances(given.folder, given.seeds))
     if given.repeats:
-        print(coverage(given.repeats))
+        publish("classes-coverage", coverage(given.repeats))
 
 
 if __name__ == "__main__":

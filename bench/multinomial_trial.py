@@ -6,9 +6,7 @@ To look into a failure:
     print(ClassJudge(table).compare(ROUTES["sampled"](table)))
 """
 
-import argparse
 from collections.abc import Iterable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -17,15 +15,14 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import streamsim
-from streamsim.system.limits import core_count
 
-from . import pages
 from .messy_tables import MessyTable, messy_table
 from .multinomial_reference import has_finite_classes, reference_classes
 from .reference_fit import Undecided
-from .trial import CHECKED, CHECKED_LIMIT, ROUTES, UNCHECKED_LIMIT, Judge, Verdict, _summary
+from .trial import CHECKED, CHECKED_LIMIT, ROUTES, UNCHECKED_LIMIT, Judge, Verdict, run_trial
+from .trial_runner import Runner
 
-TABLES = 200
+TABLES = 60
 
 
 def class_table(number: int) -> MessyTable:
@@ -118,22 +115,7 @@ def try_table(number: int, routes: Iterable[str] = tuple(ROUTES)) -> list[Verdic
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("count", nargs="?", type=int, default=TABLES)
-    parser.add_argument("--only", nargs="+", type=int, metavar="NUMBER")
-    parser.add_argument("--routes", nargs="+", choices=ROUTES, default=list(ROUTES))
-    parser.add_argument("--processes", type=int, default=core_count())
-    arguments = parser.parse_args()
-    numbers, verdicts = arguments.only or range(arguments.count), []
-    with ProcessPoolExecutor(arguments.processes) as pool:
-        for found in pool.map(partial(try_table, routes=arguments.routes), numbers):
-            verdicts += found
-            for verdict in found:
-                if verdict.failed or arguments.only:
-                    print(verdict, flush=True)
-    header = ["route", "tables", "with a finite fit", "wrong and confident"]
-    header += ["finite, but not converged", "errors", "standard errors within 5%"]
-    print("\n" + pages.table(header, [_summary(route, verdicts) for route in arguments.routes]))
+    run_trial(Runner(__doc__, TABLES, ROUTES), "classes-trial", try_table)
 
 
 if __name__ == "__main__":

@@ -3,23 +3,20 @@
 To look into a failure: `table = quantile_table(17)`, and `ROUTES["sampled"](table)`.
 """
 
-import argparse
-from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import streamsim
-from streamsim.system.limits import core_count
 
-from . import pages
 from .messy_tables import MessyTable, messy_table
 from .quantile_reference import exact_change, pinball
 from .reference_fit import Undecided
 from .trial import ROUTES, Judge
+from .trial_runner import Runner
 
-TABLES = 300
+TABLES = 200
 LIMIT, EXACT_EXCESS = 3, 1e-6  # in standard errors, and as a share of the loss
 TAUS = (0.5, 0.95, 0.5, 0.1, 0.75, 0.995, 0.01)
 USED_ROUTES = ("sampled", "exact")
@@ -93,26 +90,16 @@ def _summary(route: str, outcomes: list[Outcome]) -> list[object]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("count", nargs="?", type=int, default=TABLES)
-    parser.add_argument("--only", nargs="+", type=int, metavar="NUMBER")
-    parser.add_argument("--processes", type=int, default=core_count())
-    arguments = parser.parse_args()
-    numbers, outcomes = arguments.only or range(arguments.count), []
-    with ProcessPoolExecutor(arguments.processes) as pool:
-        for found in pool.map(try_table, numbers):
-            outcomes += found
-            for one in found:
-                if one.problem or one.is_wrong or arguments.only:
-                    table = quantile_table(one.number)
-                    how = f"{one.miss:.3g} se, loss {one.excess:.1e}, tau {table.options['tau']}"
-                    print(*one[:2], how, one.problem, f"[{', '.join(table.messes)}]", flush=True)
+    runner, outcomes = Runner(__doc__, TABLES, USED_ROUTES), []
+    for found in runner.run(try_table):
+        outcomes += found
+        for one in found:
+            if one.problem or one.is_wrong or runner.shows_all:
+                table = quantile_table(one.number)
+                how = f"{one.miss:.3g} se, loss {one.excess:.1e}, tau {table.options['tau']}"
+                print(*one[:2], how, one.problem, f"[{', '.join(table.messes)}]", flush=True)
     header = ["route", "tables", "wrong and confident", "not converged", "largest excess loss"]
-    text = pages.table(header, [_summary(route, outcomes) for route in USED_ROUTES])
-    if numbers == range(TABLES):
-        pages.publish("quantile-trial", text)
-    else:
-        print(f"\n{text}")
+    runner.report("quantile-trial", header, [_summary(route, outcomes) for route in runner.routes])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -15,8 +15,6 @@ import streamsim
 from streamsim.api.simulation import DEFAULT_COLUMNS, DESIGNS, Design, blocks, counts
 from streamsim.numerics.arrays import Floats, Ints
 from streamsim.system.limits import core_count
-
-Item = TypeVar("Item")
 
 REGRESSIONS = ("electric", "flights", "sgemm", "diamonds", "news", "supercon_part")
 GLMS = {"skin": "logistic", "adult": "logistic", "fremtpl2": "poisson"}
@@ -34,6 +32,16 @@ def _unequal(design: Design) -> Design:
     )
 
 
+def _claims(random: np.random.Generator, log_mean: Floats) -> Floats:
+    """A Poisson number of exponential amounts: power 1.5 and dispersion 8, so most are 0."""
+    root = np.exp(log_mean / 2)
+    return random.gamma(random.poisson(root / 4), 4 * root)
+
+
+def _spread(random: np.random.Generator, log_mean: Floats) -> Floats:
+    return counts(random, log_mean + np.log(random.gamma(2, 0.5, len(log_mean))))
+
+
 ALL_DESIGNS = DESIGNS | {
     "t3": Design("ridge", _heavy_tailed, lambda random, u: u + random.standard_t(3, len(u)), None),
     "t3 predictors": Design(
@@ -45,13 +53,19 @@ ALL_DESIGNS = DESIGNS | {
     "gamma": DESIGNS["poisson"]._replace(
         model="gamma", response=lambda random, u: np.exp(u) * random.gamma(2, 0.5, len(u))
     ),
+    "tweedie": DESIGNS["poisson"]._replace(model="tweedie", response=_claims),
+    "negative binomial": DESIGNS["poisson"]._replace(model="negative-binomial", response=_spread),
+    "probit": DESIGNS["logistic"]._replace(
+        model="probit", response=lambda random, u: 1.0 * (random.standard_normal(len(u)) < u)
+    ),
+    "proportions": DESIGNS["logistic"]._replace(
+        response=lambda random, u: random.binomial(10, 1 / (1 + np.exp(-u))) / 10
+    ),
     "0.1% events": DESIGNS["logistic"]._replace(intercept=-8.2),
     "0.01% events": DESIGNS["logistic"]._replace(intercept=-10.5),
     "ridge, unequal variances": _unequal(DESIGNS["ridge"]),
     "d4, unequal variances": _unequal(DESIGNS["d4"]),
-    "poisson, overdispersed": DESIGNS["poisson"]._replace(
-        response=lambda random, u: counts(random, u + np.log(random.gamma(2, 0.5, len(u))))
-    ),
+    "poisson, overdispersed": DESIGNS["poisson"]._replace(response=_spread),
 }
 
 

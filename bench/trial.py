@@ -7,10 +7,8 @@ To look into a failure:
     print(Judge(table).compare(result))
 """
 
-import argparse
 import tempfile
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,11 +19,10 @@ from threadpoolctl import threadpool_limits
 
 import streamsim
 from streamsim.numerics.arrays import Floats
-from streamsim.system.limits import core_count
 
-from . import pages
 from .messy_tables import MessyTable, messy_table
 from .reference_fit import Reference, Undecided, has_finite_fit, independent_columns, reference_fit
+from .trial_runner import Runner
 
 TABLES = 1500
 CHECKED = ("whole", "sampled", "exact", "stored")
@@ -204,26 +201,20 @@ def _summary(route: str, verdicts: list[Verdict]) -> list[object]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("count", nargs="?", type=int, default=TABLES)
-    parser.add_argument("--only", nargs="+", type=int, metavar="NUMBER")
-    parser.add_argument("--routes", nargs="+", choices=ROUTES, default=list(ROUTES))
-    arguments = parser.parse_args()
-    numbers, verdicts = arguments.only or range(arguments.count), []
-    with ProcessPoolExecutor(core_count()) as pool:
-        for found in pool.map(partial(try_table, routes=arguments.routes), numbers):
-            verdicts += found
-            for verdict in found:
-                if verdict.failed or arguments.only:
-                    print(verdict, flush=True)
+def run_trial(runner: Runner, name: str, attempt: Callable[..., list[Verdict]]) -> None:
+    verdicts: list[Verdict] = []
+    for found in runner.run(partial(attempt, routes=runner.routes)):
+        verdicts += found
+        for verdict in found:
+            if verdict.failed or runner.shows_all:
+                print(verdict, flush=True)
     header = ["route", "tables", "with a finite fit", "wrong and confident"]
     header += ["finite, but not converged", "errors", "standard errors within 5%"]
-    text = pages.table(header, [_summary(route, verdicts) for route in arguments.routes])
-    if numbers == range(TABLES) and arguments.routes == list(ROUTES):
-        pages.publish("trial", text)
-    else:
-        print(f"\n{text}")
+    runner.report(name, header, [_summary(route, verdicts) for route in runner.routes])
+
+
+def main() -> None:
+    run_trial(Runner(__doc__, TABLES, ROUTES), "trial", try_table)
 
 
 if __name__ == "__main__":
