@@ -219,10 +219,15 @@ class Encoder:
 
     def _shares(self, successes: Floats, reading: Reading, row: Ints) -> Floats:
         trials = reading.cells(self._roles.single["trials"]).numbers()
-        is_odd = ((successes < 0) | (successes > trials)) & np.isfinite(successes + trials)
+        is_share = np.abs(np.nan_to_num(successes) % 1 - 0.5) < 0.5 - 1e-6
+        is_odd = ((successes < 0) | (successes > trials) | is_share) & np.isfinite(
+            successes + trials
+        )
         for at in np.flatnonzero(is_odd)[:1]:
+            name = self._roles.single["trials"].name
             raise DataError(
-                f"row {row[at]} has {successes[at]:g} successes in {trials[at]:g} trials"
+                f"row {row[at]} has {successes[at]:g} successes in {trials[at]:g} trials (column {name})"
+                + ". For shares, give the trials as --weights" * bool(is_share[at])
             )
         return successes / np.where((trials > 0) & (trials < np.inf), trials, np.nan)
 

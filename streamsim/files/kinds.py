@@ -14,6 +14,7 @@ _HEAD_BYTES = 2**20
 _IMAGE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|(<\?xml[^>]*>\s*)?(<!DOCTYPE svg[^>]*>\s*)?<svg\b")
 _MODEL = re.compile(rb'\{\s*"format":\s*"streamsim-model"')
 _PREDICTED = [["prediction", *a, *b] for a in ([], ["index"]) for b in ([], ["lower", "upper"])]
+_OF_CLASSES = re.compile(r"\0prediction(\0(probability|index|lower|upper)\[[^\0]*\]){2,}\Z")
 
 
 class Kind(Enum):
@@ -62,7 +63,8 @@ def kinds_of(path: Path) -> set[Kind]:
 def _table_kinds(names: list[str]) -> set[Kind]:
     """By where `predict` and `sample` put their own columns."""
     matches = {
-        Kind.PREDICTION: any(names[-len(last) :] == last for last in _PREDICTED),
+        Kind.PREDICTION: any(names[-len(last) :] == last for last in _PREDICTED)
+        or bool(_OF_CLASSES.search("\0".join(["", *names]))),
         Kind.SAMPLE: names[:2] == ["row", "weight"] and len(names) > 3,
     }
     return {kind for kind, matched in matches.items() if matched}

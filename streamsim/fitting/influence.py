@@ -64,7 +64,7 @@ class Sandwich:
     def variance(self, total: Floats) -> Floats:
         """The full fit's, from the sum of the rows' `Influence.sandwich`."""
         if self.errors != "classical":
-            return total + self.point.doubt
+            return total + self._lost_event() + self.point.doubt
         # Expected information takes the Hessian's place.
         fit, totals = self.point.fit, self.point.totals
         total = fit.information(total, totals, self.whitener)
@@ -72,6 +72,21 @@ class Sandwich:
         inverse = solve(total + root.T @ root, np.eye(len(total)))
         dispersion = fit.family.dispersion or totals.pearson / self._freedom
         return dispersion * inverse @ total @ inverse + self.point.doubt
+
+    def _lost_event(self) -> Floats | float:
+        """Where k events hold the information, fitting takes up the spread of one of them.
+
+        No row has much leverage, yet at k = 1 the sandwich is 0 for every slope.
+        """
+        fit, totals, noise = self.point.fit, self.point.totals, self.noise
+        unit = max(noise.absorbed * totals.weight / self.rows, noise.absorbed_by_trials)
+        if fit.family.has_even_noise or not unit:
+            return 0.0
+        events = np.maximum(fit.events(totals) / unit, 1.0)
+        if not np.ndim(events):
+            return unit / events * np.eye(len(self.whitener))
+        scaled = self.whitener / np.sqrt(events)
+        return unit * scaled @ totals.hessian @ scaled.T
 
     def from_sample(self, sample: Sample) -> Floats:
         """The variance of a point that is the table's fit, and so not bent to the sample."""

@@ -112,11 +112,14 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
         reach[:-1][side != 0] = 0.0
 
     earlier_move, is_plain = np.inf, np.append(~model.schema.is_smooth, True)
-    for count in range(_MOST_STEPS):
+    tunings = 0
+    for _ in range(_MOST_STEPS):
         with job.timed("fit"):
-            point = model.retuned(point, table) if count < MOST_TUNINGS else point
+            if tunings < MOST_TUNINGS or model.follows_path:
+                point = model.retuned(point, table)
             move = _largest_move(layout, point, reach)
             plain_move = _largest_move(layout, point, reach * is_plain)
+        tunings += plain_move <= _STEADY  # those on the way there say nothing of λ
         is_steady = plain_move <= _STEADY and move <= _STEADY_CURVES
         if (
             is_steady

@@ -26,6 +26,7 @@ _ROUNDING = (
 # A row's pull is gone when its predictor moves by 1, which is twice this subsampling error.
 _LOOSE = 0.5
 _NUDGE = 0.01
+_LEAST_LABELS = 5
 # Times a column's usual range. In a larger unit, its usual rows keep under three digits.
 _DROWNED = 1e13
 # Of a column's values. A curve is level beyond its knots, which is wrong for any more.
@@ -68,6 +69,10 @@ def judge(
     provenance = evidence.provenance
     if solution.problem or provenance.exact or (evidence.checked and provenance.checks):
         return Verdict(solution.problem, solution.is_stuck)
+    if provenance.estimator and (count := _rarest_labels(model, solution, evidence.sample)):
+        return Verdict(
+            f"one class has only {count} of the labels, too few to stand for its rows; label more"
+        )
     unfitted = evidence.table.scaling.varies & ~solution.fit.predictor.kept
     for j in () if evidence.checked else np.flatnonzero(unfitted):
         if np.ptp(evidence.sample.rows.x[:, j]) == 0:
@@ -97,6 +102,14 @@ def judge(
     if has_moved or evidence.provenance.rounds == 1:
         return Verdict("the fit had not settled, but was still far from the last; raise --size")
     return Verdict()
+
+
+def _rarest_labels(model: Model, solution: Solution, sample: Sample) -> int:
+    """The count of the rarest class, if its rows' own spread cannot tell the draw's."""
+    if not (model.schema.classes or solution.fit.family.event_name(None) is not None):
+        return 0
+    count = int(np.unique(sample.rows.y, return_counts=True)[1].min())
+    return count * (count < _LEAST_LABELS)
 
 
 def _drowned_columns(evidence: Evidence) -> Ints:

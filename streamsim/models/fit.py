@@ -60,6 +60,10 @@ class Fit[AnyPredictor: Predictor]:
         """Whitened, given the whitened sum of the linearised rows' information."""
         return summed
 
+    def events(self, totals: Totals) -> Floats | float:
+        """The information in the mean: overall, or in that which each parameter belongs to."""
+        return totals.information
+
     def totals(self, rows: Block, bent: bool = False, precision: Precision = np.float64) -> Totals:
         def of_part(part: slice) -> Totals:
             return self.totals_at(self.linearise(rows[part]), rows[part], bent, precision)

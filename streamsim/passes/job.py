@@ -121,7 +121,8 @@ class Job:
             return map_in_order(lambda s: (len(s.rows), whole.fresh(s.rows).read(source, s)), spans)
         from streamsim.passes.cluster import run_on_cluster
 
-        merged = run_on_cluster(self.setting.client, self.source, spans, stage, whole)
+        in_order = sorted(spans, key=lambda span: span.rows.start)  # a task takes a run of them
+        merged = run_on_cluster(self.setting.client, self.source, in_order, stage, whole)
         return iter([(len(self.rows), merged)])
 
     @contextlib.contextmanager

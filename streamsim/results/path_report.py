@@ -20,7 +20,7 @@ def selection_notes(result: Estimates) -> list[str]:
     return [
         f"{kind} with lambda {result.lambda_:.3g}{how}: {np.count_nonzero(result.coef):,} of "
         f"{len(result.coef):,} coefficients are not 0. Choosing the columns makes standard errors "
-        "invalid, so none are given; any below are those of a fit without the lasso."
+        "invalid, so none are given. Distances are in those of a fit without the lasso."
     ]
 
 

@@ -79,7 +79,9 @@ def _link(axes: Axes, result: Estimates) -> None:
         axes.set_yscale("log")
     if is_fitted and result.event is not None:  # a residual carried to the link may be huge
         axes.set_ylim(-0.1, 1.1)
-    less = " less linear terms" * (is_fitted and result.fitted.schema.linear_columns > 0)
+    less = " less linear terms" if family.has_even_noise else ", with the other terms at 0"
+    less *= is_fitted and result.fitted.schema.linear_columns > 0
+    less = " for each trial" * bool(result.fitted.schema.trials) + less
     label = "index" if is_fitted else "linear predictor"
     axes.set(title="Link", xlabel=label, ylabel=short(result.response) + less)
     axes.legend(frameon=False)

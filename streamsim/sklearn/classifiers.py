@@ -19,9 +19,8 @@ class _Classifier(ClassifierMixin, Estimator):
         super().fit(X, y, sample_weight)
         self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
         if len(self.classes_) > 2:
-            order = np.argsort(np.array(self.result_.classes, float))
-            self.coef_ = np.pad(self.coef_, ((1, 0), (0, 0)))[order]
-            self.intercept_ = np.pad(self.intercept_, (1, 0))[order]
+            self.coef_ = np.pad(self.coef_, ((1, 0), (0, 0)))
+            self.intercept_ = np.pad(self.intercept_, (1, 0))
         return self
 
     def _response(self, y: Any, weight: Any) -> Any:
@@ -37,9 +36,11 @@ class _Classifier(ClassifierMixin, Estimator):
         return {"model": self._model}
 
     def decision_function(self, X: Any) -> Floats:
-        if len(getattr(self, "classes_", ())) > 2:
-            return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
-        return self._columns(X, index=True)["index"]
+        columns = self._columns(X, index=True)
+        if len(self.classes_) > 2:
+            others = [columns[f"index[{at}]"] for at in range(1, len(self.classes_))]
+            return np.column_stack([np.zeros_like(others[0]), *others])
+        return columns["index"]
 
     def predict_proba(self, X: Any) -> Floats:
         columns = self._columns(X)

@@ -58,7 +58,7 @@ class Estimator(BaseEstimator):
         except StreamsimError as error:
             raise EstimatorError(str(error)) from None
         for name in result.missing.keys() & {*options.get("x", ())}:
-            raise EstimatorError(f'column "{name}" has missing values')
+            raise EstimatorError(f'column "{name}" has missing or infinite values')
         if is_wide and not selects:
             result = replace(result, converged=False, problem=_TOO_FEW)
         if not result.converged:

@@ -168,3 +168,12 @@ def test_rare_levels_are_picked_for_labels():
     assert np.mean(frame.g[picks.row] >= 20) == pytest.approx(ideal[20:].sum() / ideal.sum(), 0.15)
     result = streamsim.fit(frame[["a", "g"]], labels=[pilot, picks.labelled(labels)], **options)
     assert abs(result.coef[0] - 0.3) < 3 * result.se[0]
+
+
+@pytest.mark.parametrize("model", ["poisson", "linear"])
+def test_a_stream_sorted_by_its_category_turns_to_short_rows_and_keeps_its_sums(model):
+    frame = table(model).sort_values("g", kind="stable")
+    full = streamsim.fit(frame, formula=FORMULA, model=model)
+    sampler = streamed(frame, model=model)
+    assert sampler._stream.state.is_short
+    assert distance(sampler.result(), full) < 0.3  # without the first levels' sums, about 10

@@ -76,3 +76,14 @@ def test_overdispersion_is_not_taken_for_a_curve(random):
         rows = {"x": random.uniform(size=5000), "y": random.poisson(random.gamma(0.2, 25, 5000))}
         found.append(streamsim.fit(rows, formula="y ~ s(x)", model="poisson").smooths[0]["edf"])
     assert np.median(found) < 2
+
+
+def test_a_poisson_smooth_does_not_depend_on_the_responses_unit():
+    random = np.random.default_rng(0)
+    x = random.uniform(-2, 2, 5_000)
+    y = random.poisson(np.exp(0.3 * np.sin(3 * x)))
+    counts, rates = (
+        streamsim.fit({"x": x, "y": y * unit}, formula="y ~ s(x)", model="poisson")
+        for unit in (1, 1e-5)
+    )
+    assert rates.smooths[0]["edf"] == pytest.approx(counts.smooths[0]["edf"], rel=1e-3)

@@ -268,3 +268,16 @@ def test_streams_and_select_are_refused():
 def test_every_glm_takes_a_ratio():
     glms = [parts for parts in MODELS.values() if parts.solver == "glm"]
     assert all("l1_ratio" in parts.takes for parts in glms)
+
+
+def test_a_long_descent_on_short_rows_leaves_time_to_choose_lambda():
+    random, rows, shares = np.random.default_rng(102), 40_000, 1 / np.arange(1, 41)
+    table = {"x": random.normal(size=rows), "v": random.lognormal(0, 2, rows)}
+    table["g"] = random.choice(40, rows, p=shares / shares.sum())
+    eta = 1.2 * table["x"] + 0.3 * np.log(table["v"]) + random.normal(size=40)[table["g"]]
+    table["y"] = random.poisson(np.exp(eta) * random.exponential(size=rows))
+    for seed in range(3):
+        fit = streamsim.fit(
+            table, formula="y ~ x + v + C(g)", model="poisson", l1_ratio=1, seed=seed
+        )
+        assert fit.path["bic"].min() > -10

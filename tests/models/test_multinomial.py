@@ -305,3 +305,31 @@ def test_dask_gives_the_fit_of_one_machine(trips):
     ):
         fit = streamsim.fit(dask.dataframe.from_pandas(rows, 3), client=client, **options)
     assert_allclose(fit.coef, streamsim.fit(rows, **options).coef)
+
+
+@pytest.mark.parametrize("model", ["logistic", "multinomial"])
+def test_a_class_of_one_row_has_about_its_classical_errors(model):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(5_000, 1)), random.integers(0, 2, 5_000) * (model != "logistic")
+    y[0] = 2
+    default, classical = (
+        streamsim.fit(x, y, model=model, errors=e) for e in ("robust", "classical")
+    )
+    np.testing.assert_allclose(default.se, classical.se, rtol=0.1)
+
+
+def test_a_class_with_a_few_labels_is_not_converged():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(50_000, 1)), random.integers(0, 2, 50_000)
+    y[::1000] = 2
+    result = streamsim.fit(x, labels=y.take, model="multinomial", size=1_500, seed=1)
+    assert "of the labels" in result.problem
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_prediction_replaces_an_earlier_one(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    streamsim.simulate("data.h5", "d4", 500)
+    streamsim.fit("data.h5", formula="I(x0 + x1) ~ x4", model="multinomial").save("model.json")
+    for more in (["--interval", "--index"], [], []):
+        assert main(["predict", "model.json", "data.h5", "--out", name, *more]) == 0

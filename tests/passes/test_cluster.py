@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from streamsim_cli.main import main
 
 import streamsim
+from streamsim.passes import plan
 
 OPTIONS = {"model": "logistic", "pilot": 1000, "size": 3000, "seed": 5}
 
@@ -122,3 +123,12 @@ def test_masked_arrays_with_chunks_of_unknown_size(client, table):
     here = streamsim.fit(x.compute()[rows], y.compute()[rows], model="logistic")
     assert there.rows == here.rows
     assert_allclose(there.coef, here.coef)
+
+
+def test_a_check_reads_a_collection_whose_tasks_have_several_spans(client, table, monkeypatch):
+    x, y, _ = table
+    monkeypatch.setattr(plan, "BLOCK_BYTES", 2**18)
+    arrays = dask.array.from_array(x, (70_001, 12)), dask.array.from_array(y, 70_001)
+    there, here = streamsim.fit(*arrays, client=client, **OPTIONS), streamsim.fit(x, y, **OPTIONS)
+    assert there.checks
+    assert_allclose(there.coef, here.coef, atol=1e-9)

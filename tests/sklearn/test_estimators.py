@@ -72,3 +72,12 @@ def test_grid_search_over_a_pipeline(simulate):
     ).fit(x, y)
     assert search.best_params_ == {"singleindexregressor__penalty": 1e-5}
     assert np.abs(search.best_estimator_[-1].coef_ @ truth) > 0.999
+
+
+def test_the_decision_is_the_coefficients_line_with_many_classes():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(3000, 2)), random.integers(0, 12, 3000)
+    own = ours.LogisticClassifier().fit(x, y)
+    np.testing.assert_allclose(
+        own.decision_function(x), x @ own.coef_.T + own.intercept_, atol=1e-9
+    )

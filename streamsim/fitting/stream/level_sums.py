@@ -44,7 +44,8 @@ class LevelSums(NamedTuple):
         """The weights, scaled for each category in turn to give its levels their true squares."""
         for columns, cell in _levels(schema, rows):
             own, true = np.bincount(cell, weight * squares, len(columns)), self.squares[columns]
-            weight = weight * np.divide(true, own, out=np.ones(len(own)), where=own > 0)[cell]
+            ratio = np.divide(true, own, out=np.ones(len(own)), where=own > 0)
+            weight = weight * np.where(squares > 0, ratio[cell], 1.0)
         return weight
 
 

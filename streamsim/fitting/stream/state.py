@@ -19,7 +19,7 @@ from streamsim.fitting.stream.recoding import (
     row_recoding,
 )
 from streamsim.fitting.stream.short_pilots import short_guide, short_scorer
-from streamsim.fitting.stream.stretches import Stretch
+from streamsim.fitting.stream.stretches import Stretch, implied_quadratics
 from streamsim.models.fit import Fit
 from streamsim.models.model import Model
 from streamsim.models.moments import Moments
@@ -44,7 +44,7 @@ _CONSTANT = 1e-13  # of a column's mean square: less variance than this is round
 _UNWEIGHTED = 0.25
 _MOST_DRIFT_REFITS = 40
 # The most that a block far from a curve's pilot is favoured. Without a curve, rare levels make such
-# blocks, and favouring them starves the rest.
+# blocks, and favouring them starves the rest, unless those have quadratics.
 _REACH = 10  # usual scores, for each standard deviation of the index
 _MOST_NOVELTY = 30.0
 
@@ -122,7 +122,7 @@ class StreamState:
             measured = self._measure_or_refit(model, block, prior)
             assert self.scoring
             mean_weight = self.weight / (self.used + len(block))
-            score = _scores(measured.scanned, block, model, mean_weight)
+            score = _scores(measured.scanned, block, model, mean_weight, self.is_short)
             member = self.scoring.stretch
         self.moments = merged_folds(self.moments, measured.moments)
         if measured.products:
@@ -235,20 +235,25 @@ class StreamState:
     ) -> None:
         """Recode to a schema with more levels, shrink to the plan, and renumber."""
         recoding = row_recoding(self.schema, schema, self.is_short, plan.is_short)
-        gains_quadratics = plan.is_short > self.is_short
-        if plan.is_short != self.is_short:  # stretches of one kind are of no use to the other
-            self.sample.relabel("stretch", np.full(len(self.stretches) + 1, -1))
+        becomes_short, stretches = plan.is_short > self.is_short, self.stretches
+        is_squares = bool(self.moments)
+        if plan.is_short != self.is_short:
             self.is_short, self.scoring, self.stretches = plan.is_short, None, []
 
         def change(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            if "stretch" in columns and becomes_short:
+                rows = block_from(columns)
+                own = implied_quadratics(stretches, columns["stretch"], rows, self.schema)
+                own = Quadratics.of_squares(rows) if is_squares else own
+                columns |= own.columns() | {SQUARE: 0 * rows.y}
             columns["x"] = recoding(columns["x"])
             columns["y"] = recode_response(columns["y"], self.schema, schema)
             columns["row"] += first_row
             if "stretch" in columns:
-                columns["stretch"] += first_stretch * (columns["stretch"] >= 0)
-            if "stretch" in columns and gains_quadratics:
-                own = Quadratics.of_squares if self.moments else Quadratics.none
-                columns |= own(block_from(columns)).columns() | {SQUARE: 0 * columns["y"]}
+                member = columns["stretch"]
+                columns["stretch"] = np.where(
+                    (member >= 0) & bool(self.stretches), member + first_stretch, -1
+                )
             return columns
 
         self.sample = self.sample.remade(plan.size, change)
@@ -258,6 +263,12 @@ class StreamState:
             pick_columns(self.variation.bounds, self.schema.columns, schema.columns)
         )
         self.levels = self.levels and self.levels.recoded(self.schema, schema)
+        if becomes_short and self.used:
+            for stretch in filter(Stretch.implies_quadratics, stretches):
+                more = recode_moments(stretch.moments(), stretch.schema, schema)
+                self.moments = merged_folds(self.moments, [more])
+            rows = block_from(self.sample.rows())
+            self.levels = LevelSums.of(schema, rows, 0 * rows.y)
         self.schema = schema
 
     def merge(self, other: StreamState, first_row: int, plan: StreamPlan) -> None:
@@ -276,13 +287,15 @@ class StreamState:
         self.moments = merged_folds(self.moments, other.moments)
 
 
-def _scores(scanned: Floats, block: Block, model: Model, mean_weight: float) -> Floats:
+def _scores(
+    scanned: Floats, block: Block, model: Model, mean_weight: float, is_short: bool
+) -> Floats:
     """Influence plus distance from the centre, each over the block's mean."""
     np.sqrt(scanned[1], out=scanned[1])
     if not np.isfinite(means := scanned.mean(axis=1)).all():  # the kernel's singles overflowed
         means = np.fmin(scanned, np.finfo(np.float32).max, out=scanned).mean(axis=1)
     # Under the pilot, a row's distance is about √p. A block far beyond that is novel.
-    most = _MOST_NOVELTY if model.predictor.is_flexible else 1.0
+    most = _MOST_NOVELTY if model.predictor.is_flexible or is_short else 1.0
     novelty = min(max(means[1] / np.sqrt(len(model.columns) + 1), 1), most)
 
     def over(means: Floats) -> Floats:

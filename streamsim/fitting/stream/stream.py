@@ -97,7 +97,9 @@ class Stream(Reducer):
         """Returns that of a batch that `is_named`."""
         has_doubled = source.stop.bit_length() > source.start.bit_length()
         kept_bytes = row_bytes(source.first_kept()) if has_doubled else 0
-        is_short = None if self.state.used else suits_short_rows(source, self.model.method)
+        is_short, has_grown = self.plan.is_short, source.schema != self.census.schema
+        if not self.state.used or (has_grown and not is_short):
+            is_short = suits_short_rows(source, self.model.method)
         self._adopt(source.census, kept_bytes, is_short)
         rows, self.source, is_short = range(source.start, source.stop), source, self.plan.is_short
         sums = Sum(partial(Fingerprint.of, cells=len(source.schema.layout.coded) * is_short))

@@ -11,12 +11,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamsim.design.schema import Schema
+from streamsim.fitting.stream.quadratics import Quadratics
 from streamsim.fitting.stream.recoding import Recoding, recode
 from streamsim.models.fit import Fit
+from streamsim.models.moments import Moments
 from streamsim.numerics.arrays import Floats, Ints
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
 from streamsim.numerics.rowmatrix import RowMatrix, parts
+from streamsim.passes.short_matrix import ShortMatrix
 from streamsim.sampling.sample import Sample
 
 # A row's auxiliaries come from regressions that did not see it. Otherwise each stretch adds a
@@ -44,6 +47,40 @@ class Stretch:
     def plus(self, rows: Block, cross_products: list[Floats]) -> Stretch:
         weight = len(rows) if rows.weight is None else float(rows.weight.sum())
         return replace(self, gram=sum(cross_products, self.gram), weight=self.weight + weight)
+
+    def implies_quadratics(self) -> bool:
+        """An earlier result's has no column for its references, so its sums cannot be recoded."""
+        return bool(np.ndim(self.gram)) and not any(f.reference for f in self.schema.factors)
+
+    def quadratics(self, rows: Block) -> Quadratics:
+        """Those that a line's features imply. They leave out the deviance at the guide."""
+        features, line = self.features(rows).dense, self.guide.predictor
+        return Quadratics(line(rows.x), 0 * rows.y, features[-2] - features[-1], features[-3])
+
+    def moments(self) -> Moments:
+        """Of all its rows' `quadratics`, for a stream whose rows become short."""
+        line, gram = self.guide.predictor, np.atleast_2d(self.gram)
+        width, scale = len(line.unmixed), line.scaling.scale
+        hessian, gradient = gram[:width, width:-2], gram[:width, -2] - gram[:width, -1]
+        found = ShortMatrix(self.schema.layout, line.scaling).moments(hessian, 1)
+        found.mean[-1] = (hessian[-1] @ line.unmixed + gradient[-1]) / found.weight
+        move = np.append(-line.slopes, found.mean[-1] - line.intercept)
+        pull = gradient - hessian @ move
+        found.cross[-1] = found.cross[:, -1] = np.append(
+            scale * pull[:-1], -move @ (gradient + pull)
+        )
+        return found
+
+
+def implied_quadratics(
+    stretches: list[Stretch], member: Ints, rows: Block, schema: Schema
+) -> Quadratics:
+    """`member` is each row's stretch, and the rows are coded as `schema` says."""
+    each = np.zeros((len(Quadratics._fields), len(rows)))
+    for number, stretch in enumerate(stretches):
+        if stretch.implies_quadratics() and (is_own := member == number).any():
+            each[:, is_own] = stretch.quadratics(recode(rows[is_own], schema, stretch.schema))
+    return Quadratics(*each)
 
 
 def stretch_auxiliaries(

@@ -49,6 +49,12 @@ class ClassFit(Fit[Lines]):
     def information(self, summed: Floats, totals: Totals, whitener: Floats) -> Floats:
         return whitener @ totals.hessian @ whitener.T
 
+    def events(self, totals: Totals) -> Floats | float:
+        if self.predictor.mixing is not None:
+            return totals.information
+        width = len(self.predictor.kept) + 1
+        return np.repeat(totals.hessian.diagonal()[width - 1 :: width], width)
+
     def totals(self, rows: Block, bent: bool = False, precision: Precision = np.float64) -> Totals:
         width = rows.x.shape[1] + len(self.predictor.intercept) + 8
         return sum_over_parts(lambda part: self._totals(rows[part], precision), len(rows), width)

@@ -82,8 +82,8 @@ class Additive(Model):
         """For totals with the noise of so many rows."""
         fit, totals, noise = point.fit, point.totals, None
         assert isinstance(fit.penalty, Roughness)
-        if fit.family.dispersion and not self.schema.is_weighted:
-            noise = max(fit.family.dispersion, totals.dispersion) * totals.weight / rows
+        if fit.family.event_name(None) is not None and not self.schema.is_weighted:
+            noise = max(1.0, totals.dispersion) * totals.weight / rows
         elif not fit.family.has_even_noise:
             noise = max(totals.dispersion, 1e-20) * totals.weight / rows
         penalty = fit.penalty.tuned(fit.predictor, totals, rows, noise)
