@@ -72,5 +72,8 @@ def reference_classes(x: Floats, y: Ints, count: int, weights: Floats) -> Refere
     for a in white:
         meat += a.T @ sum(b * (weights * (a * b).sum(axis=1))[:, None] for b in white)
     to_user = np.kron(np.eye(count - 1), back)
+    events = np.repeat((weights @ (chances * (1 - chances)))[1:] / weights.mean(), z.shape[1])
+    lost = np.linalg.solve(root, root / np.sqrt(np.maximum(events, 1))[:, None]).T
+    meat += weights.mean() * lost @ lost.T
     se = np.sqrt((((to_user @ root) @ meat) * (to_user @ root)).sum(axis=1))
     return Reference((to_user @ (coef + step)).reshape(count - 1, -1), se.reshape(count - 1, -1))

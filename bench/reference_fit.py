@@ -265,5 +265,7 @@ def reference_fit(
     leverage = weights * curvature * _lengths(white) ** 2
     dispersion = (weights @ score**2) / (weights @ (variance / trials)) * rows / (rows - width)
     meat = weights**2 * (score**2 + leverage * dispersion * variance / trials)
-    se = np.sqrt(meat @ (white @ (back @ root).T) ** 2)
+    unit = dispersion * np.mean(weights / trials) * (not family.quadratic)
+    lost_event = unit * min(unit / (weights @ variance), 1) * _lengths(back @ root) ** 2
+    se = np.sqrt(meat @ (white @ (back @ root).T) ** 2 + lost_event)
     return Reference(back @ (coef + step), se, eta + move)

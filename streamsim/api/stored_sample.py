@@ -138,6 +138,8 @@ def _selection_of(drawn: Drawn, changes: dict[str, Any], method: Method) -> Sele
     roles: dict[str, Any] = {role: getattr(schema, role) for role in ROW_ROLES}
     if not family_named(method.parts.family).takes_exposure:
         roles["exposure"] = None
+    if schema.trials and not family_named(method.parts.family).takes_trials:
+        raise DataError("it was drawn with --trials, so it takes only logistic and probit models")
     roles["y"], roles["x"] = schema.response, [n for n in schema.names if n != changes.get("y")]
     roles["linear"] = () if chosen else [term.name for term in schema.terms if term.linear]
     if typed := changes.get("formula", schema.formula):

@@ -26,7 +26,7 @@ _ROUNDING = (
 # A row's pull is gone when its predictor moves by 1, which is twice this subsampling error.
 _LOOSE = 0.5
 _NUDGE = 0.01
-_LEAST_LABELS = 5
+_LEAST_LABELS = 10
 # Times a column's usual range. In a larger unit, its usual rows keep under three digits.
 _DROWNED = 1e13
 # Of a column's values. A curve is level beyond its knots, which is wrong for any more.

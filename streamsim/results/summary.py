@@ -132,7 +132,8 @@ def _cells(result: Estimates, corner: str) -> list[list[str]]:
         cells.append([printable(name), middle, _to_precision(se, se), lower, upper])
         if ratio:
             ratios = np.exp(np.minimum(limits, 700))
-            cells[-1] += [_to_precision(value, float(ratios[0]) * float(se)) for value in ratios]
+            error = float(ratios[0]) * float(se)
+            cells[-1] += [_to_precision(r, error) if r < 1e300 else "inf" for r in ratios]
         if at is not None and result.effects is not None and result.effects_se is not None:
             error = result.effects_se[at]
             cells[-1] += [_to_precision(result.effects[at], error), _to_precision(error, error)]

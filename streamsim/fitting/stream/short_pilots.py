@@ -55,10 +55,9 @@ def short_scorer(guide: Solution[Linear], schema: Schema) -> Scorer:
     root, totals = guide.step.whitener, guide.totals
     axes = np.random.default_rng(0).standard_normal((AXES, len(root))) @ root
     even = np.full(AXES, 1 / AXES, np.float32)
-    rotation, bent = (
-        (axes * np.sqrt(totals.weight)).astype(np.float32),
-        totals.dispersion / totals.rows,
-    )
+    # So that a usual row's norm is about the number of columns, in any unit of the response.
+    rotation = (axes * np.sqrt(totals.information)).astype(np.float32)
+    bent = totals.dispersion / totals.rows * totals.weight / max(totals.information, 1e-100)
     return Scorer(guide.fit, Metric(rotation, even, even, a=1.0, c=bent), layout=schema.layout)
 
 
