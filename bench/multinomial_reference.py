@@ -76,4 +76,6 @@ def reference_classes(x: Floats, y: Ints, count: int, weights: Floats) -> Refere
     lost = np.linalg.solve(root, root / np.sqrt(np.maximum(events, 1))[:, None]).T
     meat += weights.mean() * lost @ lost.T
     se = np.sqrt((((to_user @ root) @ meat) * (to_user @ root)).sum(axis=1))
-    return Reference((to_user @ (coef + step)).reshape(count - 1, -1), se.reshape(count - 1, -1))
+    return Reference(
+        (to_user @ (coef + step)).reshape(count - 1, -1), se.reshape(count - 1, -1), eta
+    )
