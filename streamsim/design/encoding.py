@@ -226,8 +226,10 @@ class Encoder:
         for at in np.flatnonzero(is_odd)[:1]:
             name = self._roles.single["trials"].name
             raise DataError(
-                f"row {row[at]} has {successes[at]:g} successes in {trials[at]:g} trials (column {name})"
-                + ". For shares, give the trials as --weights" * bool(is_share[at])
+                f"row {row[at]} has {successes[at]:g} successes in {trials[at]:g} trials "
+                f'(column "{name}")'
+                + ". For shares, give the trials as --weights"
+                * bool(is_share[at])
             )
         return successes / np.where((trials > 0) & (trials < np.inf), trials, np.nan)
 

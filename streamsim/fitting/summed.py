@@ -166,7 +166,9 @@ def fit_by_sums(job: Job, model: Model, layout: Layout) -> Conclusion | None:
 def _sharpened(job: Job, model: Model, guide: Fit[Linear], pilot: Sample) -> Fit[Linear]:
     """After a step on some of a long table's spans, which usually saves a whole pass."""
     layout, stands_for = model.schema.layout, float(pilot.weight.mean())
-    if guide.family.has_even_noise or job.setting.client or stands_for < 4 * _SKIMMED:
+    # Least squares needs no start, and a curve's sparse ends take their passes from any.
+    is_useless = guide.family.has_even_noise or model.schema.has_smooths
+    if is_useless or job.setting.client or stands_for < 4 * _SKIMMED:
         return guide
     if not (sums := job.skim("pilot", ShortSums(layout, guide), _SKIMMED)).rows:
         return guide
@@ -180,7 +182,7 @@ def _sharpened(job: Job, model: Model, guide: Fit[Linear], pilot: Sample) -> Fit
         # The pilot's own error is a unit for each column. Any more, and the spans are not typical.
         if not point.step.gain < point.allowed_gain(3 * layout.width / len(pilot)):
             return guide
-        step = next(_steps(layout, point, some.reach * np.append(~model.schema.is_smooth, True)))
+        step = next(_steps(layout, point, some.reach))
         return replace(point.fit, predictor=guide.predictor.moved(step))
 
 

@@ -193,7 +193,8 @@ def plan_sums(source: Source, method: Method, resources: Resources, budget: Budg
     rows, layout = source.stop - source.start, source.schema.layout
     pilot = min(_SHORT_PILOT, _SHORT_PILOT_VALUES // layout.size, rows // 10)
     pilot = max(pilot * (method.parts.family != "gaussian"), _LEAST_PILOT)
-    block, span = block_rows(0, layout.size), layout.matrix_slots
+    # Each term costs a block some Python, which threads cannot share, so blocks are twice as long.
+    block, span = block_rows(0, layout.size // 2), layout.matrix_slots
 
     def choices() -> Iterator[Plan]:
         for threads, length in leaner(resources.threads or core_count(), block):

@@ -1,6 +1,7 @@
 """A pass over short rows, which sums all that a Newton step and its standard errors need."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,9 +14,9 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.short_rows import Layout
 from streamsim.passes.check_kernels import Noise
 from streamsim.passes.loop import Reducer
-from streamsim.passes.short_kernels import measure_short
+from streamsim.passes.short_kernels import Groups, measure_short
 from streamsim.passes.short_matrix import ShortMatrix
-from streamsim.passes.tile_kernels import for_family
+from streamsim.passes.tile_kernels import Link, Scratch, for_family
 
 
 class Summed(NamedTuple):
@@ -68,17 +69,23 @@ class ShortSums(Reducer):
         if not self._sums:
             slots = len(layout.vector_places), layout.matrix_slots
             self._sums = [np.zeros(6), *(aligned_zeros((1, 2 * count)) for count in slots)]
-        line, (x, *others) = self.fit.predictor, block.for_kernels()
-        plan = ShortMatrix(layout, line.scaling).plan(
-            line.unmixed, family.constants, self.leverages
-        )
+        x, *others = block.for_kernels()
         rows = for_family(measure_short, type(family))(
-            *layout.split(x), *others, *plan, self.noise, *self._sums, self._largest
+            *layout.split(x), *others, *self._plan, self.noise, *self._sums, self._largest
         )
         if rows < len(block):
             family.encode(block.y)  # refuses a response that the model cannot have
         self.rows += rows
         return rows
+
+    @cached_property
+    def _plan(self) -> tuple[Link, Scratch, Groups]:
+        """For a task, which stays on one thread."""
+        line, constants = self.fit.predictor, self.fit.family.constants
+        return ShortMatrix(self.layout, line.scaling).plan(line.unmixed, constants, self.leverages)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_plan"}
 
     def merge(self, later: Self) -> None:
         for ours, theirs in zip(self._sums, later._sums, strict=False):

@@ -140,7 +140,7 @@ def test_awkward_columns_get_the_references_fit(mess):
     fit = streamsim.fit(x, y, reference="y=0", **SAMPLED)
     kept = np.isfinite(fit.se[0])
     assert fit.converged and kept.all() == (mess != "copy")
-    coef, se = reference_classes(x[:, kept], y.astype(int), 4, np.ones(len(y)))
+    coef, se, _ = reference_classes(x[:, kept], y.astype(int), 4, np.ones(len(y)))
     assert (np.abs(fit.coef[:, kept] - coef[:, 1:]) < 0.2 * se[:, 1:]).all()
 
 
