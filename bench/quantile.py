@@ -4,11 +4,11 @@ import argparse
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from statistics import NormalDist
 
 import h5py
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 import streamsim
 from streamsim.numerics.arrays import Floats
@@ -22,11 +22,11 @@ TAUS = (0.5, 0.95)
 _SLOPES, _PART = np.array([0.3, -0.2, 0.1, 0.05]), 1_000_000
 # A noise's values from uniform ones, which is also its quantile function.
 NOISES: dict[str, Callable[[Floats], Floats]] = {
-    "normal": np.vectorize(NormalDist().inv_cdf),
+    "normal": ndtri,
     "Cauchy": lambda u: np.tan(np.pi * (u - 0.5)),
     "exponential": lambda u: -np.log1p(-u),
 }
-DESIGNS = ("equal spread", "unequal spread", "levels", "weights")
+DESIGNS = ("equal spread", "unequal spread", "skewed predictor", "levels", "weights")
 _SHARES, _SPREADS = (0.6, 0.3, 0.08, 0.02), np.array([1, 20, 0.05, 3])
 
 
@@ -40,6 +40,9 @@ def simulated(
     slopes, growth, spread = np.array([1.0, -1.0]), np.zeros(2), np.ones(rows)
     if design == "unequal spread":
         growth[0], spread = 2.0, 0.2 + 2 * frame["a"]
+    if design == "skewed predictor":
+        frame["a"] = random.lognormal(sigma=2, size=rows)
+        growth[0], spread = 1.0, 1 + frame["a"]
     if design == "levels":
         frame["g"], spread = pd.Categorical(level), _SPREADS[level]
         slopes, growth = np.append(slopes, np.zeros(3)), np.append(growth, _SPREADS[1:] - 1)

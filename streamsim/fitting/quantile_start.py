@@ -12,7 +12,7 @@ from streamsim.models.linear.predictor import Linear
 from streamsim.models.model import Model, check_squares
 from streamsim.models.quantile.features import few_axes, linearised
 from streamsim.models.quantile.programme import Programme, used_root
-from streamsim.models.quantile.spread import Spread
+from streamsim.models.quantile.spread import SPARSITY, Spread
 from streamsim.models.rank import clear_columns, independent_columns
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
@@ -27,8 +27,6 @@ from streamsim.sampling.randomness import stream_key
 _RESOLUTION = 1e-6
 # Of the terms of a prediction, and of the response's spread.
 _ROUNDING, _SOLVED = 4e-15, 1e-12
-# A normal's 1 / density at the quantile, over the median distance from it, is about this.
-_SPARSITY = 4.0
 HOLD = 1e-4
 """Of a Hessian. It keeps finite a direction that the rows in memory leave open."""
 
@@ -72,6 +70,11 @@ def used_parameters(line: Linear) -> Bools:
     return np.append(line.kept, line.has_intercept)
 
 
+def rounding(line: Linear) -> float:
+    """Of a prediction."""
+    return _ROUNDING * float(np.abs(line.unmixed).sum())
+
+
 def table_frame(
     job: Job, model: Model, layout: Layout, pilot: Block, some_rows: Floats
 ) -> tuple[Linear, Floats] | None:
@@ -98,7 +101,7 @@ def table_frame(
     # Rows drawn by their leverage span all that the table does, so their QR can decide.
     line = replace(line, scaling=scaling, kept=moments.scaling().varies)
     axes = few_axes(used_root(gram, used_parameters(line)))
-    drawing = Spread(0.5, 1.0, axes, axes), stream_key(job.seed, "rank"), job.plan.size
+    drawing = Spread(0.5, axes, axes), stream_key(job.seed, "rank"), job.plan.size
     rows = job.run("pilot", Nearby(layout, line, Quantile(), *drawing, 1e50, False)).drawn()[0]
     weighted = rows.weighted()
     kept = independent_columns(weighted, model.moments(weighted), line.has_intercept)
@@ -121,15 +124,15 @@ def pilot_fit(layout: Layout, line: Linear, gram: Floats, pilot: Block, tau: flo
     programme = Programme(features, residual, weight, tau, used, 0 * gram[0], HOLD * gram / wide)
     line = line.moved(programme.minimum(wide, _SOLVED * wide).change)
     residual = linearised(layout, line, pilot)[1]
-    least = _ROUNDING * np.abs(line.unmixed).sum() + _SOLVED * wide
+    least = rounding(line) + _SOLVED * wide
     scale = _typical(residual, 1e3 * least) or 1e3 * least
     # Far responses would make the mean loss, and so the resolution, coarse for all the others.
     losses = np.minimum(Quantile(tau).loss(residual), 10 * scale)
     resolution = max(_RESOLUTION * float(np.average(losses, weights=weight)), least)
     root = used_root(gram, used)
-    axes, sparsity = few_axes(root), _SPARSITY * scale
+    axes, sparsity = few_axes(root), SPARSITY * scale
     error = sparsity * np.sqrt(tau * (1 - tau) * float(weight @ weight) / weight.sum())
-    spread = Spread(tau, sparsity, axes, error * axes)
+    spread = Spread(tau, axes, error * axes)
     return Start(line, Quantile(tau, level, resolution), spread, scale, root)
 
 

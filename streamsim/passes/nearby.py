@@ -98,8 +98,7 @@ class Nearby(Reducer):
         family, spread, weight = self.family, self.spread, rows.weights()
         features, residual = linearised(self.layout, self.line, rows)
         lengths = [features.squared_lengths(a) for a in (spread.leverage_axes, spread.error_axes)]
-        windows = self.focus, spread.widening, spread.sparsity
-        terms = Terms(self.key, _TIES, family.tau, family.resolution, *windows)
+        terms = Terms(self.key, _TIES, family.tau, family.resolution, self.focus, spread.widening)
         from_level = rows.y - (family.level if rows.offset is None else family.level + rows.offset)
         sums, out = np.zeros(6), np.empty((BELOW + 1, len(rows)))
         weigh_rows(residual, from_level, weight, rows.row, *lengths, terms, sums, out)

@@ -25,7 +25,6 @@ class Terms(NamedTuple):
     resolution: float
     focus: float
     widening: float
-    sparsity: float
 
 
 @kernel
@@ -85,7 +84,7 @@ def weigh_sandwich(
     for i in range(len(residual)):
         curvature[i] = bandwidths(leverage[i], terms.widening)
     for i in range(len(residual)):
-        own = density(residual[i], error[i], leverage[i], curvature[i], terms.tau, terms.sparsity)
+        own = density(residual[i], error[i], leverage[i], curvature[i], terms.tau)
         curvature[i] = weight[i] * own
     for i in range(len(residual)):
         noise[i] = weight[i] ** 2 * squared_score(residual[i], error[i], terms.tau)

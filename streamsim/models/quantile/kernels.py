@@ -73,20 +73,17 @@ def bandwidths(leverage: Any, widening: float) -> Any:
 
 
 @step
-def density(
-    residual: Any, error: Any, leverage: Any, wide: Any, tau: float, sparsity: float
-) -> Any:
+def density(residual: Any, error: Any, leverage: Any, wide: Any, tau: float) -> Any:
     """What a row adds to the responses' density at the fit, in a window of `wide` times its error.
 
     The kernel is Student's with 7 degrees of freedom. The fit is drawn to some rows, so the window
-    counts for less where it holds few. Where a row has much leverage, its small residual shows
-    nothing, and the table's `sparsity` stands in.
+    counts for less where it holds few. The share that is a row's leverage is left to
+    `KeptRows.borrowed`.
     """
     share, width = np.minimum(leverage, 1.0), wide * (error + _TINY)
     bell = np.square(5 / (5 + np.square(np.minimum(np.abs(residual / width), 1e20))))
     drawn = 1 + np.sqrt(leverage / (tau * (1 - tau))) / wide
-    window = (1 - share) * _PEAK * bell * bell / (width * drawn)
-    return window + share / (2 * np.abs(residual) + sparsity)
+    return (1 - share) * _PEAK * bell * bell / (width * drawn)
 
 
 @step
