@@ -54,15 +54,18 @@ def simulated(
     return result, slopes + growth * NOISES[noise](np.array(tau))
 
 
-def coverage(design: str, tau: float, rows: int, seeds: range) -> float:
-    """Of all slopes' 95% intervals, with each noise in turn."""
+def coverage(design: str, tau: float, rows: int, seeds: range) -> Floats:
+    """Of each slope's 95% intervals, with each noise in turn."""
     fits = (simulated(design, list(NOISES)[s % len(NOISES)], tau, rows, s) for s in seeds)
-    return float(np.mean([np.abs(fit.coef - truth) <= 1.96 * fit.se for fit, truth in fits]))
+    return np.mean([np.abs(fit.coef - truth) <= 1.96 * fit.se for fit, truth in fits], axis=0)
 
 
 def _coverage(given: argparse.Namespace) -> None:
-    seeds = range(given.repeats)
-    lines = [[d, *(f"{coverage(d, tau, 10_000, seeds):.1%}" for tau in TAUS)] for d in DESIGNS]
+    def cell(design: str, tau: float) -> str:
+        each = 100 * coverage(design, tau, 10_000, range(given.repeats))
+        return f"{each.mean():.1f}% ({each.min():.0f}–{each.max():.0f})"
+
+    lines = [[design, *(cell(design, tau) for tau in TAUS)] for design in DESIGNS]
     publish(
         "quantile-coverage",
         table([f"design, in {given.repeats} tables", *(f"τ = {tau}" for tau in TAUS)], lines),

@@ -87,4 +87,4 @@ def weigh_sandwich(
         own = density(residual[i], error[i], leverage[i], curvature[i], terms.tau)
         curvature[i] = weight[i] * own
     for i in range(len(residual)):
-        noise[i] = weight[i] ** 2 * squared_score(residual[i], error[i], terms.tau)
+        noise[i] = weight[i] ** 2 * squared_score(residual[i], error[i], leverage[i], terms.tau)

@@ -164,7 +164,7 @@ def test_errors_are_statsmodels_under_equal_spread_and_the_sandwichs_under_unequ
 
 
 def test_intervals_cover():
-    assert 0.9 < coverage("levels", 0.9, 2_000, range(36)) < 0.99
+    assert 0.9 < coverage("levels", 0.9, 2_000, range(36)).mean() < 0.99
 
 
 def test_ties_give_whole_numbers_and_are_named(rows):

@@ -87,7 +87,12 @@ def density(residual: Any, error: Any, leverage: Any, wide: Any, tau: float) -> 
 
 
 @step
-def squared_score(residual: Any, error: Any, tau: float) -> Any:
-    """A row within the fit's error of it might as well have been on the other side."""
+def squared_score(residual: Any, error: Any, leverage: Any, tau: float) -> Any:
+    """A row within the fit's error of it might as well have been on the other side.
+
+    Rows of much leverage are few, and may all miss the thinner side. So each counts at least a share
+    of the expected square: a half, where the rows like it should have one on that side.
+    """
     above = 0.5 + residual / np.sqrt(4 * residual * residual + error * error + _TINY * _TINY)
-    return above * tau * tau + (1 - above) * (1 - tau) * (1 - tau)
+    seen, expected = above * tau * tau + (1 - above) * (1 - tau) * (1 - tau), tau * (1 - tau)
+    return np.maximum(seen, expected * leverage / (leverage + expected))

@@ -104,7 +104,7 @@ class KeptRows:
         if not is_off.any():
             return np.full(len(size), self.sparsity)
         least = np.quantile(size[is_off], 0.5, weights=self.whole[is_off], method="inverted_cdf")
-        weight = self.whole * np.where(is_off, 1.0, _ON_FIT)
+        weight = self.whole * np.maximum(is_off * (1 - self.leverage), _ON_FIT)
         root, local = used_root(features.gram(weight), self.used), np.full(len(size), least)
         for _ in range(_MOST_TURNS):
             total = features.total(weight * is_off * (np.minimum(size, _FAR * local) - least))
@@ -114,9 +114,9 @@ class KeptRows:
         return local
 
     def sandwich(self, residual: Floats, error: Floats) -> Sandwich:
-        tau, gram = self.spread.tau, self.features.gram
-        density = kernels.density(residual, error, self.leverage, self.bandwidths, tau)
-        middle = gram(self.whole * self.own * kernels.squared_score(residual, error, tau))
+        tau, gram, leverage = self.spread.tau, self.features.gram, self.leverage
+        density = kernels.density(residual, error, leverage, self.bandwidths, tau)
+        middle = gram(self.whole * self.own * kernels.squared_score(residual, error, leverage, tau))
         return Sandwich(gram(self.whole * density) + self.borrowed, middle)
 
     def errors(self, axes: Floats) -> Floats:
