@@ -156,11 +156,52 @@ def test_errors_are_statsmodels_under_equal_spread_and_the_sandwichs_under_unequ
     assert_allclose(fit(x, y, tau=0.75).se, twin.bse[1:], rtol=0.08)
     random = np.random.default_rng(1)
     a = random.exponential(size=100_000)
-    design, spread = np.column_stack([a, np.ones(len(a))]), 0.05 + a
-    bread = np.linalg.inv(design.T @ (design * (norm.pdf(0) / spread)[:, None]))
-    result = fit(a[:, None], spread * random.normal(size=len(a)))
-    wanted = np.sqrt(np.diagonal(bread @ design.T @ design @ bread) / 4)
-    assert_allclose([*result.se, result.intercept_se], wanted, rtol=0.08)
+    result = fit(a[:, None], (0.05 + a) * random.normal(size=len(a)))
+    assert_allclose([*result.se, result.intercept_se], _true_errors(a, 0.05 + a, 0.5), rtol=0.08)
+
+
+def _true_errors(a, spread, tau):
+    """Of a slope and an intercept, for normal noise."""
+    design, density = np.column_stack([a, np.ones(len(a))]), norm.pdf(norm.ppf(tau)) / spread
+    bread = np.linalg.inv(design.T @ (design * density[:, None]))
+    return np.sqrt(np.diagonal(bread @ design.T @ design @ bread) * tau * (1 - tau))
+
+
+@pytest.mark.parametrize(("tau", "far"), [(0.5, 0.0), (0.5, 0.03), (0.95, -1.0)])
+def test_a_far_row_with_wide_noise_does_not_shrink_the_error(tau, far):
+    """It lies on the fit, near it by luck, or on the thicker side."""
+    random = np.random.default_rng(2)
+    a, noise = random.lognormal(sigma=1.5, size=5_000), random.normal(size=5_000)
+    a[0], noise[0] = 2_500, far
+    result = fit(a[:, None], (1 + a) * noise, tau=tau)
+    assert 0.7 < result.se[0] / _true_errors(a, 1 + a, tau)[0] < 2
+
+
+def test_a_small_wide_level_does_not_borrow_a_narrow_spread(rows):
+    y, flag = rows[1][:2_000].copy(), np.arange(2_000) < 3
+    y[:3] = -1_000, 0, 1_000
+    assert 400 < fit(1.0 * flag[:, None], y).se[0] < 4_000
+
+
+@pytest.mark.parametrize("wider", [1e6, 1e9])
+def test_a_narrow_level_keeps_its_own_median_and_error(rows, wider):
+    noise, is_narrow = rows[0][:10_000, 0], np.arange(10_000) < 2_001
+    frame = pd.DataFrame({"g": 1 * is_narrow, "y": np.where(is_narrow, 1, wider) * noise})
+    result = fit(frame, formula="y ~ C(g) - 1")
+    assert result.converged
+    assert_allclose(result.coef[1], np.median(noise[is_narrow]), atol=1e-4)
+    assert_allclose(result.se, np.sqrt(np.pi / 2 / np.array([7_999, 2_001])) * [wider, 1], 0.2)
+
+
+def test_the_seed_does_not_move_errors_in_a_far_tail():
+    random = np.random.default_rng(0)
+    level = np.repeat(np.arange(6), [12_000, 2_000, 800, 400, 200, 100])
+    frame = pd.DataFrame({"g": level, "y": (1 + level) * random.lognormal(size=len(level))})
+    one, other = (
+        fit(frame, formula="y ~ C(g)", tau=0.9987, exact=True, seed=seed, **_SMALL)
+        for seed in (1, 2)
+    )
+    assert_allclose(one.se, other.se, rtol=0.04)
 
 
 def test_intervals_cover():

@@ -13,6 +13,10 @@ from streamsim.numerics.kernels import TILE
 
 _TINY = 1e-150
 _PEAK = 16 / (5 * 5**0.5 * np.pi)
+# In a window that holds m rows' worth, the row that the fit is drawn to adds the kernel's peak. And
+# the count varies by m·∫K² = 0.305m, for which Student's t widens a 95% interval by (1 + 1.96²)/2
+# times its relative variance.
+_FEW = _PEAK + 0.305 * (1 + 1.96**2) / 2
 
 
 @kernel
@@ -76,22 +80,21 @@ def bandwidths(leverage: Any, widening: float) -> Any:
 def density(residual: Any, error: Any, leverage: Any, wide: Any, tau: float) -> Any:
     """What a row adds to the responses' density at the fit, in a window of `wide` times its error.
 
-    The kernel is Student's with 7 degrees of freedom. The fit is drawn to some rows, so the window
-    counts for less where it holds few. The share that is a row's leverage is left to
-    `KeptRows.borrowed`.
+    The kernel is Student's with 7 degrees of freedom. The window counts for less where it holds few
+    rows. The share that is a row's leverage is left to `KeptRows.borrowed`.
     """
     share, width = np.minimum(leverage, 1.0), wide * (error + _TINY)
     bell = np.square(5 / (5 + np.square(np.minimum(np.abs(residual / width), 1e20))))
-    drawn = 1 + np.sqrt(leverage / (tau * (1 - tau))) / wide
-    return (1 - share) * _PEAK * bell * bell / (width * drawn)
+    few = 1 + _FEW * np.sqrt(leverage / (tau * (1 - tau))) / wide
+    return (1 - share) * _PEAK * bell * bell / (width * few)
 
 
 @step
 def squared_score(residual: Any, error: Any, leverage: Any, tau: float) -> Any:
     """A row within the fit's error of it might as well have been on the other side.
 
-    Rows of much leverage are few, and may all miss the thinner side. So each counts at least a share
-    of the expected square: a half, where the rows like it should have one on that side.
+    Rows of much leverage are few, and may all miss the thinner side. So each counts at least a
+    share of the expected square: a half, where the rows like it should have one on that side.
     """
     above = 0.5 + residual / np.sqrt(4 * residual * residual + error * error + _TINY * _TINY)
     seen, expected = above * tau * tau + (1 - above) * (1 - tau) * (1 - tau), tau * (1 - tau)

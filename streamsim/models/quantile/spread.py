@@ -97,7 +97,8 @@ class KeptRows:
     def _sparsities(self) -> Floats:
         """1 / density at each row, by the residuals of rows like it, and at least the table's.
 
-        Where quantiles are linear in the columns it is too, so this is a robust regression.
+        Where quantiles are linear in the columns it is too, so this is a robust regression. A row
+        weighs by the share that the fit cannot follow, or it would vouch for itself.
         """
         features, size = self.features, SPARSITY * np.abs(self.residual)
         is_off = size > SPARSITY * self.resolution
