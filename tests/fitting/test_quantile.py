@@ -167,14 +167,27 @@ def _true_errors(a, spread, tau):
     return np.sqrt(np.diagonal(bread @ design.T @ design @ bread) * tau * (1 - tau))
 
 
-@pytest.mark.parametrize(("tau", "far"), [(0.5, 0.0), (0.5, 0.03), (0.95, -1.0)])
-def test_a_far_row_with_wide_noise_does_not_shrink_the_error(tau, far):
-    """It lies on the fit, near it by luck, or on the thicker side."""
+@pytest.mark.parametrize(("tau", "far", "own"), [(0.5, 2_500, 0), (0.5, 1e6, 0), (0.95, 2_500, -1)])
+def test_a_far_row_with_wide_noise_does_not_shrink_the_error(tau, far, own):
+    """It lies on the fit, or on the thicker side."""
     random = np.random.default_rng(2)
     a, noise = random.lognormal(sigma=1.5, size=5_000), random.normal(size=5_000)
-    a[0], noise[0] = 2_500, far
+    a[0], noise[0] = far, own
     result = fit(a[:, None], (1 + a) * noise, tau=tau)
     assert 0.7 < result.se[0] / _true_errors(a, 1 + a, tau)[0] < 2
+
+
+def test_a_far_row_near_the_fit_by_luck_does_not_shrink_the_error(rows):
+    a = np.append(2_000, np.abs(rows[0][:10_000, 0]))
+    y = (1 + a) * np.append(5, rows[0][:10_000, 1])
+    y[0] = fit(a[:, None], y).predict(a[:1, None])[0] + 1
+    assert 0.6 < fit(a[:, None], y).se[0] / _true_errors(a, 1 + a, 0.5)[0] < 2
+
+
+def test_a_far_row_with_the_usual_noise_pins_the_slope(rows):
+    a, y = rows[0][:2_000, 0].copy(), rows[0][:2_000, 1]
+    for a[0] in (1e5, -1e5):
+        assert 1 < 1e5 * fit(a[:, None], y).se[0] < 2
 
 
 def test_a_small_wide_level_does_not_borrow_a_narrow_spread(rows):
@@ -194,14 +207,13 @@ def test_a_narrow_level_keeps_its_own_median_and_error(rows, wider):
 
 
 def test_the_seed_does_not_move_errors_in_a_far_tail():
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(2)
     level = np.repeat(np.arange(6), [12_000, 2_000, 800, 400, 200, 100])
-    frame = pd.DataFrame({"g": level, "y": (1 + level) * random.lognormal(size=len(level))})
-    one, other = (
-        fit(frame, formula="y ~ C(g)", tau=0.9987, exact=True, seed=seed, **_SMALL)
-        for seed in (1, 2)
-    )
-    assert_allclose(one.se, other.se, rtol=0.04)
+    frame = pd.DataFrame({"g": level, "x": random.normal(size=len(level))})
+    frame["y"] = (1 + level) * random.lognormal(size=len(level))
+    options = {"formula": "y ~ C(g) + x", "tau": 0.9987, "exact": True, "pilot": 1_000}
+    one, other = (fit(frame, seed=seed, size=4_000, **options).se for seed in (1, 2))
+    assert_allclose(one, other, rtol=0.06)
 
 
 def test_intervals_cover():

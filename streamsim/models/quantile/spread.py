@@ -17,8 +17,10 @@ _MOST_TURNS = 40
 _NARROWING = 0.6
 SPARSITY = 4.0
 """A normal's 1 / density at the quantile, over the median distance from it, is about this."""
-# Beside one off the fit, what a row on it weighs. It bounds how far a scale is extrapolated.
-_ON_FIT = 0.01
+# Beside one off the fit, what a row on it weighs. It only holds what the others leave free.
+_ON_FIT = 1e-8
+# In standard errors, what a scale may exceed the table's by chance. A far row would multiply that.
+_CHANCE = 2.0
 # In local scales. A further residual counts as this far, so that outliers set no scale.
 _FAR, _SCALED = 4.0, 0.05
 
@@ -106,10 +108,13 @@ class KeptRows:
             return np.full(len(size), self.sparsity)
         least = np.quantile(size[is_off], 0.5, weights=self.whole[is_off], method="inverted_cdf")
         weight = self.whole * np.maximum(is_off * (1 - self.leverage), _ON_FIT)
-        root, local = used_root(features.gram(weight), self.used), np.full(len(size), least)
+        regression = Sandwich(features.gram(weight), features.gram(weight * weight))
+        chance = _CHANCE * least * self.errors(regression.error_axes(self.used))
+        root, local = used_root(regression.hessian, self.used), np.full(len(size), least)
         for _ in range(_MOST_TURNS):
             total = features.total(weight * is_off * (np.minimum(size, _FAR * local) - least))
-            before, local = local, least + np.maximum(features.times(root.T @ (root @ total)), 0)
+            excess = features.times(root.T @ (root @ total)) - chance
+            before, local = local, least + np.maximum(excess, 0)
             if (np.abs(local - before) <= _SCALED * before).all():
                 break
         return local
