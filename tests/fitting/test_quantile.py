@@ -156,15 +156,68 @@ def test_errors_are_statsmodels_under_equal_spread_and_the_sandwichs_under_unequ
     assert_allclose(fit(x, y, tau=0.75).se, twin.bse[1:], rtol=0.08)
     random = np.random.default_rng(1)
     a = random.exponential(size=100_000)
-    design, spread = np.column_stack([a, np.ones(len(a))]), 0.05 + a
-    bread = np.linalg.inv(design.T @ (design * (norm.pdf(0) / spread)[:, None]))
-    result = fit(a[:, None], spread * random.normal(size=len(a)))
-    wanted = np.sqrt(np.diagonal(bread @ design.T @ design @ bread) / 4)
-    assert_allclose([*result.se, result.intercept_se], wanted, rtol=0.08)
+    result = fit(a[:, None], (0.05 + a) * random.normal(size=len(a)))
+    assert_allclose([*result.se, result.intercept_se], _true_errors(a, 0.05 + a, 0.5), rtol=0.08)
+
+
+def _true_errors(a, spread, tau):
+    """Of a slope and an intercept, for normal noise."""
+    design, density = np.column_stack([a, np.ones(len(a))]), norm.pdf(norm.ppf(tau)) / spread
+    bread = np.linalg.inv(design.T @ (design * density[:, None]))
+    return np.sqrt(np.diagonal(bread @ design.T @ design @ bread) * tau * (1 - tau))
+
+
+@pytest.mark.parametrize(("tau", "far", "own"), [(0.5, 2_500, 0), (0.5, 1e6, 0), (0.95, 2_500, -1)])
+def test_a_far_row_with_wide_noise_does_not_shrink_the_error(tau, far, own):
+    """It lies on the fit, or on the thicker side."""
+    random = np.random.default_rng(2)
+    a, noise = random.lognormal(sigma=1.5, size=5_000), random.normal(size=5_000)
+    a[0], noise[0] = far, own
+    result = fit(a[:, None], (1 + a) * noise, tau=tau)
+    assert 0.7 < result.se[0] / _true_errors(a, 1 + a, tau)[0] < 2
+
+
+def test_a_far_row_near_the_fit_by_luck_does_not_shrink_the_error(rows):
+    a = np.append(2_000, np.abs(rows[0][:10_000, 0]))
+    y = (1 + a) * np.append(5, rows[0][:10_000, 1])
+    y[0] = fit(a[:, None], y).predict(a[:1, None])[0] + 1
+    assert 0.6 < fit(a[:, None], y).se[0] / _true_errors(a, 1 + a, 0.5)[0] < 2
+
+
+def test_a_far_row_with_the_usual_noise_pins_the_slope(rows):
+    a, y = rows[0][:2_000, 0].copy(), rows[0][:2_000, 1]
+    for a[0] in (1e5, -1e5):
+        assert 1 < 1e5 * fit(a[:, None], y).se[0] < 2
+
+
+def test_a_small_wide_level_does_not_borrow_a_narrow_spread(rows):
+    y, flag = rows[1][:2_000].copy(), np.arange(2_000) < 3
+    y[:3] = -1_000, 0, 1_000
+    assert 400 < fit(1.0 * flag[:, None], y).se[0] < 4_000
+
+
+@pytest.mark.parametrize("wider", [1e6, 1e9])
+def test_a_narrow_level_keeps_its_own_median_and_error(rows, wider):
+    noise, is_narrow = rows[0][:10_000, 0], np.arange(10_000) < 2_001
+    frame = pd.DataFrame({"g": 1 * is_narrow, "y": np.where(is_narrow, 1, wider) * noise})
+    result = fit(frame, formula="y ~ C(g) - 1")
+    assert result.converged
+    assert_allclose(result.coef[1], np.median(noise[is_narrow]), atol=1e-4)
+    assert_allclose(result.se, np.sqrt(np.pi / 2 / np.array([7_999, 2_001])) * [wider, 1], 0.2)
+
+
+def test_the_seed_does_not_move_errors_in_a_far_tail():
+    random = np.random.default_rng(2)
+    level = np.repeat(np.arange(6), [12_000, 2_000, 800, 400, 200, 100])
+    frame = pd.DataFrame({"g": level, "x": random.normal(size=len(level))})
+    frame["y"] = (1 + level) * random.lognormal(size=len(level))
+    options = {"formula": "y ~ C(g) + x", "tau": 0.9987, "exact": True, "pilot": 1_000}
+    one, other = (fit(frame, seed=seed, size=4_000, **options).se for seed in (1, 2))
+    assert_allclose(one, other, rtol=0.06)
 
 
 def test_intervals_cover():
-    assert 0.9 < coverage("levels", 0.9, 2_000, range(36)) < 0.99
+    assert 0.9 < coverage("levels", 0.9, 2_000, range(36)).mean() < 0.99
 
 
 def test_ties_give_whole_numbers_and_are_named(rows):
