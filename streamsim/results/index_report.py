@@ -58,10 +58,11 @@ def widening(index: SingleIndex, covariance: Floats) -> Floats:
     """
     (values, _), inside = index.coefficients(), index.inside
     to_user, beta = index.index_unit / index.scaling.scale[inside], values[inside]
-    spread = covariance[inside, inside] * to_user * to_user[:, None]
-    shorter = beta + _shortening(beta, spread)
+    variances, axes = np.linalg.eigh(covariance[inside, inside])
+    root = to_user[:, None] * axes * np.sqrt(np.maximum(variances, 0))
+    shorter = _shortest(beta, root)
     length = np.linalg.norm(shorter)
-    here, there = _across(beta, spread), _across(shorter / length, spread / length**2)
+    here, there = _across(beta, root), _across(shorter / length, root / length)
     square = np.sqrt(np.trace(here) ** 2 + 2 * np.square(here).sum())
     if_shorter = np.square(shorter / length - beta)
     if_shorter = np.maximum(if_shorter / _REACH**2, np.minimum(np.diagonal(there), 1 / _REACH**2))
@@ -72,17 +73,21 @@ def widening(index: SingleIndex, covariance: Floats) -> Floats:
     return np.pad(own, (0, len(values) - len(beta))) + rivals
 
 
-def _across(unit: Floats, covariance: Floats) -> Floats:
-    projection = np.eye(len(unit)) - np.outer(unit, unit)
-    return projection @ covariance @ projection
+def _across(unit: Floats, root: Floats) -> Floats:
+    root = root - np.outer(unit, unit @ root)
+    return root @ root.T
 
 
-def _shortening(beta: Floats, covariance: Floats) -> Floats:
-    """The change that makes the vector shortest, among those that the rows leave plausible."""
-    variances, axes = np.linalg.eigh(covariance)
-    variances, along = np.maximum(variances, 0), beta @ axes
-    resistance = variances[-1] * np.logspace(-14, 8, 221)[:, None] + 1e-300
-    given = variances / (variances + resistance)
+def _shortest(beta: Floats, root: Floats) -> Floats:
+    """Of the vectors that the rows leave plausible, given a root of the covariance.
+
+    Columns' units can differ by more digits than the covariance itself would keep.
+    """
+    order = np.argsort(-np.linalg.norm(root, axis=1))  # so that the small ones keep their digits
+    axes, errors, _ = np.linalg.svd(root[order])
+    variances, along = np.square(errors), beta[order] @ axes
+    resistance = variances[0] * np.logspace(-40, 8, 481)[:, None] + 1e-100
+    given, left = variances / (variances + resistance), resistance / (variances + resistance)
     distance = (given * np.square(along) / (variances + resistance) - given).sum(axis=1)
     is_plausible = np.append(distance[:-1] <= _REACH**2, True)
-    return -axes @ (given[is_plausible.argmax()] * along)
+    return (axes @ (left[is_plausible.argmax()] * along))[np.argsort(order)]

@@ -20,6 +20,7 @@ from streamsim.numerics.linear_algebra import NotDefinite
 
 SHARES = np.linspace(0, 1, 1001)
 _SURE = 3e-4  # of the deviance: an error in its forecast that misleads no descent
+_WILD, _TAIL = 0.1, 0.01  # of the deviance, and of the rows
 _MOST_RELINKS, _RELINK_LENGTHS = 10, (1.0, 0.2, 0.02)
 
 
@@ -55,9 +56,11 @@ class Landscape:
 
     def measure_at(self, index: SingleIndex, hints: Hints = NO_HINTS) -> Point:
         """Where it is, with a link so near the best that the sweep can foresee that."""
-        return self.relinked(
-            self.swept(index, hints), lambda point: _SURE * point.noise * point.rules.rows
-        )
+        point = self.swept(index, hints)
+        if _is_wild(point):
+            levelled = self.swept(_levelled(point), hints)
+            point = min(point, levelled, key=_measured)
+        return self.relinked(point, lambda at: _SURE * at.noise * at.rules.rows)
 
     def swept(self, index: SingleIndex, hints: Hints = NO_HINTS) -> Point:
         """Just as it is."""
@@ -109,3 +112,28 @@ class Landscape:
             point = self.settled(point, lambda at: at.is_within(slack), most_steps)
             start = point.index
         return point
+
+
+def _measured(point: Point) -> float:
+    assert isinstance(point.smoother, Likelihood)
+    return point.smoother.measured(point.penalty)
+
+
+def _is_wild(point: Point) -> bool:
+    """Whether the link's best change is mostly doubt, or far out costs more than all the rows."""
+    if not isinstance(link := point.smoother, Likelihood):
+        return False
+    deviance = point.sweep.losses[0]
+    return bool(max(link.error(point.penalty) / _WILD, _measured(point) - deviance) > deviance)
+
+
+def _levelled(point: Point) -> SingleIndex:
+    """With its link flat beyond the bulk of the rows.
+
+    A step throws far rows to where the link is absurd, and Newton's way back is a unit a sweep.
+    """
+    spline = point.swept.spline
+    mass = np.cumsum(np.tensordot(spline.knots.wide, point.sweep.mass, 2))
+    first, last = np.searchsorted(mass, mass[-1] * np.array([_TAIL, 1 - _TAIL]))
+    held = spline.coefficients[np.clip(np.arange(len(mass)), first, last)]
+    return replace(point.swept, spline=Spline(spline.knots, held))

@@ -9,6 +9,8 @@ from streamsim.models.index.descent import LEVEL_SCALE, Point
 from streamsim.models.index.families import deviances
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import inverse_root
+from streamsim.numerics.rowmatrix import cross_products
 
 _FEW_ROWS, _SMALL_SHARE = 50, 0.005
 _SHIFTS = np.linspace(-8, 8, 401)
@@ -56,11 +58,22 @@ def _without_far_rows(point: Point, rows: Block) -> Iterator[Floats]:
     centre = np.median(rows.x[:: len(rows) // 100 + 1, index.inside], axis=0)
     scale = index.scaling.scale[index.inside]
     is_far = np.maximum(high - centre, centre - low) > _FAR * scale
-    for j in np.flatnonzero(is_far & (point.rules.spans == 0)[index.inside]):
-        z, slope = (rows.x[:, j] - centre[j]) / scale[j], index.spline(index.index(rows.x), 1)[1]
-        weight = rows.weights() * _information(point, rows) * np.square(slope) * (np.abs(z) < _FAR)
-        if information := weight @ np.square(z - weight @ z / (weight.sum() or 1.0)):
-            yield np.eye(len(index.slopes))[j] * np.sqrt(point.dispersion / information)
+    far = np.flatnonzero(is_far & ((point.rules.spans == 0) & index.kept)[index.inside])
+    if not len(far):
+        return
+    is_usual = (np.abs(rows.x[:, far] - centre[far]) < _FAR * scale[far]).all(axis=1)
+    usual = rows[np.flatnonzero(is_usual)]
+    z, slope = index.scaling.apply(usual.x), index.spline(index.index(usual.x), 1)[1]
+    weight = usual.weights() * _information(point, usual) * np.square(slope)
+    z = z[index.inside] - (z[index.inside] @ weight)[:, None] / (weight.sum() or 1.0)
+    information = cross_products(z, weight) + np.diag(point.ridge[index.inside])
+    used = np.flatnonzero(index.kept[index.inside] & (np.diagonal(information) > 0))
+    root = inverse_root(information[np.ix_(used, used)])
+    # The other slopes follow: a column that nearly repeats this one makes up for it.
+    for own in root.T[np.isin(used, far)]:
+        change = np.zeros(len(index.slopes))
+        change[used] = np.sqrt(point.dispersion / (own @ own)) * own @ root
+        yield change
 
 
 def _information(point: Point, rows: Block) -> Floats:

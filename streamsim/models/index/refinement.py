@@ -71,7 +71,9 @@ def _bend(point: Point, cross: Floats, penalty: float) -> Floats:
     shares, axes = np.linalg.eigh(white @ detailed @ white.T)
     axes = white.T @ axes
     back = point.free @ stiff @ axes * np.sqrt(np.clip(shares, 0, 1))
-    return back @ (axes.T @ point.definite(point.hessian) @ axes - np.eye(len(shares))) @ back.T
+    excess = axes.T @ point.definite(point.hessian) @ axes - np.eye(len(shares))
+    # Cholesky reads one triangle, so a rounding's asymmetry would swamp near-collinear directions.
+    return back @ (excess + excess.T) @ back.T / 2
 
 
 def points_down(point: Point, scale: Floats) -> bool:

@@ -46,13 +46,17 @@ def materially(point: Point) -> float:
 
 
 def ranked(minima: list[Minimum], rows: Block) -> tuple[list[Minimum], Floats]:
-    """The best first, with their criteria. One unlike any plain one has to win materially."""
+    """The best first, with their criteria.
+
+    One that is neither like a plain one nor simpler than those has to win materially.
+    """
     plain = [one.point for one in minima if one.is_plain]
-    minima = [one for one in minima if one.is_plain or not _is_lookup(one.point, plain)]
+    trusted = [one for one in minima if one.is_plain or _is_simpler(one.point, plain)]
+    minima = [one for one in minima if one in trusted or not _is_lookup(one.point, plain)]
     best = min((one.point for one in minima), key=lambda point: point.noise)
     criteria = np.array([one.point.criterion(best.effective_rows) for one in minima])
     is_far = [
-        not (one.is_plain or any(_is_variant(one.point, to, rows) for to in plain))
+        not (one in trusted or any(_is_variant(one.point, to, rows) for to in plain))
         for one in minima
     ]
     order = np.argsort(criteria + materially(best) * np.array(is_far))
@@ -76,6 +80,22 @@ def _is_variant(a: Point, b: Point, rows: Block) -> bool:
 
 def _has_same_levels(a: Point, b: Point) -> bool:
     return bool(np.abs(np.abs(a.levels) - np.abs(b.levels)).max() < 0.5)
+
+
+def _is_simpler(point: Point, plain: list[Point]) -> bool:
+    """With its levels closer together and a stiffer link than the best of those.
+
+    Under a symmetric link it is least squares that leads to a lookup table: it sees only the
+    levels' means, and ends with a copy of the link for each.
+    """
+    if not plain:
+        return False
+    best = min(plain, key=lambda one: one.noise)
+    own, theirs = (
+        np.array([one.smoother.freedom(one.penalty), np.log1p(one.levels**2).sum()])
+        for one in (point, best)
+    )
+    return bool((own < theirs).all()) and not _has_same_levels(point, best)
 
 
 def _is_lookup(point: Point, plain: list[Point]) -> bool:
