@@ -175,8 +175,7 @@ class Point:
     def hints(self, bent: bool) -> Hints:
         smoother, knots = self.smoother, self.swept.spline.knots
         detail = self.link_change(smoother.loosest) - self.link_change(self.penalty)
-        bending = smoother.objective(self.penalty) - smoother.deviance(self.penalty)
-        pressure = float(1.5 * bending / self.sweep.weight) if bent else None
+        pressure = float(1.5 * smoother.bending(self.penalty) / self.sweep.weight) if bent else None
         tails = smoother.tails if smoother.hints.detail else None
         return Hints(Spline(knots, detail), pressure, smoother.loosest, tails)
 

@@ -73,7 +73,7 @@ class Landscape:
             here, penalty = point.smoother, point.penalty
             if not isinstance(here, Likelihood) or here.error(penalty) <= allowed_error(point):
                 break
-            change = here.safe_share(penalty) * point.link_change(penalty)
+            change = here.axes @ here.safe_change(penalty)
             for length in _RELINK_LENGTHS:
                 with contextlib.suppress(NotDefinite, np.linalg.LinAlgError):
                     trial = self.swept(point.swept.with_link_moved(length * change), here.hints)
@@ -116,7 +116,7 @@ class Landscape:
 
 def _measured(point: Point) -> float:
     assert isinstance(point.smoother, Likelihood)
-    return point.smoother.measured(point.penalty)
+    return float(point.smoother.measured(point.penalty))
 
 
 def _is_wild(point: Point) -> bool:

@@ -8,7 +8,9 @@ import numpy as np
 from streamsim.models.index.smoothing import Smoother
 from streamsim.models.index.sweep import ONE, RESIDUAL
 from streamsim.numerics.arrays import Floats
+from streamsim.numerics.linear_algebra import solve
 
+_DAMPINGS = 4
 _HEIGHT = 4  # of a link that is not flat: from odds of 1 in 7 to 7 in 1
 
 
@@ -28,9 +30,12 @@ class Likelihood(Smoother):
 
         Rows that are predicted badly have a score but hardly a curvature, so that counts too.
         """
+        return np.abs(self.change(penalty) @ self._at_pieces) ** 3 @ self._cubic / 3
+
+    @cached_property
+    def _cubic(self) -> Floats:
         pieces = self.sweep.pieces[:, 0]
-        size = np.abs(self.change(penalty) @ self._at_pieces)
-        return size**3 @ (pieces[:, ONE] + np.abs(pieces[:, RESIDUAL])) / 3
+        return pieces[:, ONE] + np.abs(pieces[:, RESIDUAL])
 
     @cached_property
     def _at_pieces(self) -> Floats:
@@ -39,17 +44,22 @@ class Likelihood(Smoother):
         means = powers / np.where(powers[:, :1] > 0, powers[:, :1], 1.0)
         return self.axes.T @ (self.knots.wide * means).sum(axis=2)
 
-    def safe_share(self, penalty: float) -> float:
-        """Of the change: the one that gains most, after its error."""
-        gain = float(np.square(self.change(penalty)) @ self.stiffness(penalty)) or 1.0
-        return min(
-            2 / (1 + np.sqrt(1 + 6 * float(self.error(penalty)) / gain)),
-            self.measured(penalty) / gain,
-        )
+    def safe_change(self, penalty: float) -> Floats:
+        """About the one that gains most after its error, so that no one piece holds back all."""
+        stiffness, along = self.stiffness(penalty), self._at_pieces
+        pull, size = stiffness * self.change(penalty), np.ones(along.shape[1])
+        for _ in range(_DAMPINGS):
+            change = solve(np.diag(stiffness) + along * (self._cubic * size / 2) @ along.T, pull)
+            size = np.sqrt(size * np.abs(change @ along))
+        return change
 
-    def measured(self, penalty: float) -> float:
+    def measured(self, penalty: float | Floats) -> Floats:
         """The objective of the sweep's own link."""
-        return self._squares + penalty * float(np.square(self.own) @ self.rough)
+        return np.asarray(self._squares + penalty * (np.square(self.own) @ self.rough))
+
+    def objective(self, penalty: float | Floats) -> Floats:
+        """No worse than the sweep's own, or one far row's error would straighten the whole link."""
+        return np.minimum(super().objective(penalty), self.measured(penalty))
 
     def dispersion(self, penalty: float) -> float:
         """A huge response inflates the scores' own, and a surprising event Pearson's."""

@@ -9,7 +9,7 @@ from streamsim.models.fit import Fit
 from streamsim.models.index.columns import robust_scaling, tamed, two_values
 from streamsim.models.index.descent import Rules
 from streamsim.models.index.landscape import Landscape
-from streamsim.models.index.lattice import FINEST
+from streamsim.models.index.lattice import FINEST, warp
 from streamsim.models.index.outcome import outcome, separated
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.refinement import solution_at
@@ -28,6 +28,7 @@ from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import solve
 
 _EVIDENT = 5  # standard errors
+_TILT = 0.1  # leverages are the same for any, as long as it hardly changes the mean
 _KNOTS, _SPACING = 40, "mixed"
 
 
@@ -39,14 +40,11 @@ class SingleIndexModel(Model):
     def _guide(self, rows: Block, previous: Fit | None) -> Solution:
         blank, rules = self._blank(rows, self.moments(rows).scaling())
         landscape = Landscape(rows, rules, 2 * FINEST)
-        if (
-            not self.family.has_even_noise and rows.y.min() == rows.y.max()
-        ):  # the link would run away
-            flat = Fit(
-                rules.family,
-                landscape.placed(blank, is_fresh=True),
-                Roughness(1.0, "bspline", smooths=rules.smooths),
-            )
+        if not self.family.has_even_noise and np.ptp(rows.y) == 0:  # the link would run away
+            index = landscape.placed(blank, is_fresh=True)
+            # A flat link would give no row a leverage, and so lose the rare levels.
+            index = index.with_link_moved(_TILT * warp(index.spline.knots.sites))
+            flat = Fit(rules.family, index, Roughness(1.0, "bspline", smooths=rules.smooths))
             return Solution(flat, flat.totals(rows))
         start = _carried_over(previous, blank) or [
             search(tempered(landscape), blank)[0].point.index

@@ -53,7 +53,8 @@ class Smoother:
         knots, weight = index.spline.knots, sweep.total(ONE)
         gram, root = sweep.gram(knots, ONE), np.sqrt(sweep.weight) * knots.roughness(basis)
         roughness, mass = root.T @ root, gram.sum(axis=0)
-        unit = float(mass @ np.diagonal(gram) / (mass @ np.diagonal(roughness) or 1.0))
+        sizes = np.abs(mass)  # a B-spline is negative at rows that a step threw beyond the knots
+        unit = float(sizes @ np.diagonal(gram) / (sizes @ np.diagonal(roughness) or 1.0))
         both = gram + unit * roughness
         white = inverse_root(both)
         axes = white.T @ np.linalg.eigh(white @ gram @ white.T).eigenvectors
@@ -61,14 +62,14 @@ class Smoother:
         link = index.spline.coefficients - mass @ index.spline.coefficients / weight
         own = axes.T @ (gram @ link + unit * root.T @ (root @ link))
         rough, pull = np.square(root @ axes).sum(axis=0), sweep.along(knots, RESIDUAL) @ axes
-        sizes = (
+        rest = (
             float(link @ gram @ link),
             2 if basis == "bspline" else 4,
             index.free_slopes,
             hints,
             np.ptp(sweep.means(index)[1]),
         )
-        return cls(sweep, knots, axes, data, rough, own, pull, unit, *sizes)
+        return cls(sweep, knots, axes, data, rough, own, pull, unit, *rest)
 
     @cached_property
     def _squares(self) -> float:
@@ -96,8 +97,10 @@ class Smoother:
         return float(self.deviance(penalty))
 
     def objective(self, penalty: float | Floats) -> Floats:
-        bending = np.square(self.own + self.change(penalty)) @ self.rough
-        return self.deviance(penalty) + penalty * bending
+        return self.deviance(penalty) + self.bending(penalty)
+
+    def bending(self, penalty: float | Floats) -> Floats:
+        return np.asarray(penalty * (np.square(self.own + self.change(penalty)) @ self.rough))
 
     def freedom(self, penalty: float | Floats) -> Floats:
         return (self.data / self.stiffness(penalty)).sum(axis=-1)

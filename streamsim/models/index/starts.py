@@ -60,10 +60,13 @@ class Starts:
         self._white = Whitened(blank, rows, self._used)
         flat = blank(rows.x) + (0 if rows.offset is None else rows.offset)
         self._y = family.derivatives(family.encode(rows.y), flat, family.mean(flat))[0]
+        # The scores of equal responses differ by their offsets alone, which ranks would magnify.
+        is_tied = not family.has_even_noise and np.mean(rows.y == np.median(rows.y)) > 0.5
+        self._tamed = np.arcsinh(self._y / (self._y.std() or 1.0)) if is_tied else ranks(self._y)
 
     def first(self) -> list[tuple[SingleIndex, bool]]:
         """Each with whether it is least squares: on y, or on its ranks, which tame a heavy tail."""
-        white, rank = self._white, ranks(self._y)
+        white, rank = self._white, self._tamed
         directions = [white.slopes(rank), white.slopes(self._y), *white.principal(rank, 2)]
         return [(self._along(one), at < 2) for at, one in enumerate(directions) if one.any()]
 
