@@ -25,6 +25,12 @@ def deviances(family: Family, rows: Block, value: Floats) -> Floats:
     return np.asarray(family.deviance(family.encode(rows.y), predictor, family.mean(predictor)))
 
 
+def informations(family: Family, rows: Block, value: Floats) -> Floats:
+    """Likewise."""
+    predictor = value if rows.offset is None else value + rows.offset
+    return np.asarray(family.derivatives(family.encode(rows.y), predictor, family.mean(predictor))[2])
+
+
 def mean_and_slopes(family: Family, predictor: Floats) -> tuple[Floats, Floats, Floats]:
     """And its first two derivatives, which a family does not declare."""
     if family.has_even_noise:

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamsim.design.schema import Schema
 from streamsim.models.index.descent import Point
-from streamsim.models.index.families import separation
+from streamsim.models.index.families import informations, separation
 from streamsim.models.index.landscape import Landscape
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.models.index.rare import ambiguities
@@ -49,7 +49,7 @@ def outcome(landscape: Landscape, minima: list[Minimum], scale: Floats, slack: f
 def judged(solution: Solution, minima: list[Minimum], rows: Block, has_settled: bool) -> Outcome:
     """The solution belongs to the first minimum. `rows` stand for those of the minima."""
     best, *rivals = minima
-    problem, index, y = None, solution.fit.predictor, best.point.index(rows.x)
+    problem, index = None, solution.fit.predictor
     tied = [
         rival.point.index
         for rival in rivals
@@ -59,7 +59,7 @@ def judged(solution: Solution, minima: list[Minimum], rows: Block, has_settled: 
         problem = "the index did not settle"
     elif best.wins < 2:
         problem = "the error has many local minima, and no two searches agreed on the best"
-    elif any(correlation(rival(rows.x), y, rows.weights()) < _ALIKE for rival in tied):
+    elif not all(_predicts_alike(rival, best.point, rows) for rival in tied):
         problem = "two quite different indices fit about equally well"
     if best.tempered and best.point.effective_rows < _FEW_ROWS:
         tied.append(best.tempered)
@@ -70,6 +70,13 @@ def judged(solution: Solution, minima: list[Minimum], rows: Block, has_settled: 
     fit = replace(solution.fit, predictor=replace(index, rivals=tuple(tied)))
     doubt = _with_ambiguities(solution, best.point, rows)
     return Outcome(fit, solution.totals, problem, bool(problem), doubt, minima)
+
+
+def _predicts_alike(rival: SingleIndex, best: Point, rows: Block) -> bool:
+    """Log odds of −20 and of −2,000 tell the same story, so rows count by their information."""
+    values = rival(rows.x), best.index(rows.x)
+    least = np.minimum(*(informations(best.rules.family, rows, one) for one in values))
+    return correlation(*values, rows.weights() * least + 1e-100) >= _ALIKE
 
 
 def separated(point: Point, rows: Block, schema: Schema) -> str | None:

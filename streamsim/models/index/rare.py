@@ -6,7 +6,7 @@ import numpy as np
 
 from streamsim.models.index.columns import two_values
 from streamsim.models.index.descent import LEVEL_SCALE, Point
-from streamsim.models.index.families import deviances
+from streamsim.models.index.families import deviances, informations
 from streamsim.numerics.arrays import Bools, Floats
 from streamsim.numerics.block import Block
 from streamsim.numerics.linear_algebra import inverse_root
@@ -64,7 +64,7 @@ def _without_far_rows(point: Point, rows: Block) -> Iterator[Floats]:
     is_usual = (np.abs(rows.x[:, far] - centre[far]) < _FAR * scale[far]).all(axis=1)
     usual = rows[np.flatnonzero(is_usual)]
     z, slope = index.scaling.apply(usual.x), index.spline(index.index(usual.x), 1)[1]
-    weight = usual.weights() * _information(point, usual) * np.square(slope)
+    weight = usual.weights() * informations(point.rules.family, usual, index(usual.x)) * np.square(slope)
     z = z[index.inside] - (z[index.inside] @ weight)[:, None] / (weight.sum() or 1.0)
     information = cross_products(z, weight) + np.diag(point.ridge[index.inside])
     used = np.flatnonzero(index.kept[index.inside] & (np.diagonal(information) > 0))
@@ -74,9 +74,3 @@ def _without_far_rows(point: Point, rows: Block) -> Iterator[Floats]:
         change = np.zeros(len(index.slopes))
         change[used] = np.sqrt(point.dispersion / (own @ own)) * own @ root
         yield change
-
-
-def _information(point: Point, rows: Block) -> Floats:
-    family = point.rules.family
-    value = point.index(rows.x) + (0.0 if rows.offset is None else rows.offset)
-    return family.derivatives(family.encode(rows.y), value, family.mean(value))[2]
