@@ -38,7 +38,11 @@ class SingleIndexModel(Model):
     spare_rows = 5
 
     def _guide(self, rows: Block, previous: Fit | None) -> Solution:
-        blank, rules = self._blank(rows, self.moments(rows).scaling())
+        plain = self.moments(rows).scaling()
+        if previous:  # which may know the unit of a column that is constant in these rows
+            scale = np.where(plain.varies, plain.scale, previous.predictor.scaling.scale)
+            plain = replace(plain, scale=scale)
+        blank, rules = self._blank(rows, plain)
         landscape = Landscape(rows, rules, 2 * FINEST)
         if not self.family.has_even_noise and np.ptp(rows.y) == 0:  # the link would run away
             index = landscape.placed(blank, is_fresh=True)
