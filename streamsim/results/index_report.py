@@ -69,8 +69,7 @@ def widening(index: SingleIndex, covariance: Floats) -> Floats:
     own = np.square(beta * square / (1 + square) / 2) + np.maximum(
         if_shorter - np.diagonal(here), 0
     )
-    rivals = sum(np.square((one.coefficients().values - values) / 2) for one in index.rivals)
-    return np.pad(own, (0, len(values) - len(beta))) + rivals
+    return np.pad(own, (0, len(values) - len(beta))) + index.rival_variances()
 
 
 def _across(unit: Floats, root: Floats) -> Floats:

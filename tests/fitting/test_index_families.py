@@ -7,6 +7,17 @@ from scipy.special import expit
 
 import streamsim
 from bench.index_families import BETA, FORMULA, plain_fit, simulated
+from bench.index_trial import index_table, try_table
+from streamsim.models.families.poisson import Poisson
+from streamsim.models.index.predictor import SingleIndex
+from streamsim.models.index.smoothing import Smoother
+from streamsim.models.index.standard import Gap, Spread, standardised
+from streamsim.models.index.starts import Starts
+from streamsim.models.index.sweep import NO_HINTS, Reader
+from streamsim.models.moments import Scaling
+from streamsim.models.spline import Knots, Spline
+from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import NotDefinite
 
 SMALL = {"pilot": 2_000, "size": 5_000, "seed": 1, "threads": 1}
 
@@ -95,3 +106,66 @@ def test_each_smooth_beside_an_index_has_its_own_freedom(model, tmp_path):
     assert_allclose(ours.upper - ours.lower, theirs.upper - theirs.lower, rtol=0.05)
     assert np.abs((ours.value - theirs.value) / (theirs.upper - theirs.lower)).max() < 0.1
     assert "The link" in result.summary() and "s(w):" in result.summary()
+
+
+@pytest.mark.parametrize(
+    ("number", "model", "route"),
+    [
+        pytest.param(42, "gamma", "sampled", id="a bump, which least squares copies for a level"),
+        pytest.param(27, "poisson", "sampled", id="a loose flag in tiny units"),
+        pytest.param(3, "poisson", "sampled", id="a code in one of two near-collinear columns"),
+        pytest.param(17, "logistic", "stream", id="a rare level before the first event"),
+        pytest.param(38, "poisson", "stream", id="a plateau whose end is hardly drawn"),
+    ],
+)
+def test_messy_tables_come_close_to_their_truth(number, model, route):
+    (outcome,) = try_table(number, [route], model)
+    assert outcome.problem is None and not outcome.is_wrong
+
+
+def test_a_near_sum_is_as_uncertain_as_without_an_index():
+    _, frame, options, _ = index_table(8, "poisson")
+    straight = options["formula"].replace("index(", "").replace(")", "").replace(",", " +")
+    own, plain = (streamsim.fit(frame, **options | more) for more in ({}, {"formula": straight}))
+    near = own.columns.index("near")
+    assert (own.effects / own.effects_se)[near] == pytest.approx(
+        (plain.coef / plain.se)[near], abs=0.3
+    )
+
+
+def test_a_start_finds_a_bump_of_rare_events_under_uneven_exposures():
+    random, count = np.random.default_rng(0), 20_000
+    x, years = random.normal(size=(count, 6)), random.uniform(0.1, 2, count)
+    y = 1.0 * random.poisson(0.02 * years * np.exp(-np.square(x[:, 0] - x[:, 1])))
+    rows = Block(np.arange(count), x, y, offset=np.log(years * y.mean()))
+    starts = Starts(flat_index(6), rows, Poisson()).first()
+    assert max(abs(start.slopes[0] - start.slopes[1]) for start, _ in starts) > 0.9 * np.sqrt(2)
+
+
+def test_far_rows_cost_few_sweeps(monkeypatch):
+    sweeps, read = [], Reader.read
+    monkeypatch.setattr(Reader, "read", lambda *given: sweeps.append(1) or read(*given))
+    (outcome,) = try_table(14, ["sampled"], "logistic")
+    assert outcome.problem is None and not outcome.is_wrong and len(sweeps) < 1000
+
+
+def flat_index(columns):
+    link, ones = Spline(Knots(np.linspace(-3, 3, 13)), np.zeros(15)), np.ones(columns)
+    return SingleIndex(Scaling.of(0 * ones, ones), ones, ones > 0, ones, link)
+
+
+def one_column(x):
+    return flat_index(1), Block(np.arange(len(x)), x[:, None], np.sin(x))
+
+
+def test_a_row_far_beyond_the_knots_leaves_the_penalty_positive():
+    index, rows = one_column(np.append(np.linspace(-3, 3, 200), 1e4))
+    sweep = Reader(index, NO_HINTS).read(rows).sweep
+    assert Smoother.of(index, sweep, "bspline", NO_HINTS).for_index() > 0
+
+
+def test_a_step_beyond_what_a_sample_can_foresee_is_refused():
+    index, rows = one_column(np.linspace(-2, 2, 200))
+    far_row = Gap(Spread(np.zeros(3), np.full(2, 0.5), np.full((2, 1), 1e9)), index)
+    with pytest.raises(NotDefinite):
+        standardised(index.moved(np.eye(16)[0]), rows, far_row)

@@ -124,6 +124,11 @@ class Point:
         return self.swept.slopes * self._reach
 
     @cached_property
+    def level_cost(self) -> float:
+        """What their prior adds to the objective, in dispersions."""
+        return float(np.log1p(self.levels**2).sum())
+
+    @cached_property
     def _reach(self) -> Floats:
         return self.rules.spans / self.swept.scaling.scale / LEVEL_SCALE
 
@@ -152,15 +157,20 @@ class Point:
         return float(np.square(judge.smoothing @ self.swept.slopes).sum())
 
     def objective(self, judge: Self) -> float:
-        prior = judge.dispersion * np.log1p(self.levels**2).sum()
+        prior = judge.dispersion * self.level_cost
         return float(self.smoother.objective(judge.penalty) + prior + self.roughness(judge))
+
+    @cached_property
+    def freedom(self) -> float:
+        """The link's."""
+        return float(self.smoother.freedom(self.penalty))
 
     @property
     def effective_rows(self) -> float:
         return self.smoother.effective_rows
 
     def criterion(self, effective_rows: float) -> float:
-        prior = np.log1p(self.levels**2).sum() / self.rules.rows * (self.dispersion / self.noise)
+        prior = self.level_cost / self.rules.rows * (self.dispersion / self.noise)
         return float(self.smoother.criterion(self.penalty, effective_rows) + prior)
 
     def gradient(self, penalty: float) -> Floats:

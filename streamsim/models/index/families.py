@@ -28,7 +28,9 @@ def deviances(family: Family, rows: Block, value: Floats) -> Floats:
 def informations(family: Family, rows: Block, value: Floats) -> Floats:
     """Likewise."""
     predictor = value if rows.offset is None else value + rows.offset
-    return np.asarray(family.derivatives(family.encode(rows.y), predictor, family.mean(predictor))[2])
+    return np.asarray(
+        family.derivatives(family.encode(rows.y), predictor, family.mean(predictor))[2]
+    )
 
 
 def mean_and_slopes(family: Family, predictor: Floats) -> tuple[Floats, Floats, Floats]:

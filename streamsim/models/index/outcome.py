@@ -91,9 +91,9 @@ def _with_ambiguities(solution: Solution, point: Point, rows: Block) -> Floats |
     index = solution.fit.predictor
     doubt, to_slopes = solution.doubt, solution.step.whitener[:, : len(index.slopes)]
     to_slopes = to_slopes[len(to_slopes) - index.free_slopes :]
-    for change in ambiguities(point, rows):
-        known = np.square(to_slopes @ change).sum() / (change @ change or 1.0) * point.dispersion
-        if change @ change > 2 * known:  # well beyond its standard error
+    for j, change in ambiguities(point, rows):
+        known = np.square(to_slopes[:, j]).sum() * point.dispersion
+        if change[j] ** 2 > 2 * known:  # well beyond its standard error
             inside = index.inside  # the same direction of the index, at its standard scale
             change[inside] -= index.slopes[inside] * (index.normal @ change[inside])
             white = np.linalg.lstsq(to_slopes.T, change)[0]

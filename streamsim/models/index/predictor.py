@@ -156,6 +156,10 @@ class SingleIndex(Predictor):
         jacobian[:, : len(values)] /= self.scaling.scale
         return Coefficients(values, jacobian)
 
+    def rival_variances(self) -> Floats | float:
+        values = self.coefficients().values
+        return sum((np.square(one.coefficients().values - values) / 4 for one in self.rivals), 0.0)
+
     def scan_fields(self) -> dict[str, Any]:
         knots = self.spline.knots
         return {

@@ -32,8 +32,8 @@ def rare_levels(rows: Block, inside: slice) -> Iterator[tuple[int, float, Bools]
             yield j, way * (high[j] - low[j]), own
 
 
-def ambiguities(point: Point, rows: Block) -> Iterator[Floats]:
-    """Changes of a slope which, as standard errors, reach wherever else it might lie."""
+def ambiguities(point: Point, rows: Block) -> Iterator[tuple[int, Floats]]:
+    """A column, and a change of slopes which, as a standard error, reaches where its may lie."""
     yield from _without_far_rows(point, rows)
     index = point.index
     for j, span, own in rare_levels(rows, index.inside):
@@ -48,10 +48,10 @@ def ambiguities(point: Point, rows: Block) -> Iterator[Floats]:
         )
         cost = misfit / noise + np.log1p(np.square(shifts / LEVEL_SCALE))
         moves = np.abs(shifts - shifts[0])[cost <= cost[0] + _REACH**2]
-        yield np.eye(len(index.slopes))[j] * moves.max() / _REACH / per_slope
+        yield j, np.eye(len(index.slopes))[j] * moves.max() / _REACH / per_slope
 
 
-def _without_far_rows(point: Point, rows: Block) -> Iterator[Floats]:
+def _without_far_rows(point: Point, rows: Block) -> Iterator[tuple[int, Floats]]:
     """A far value pins its slope to wherever the link happens to meet its row."""
     index = point.index
     low, high = (ends(rows.x[:, index.inside], axis=0) for ends in (np.min, np.max))
@@ -64,13 +64,15 @@ def _without_far_rows(point: Point, rows: Block) -> Iterator[Floats]:
     is_usual = (np.abs(rows.x[:, far] - centre[far]) < _FAR * scale[far]).all(axis=1)
     usual = rows[np.flatnonzero(is_usual)]
     z, slope = index.scaling.apply(usual.x), index.spline(index.index(usual.x), 1)[1]
-    weight = usual.weights() * informations(point.rules.family, usual, index(usual.x)) * np.square(slope)
+    weight = (
+        usual.weights() * informations(point.rules.family, usual, index(usual.x)) * np.square(slope)
+    )
     z = z[index.inside] - (z[index.inside] @ weight)[:, None] / (weight.sum() or 1.0)
     information = cross_products(z, weight) + np.diag(point.ridge[index.inside])
     used = np.flatnonzero(index.kept[index.inside] & (np.diagonal(information) > 0))
     root = inverse_root(information[np.ix_(used, used)])
     # The other slopes follow: a column that nearly repeats this one makes up for it.
-    for own in root.T[np.isin(used, far)]:
-        change = np.zeros(len(index.slopes))
+    for at in np.flatnonzero(np.isin(used, far)):
+        own, change = root[:, at], np.zeros(len(index.slopes))
         change[used] = np.sqrt(point.dispersion / (own @ own)) * own @ root
-        yield change
+        yield int(used[at]), change

@@ -83,7 +83,7 @@ def _has_same_levels(a: Point, b: Point) -> bool:
 
 
 def _is_simpler(point: Point, plain: list[Point]) -> bool:
-    """With its levels closer together and a stiffer link than the best of those.
+    """By a degree of freedom, with levels unlike the best of those, and their prior counted in.
 
     Under a symmetric link it is least squares that leads to a lookup table: it sees only the
     levels' means, and ends with a copy of the link for each.
@@ -91,11 +91,8 @@ def _is_simpler(point: Point, plain: list[Point]) -> bool:
     if not plain:
         return False
     best = min(plain, key=lambda one: one.noise)
-    own, theirs = (
-        np.array([one.smoother.freedom(one.penalty), np.log1p(one.levels**2).sum()])
-        for one in (point, best)
-    )
-    return bool((own < theirs).all()) and not _has_same_levels(point, best)
+    saved = best.freedom + best.level_cost - point.freedom - point.level_cost
+    return saved > 1 and not _has_same_levels(point, best)
 
 
 def _is_lookup(point: Point, plain: list[Point]) -> bool:
@@ -106,6 +103,8 @@ def _is_lookup(point: Point, plain: list[Point]) -> bool:
     if not plain or any(_has_same_levels(point, one) for one in plain):
         return False
     best = min(plain, key=lambda one: one.noise)
+    if point.level_cost < best.level_cost or point.freedom < best.freedom:  # a lookup costs both
+        return False
     explained = best.smoother.explained / best.rules.rows
     return point.noise > max(best.noise / 2, best.noise - _FAR_FETCHED * explained)
 
@@ -181,7 +180,8 @@ class _Found:
             for other, is_near in zip(others, near, strict=True)
             if is_near or not is_worse(other.point, best.point, self.landscape.rows, _CAUTION)
         ]
-        return [best, *kept][:_BEAM]
+        beam, least = [best, *kept][:_BEAM], [best, *others][int(criteria.argmin())]
+        return beam + [least] * (least not in beam)  # finer knots may show it to be the simplest
 
 
 def search(landscape: Landscape, blank: SingleIndex, number: int = 0) -> list[Minimum]:

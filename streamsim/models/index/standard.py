@@ -12,9 +12,11 @@ from streamsim.models.index.lattice import unwarp, warp
 from streamsim.models.index.predictor import SingleIndex
 from streamsim.numerics.arrays import Floats
 from streamsim.numerics.block import Block
+from streamsim.numerics.linear_algebra import NotDefinite
 
 _NORMAL_SQUARE, NORMAL_GROWTH = 0.20918, 0.18  # the second is half its derivative in the scale
 _APART = 50  # an index beyond any ordinary row's
+_ABSURD = 100  # as a mean of the warped index, which is then 1e43
 _MOST_STEPS, _NEAR, _TOLERANCE = 100, 0.05, 1e-11
 
 
@@ -76,6 +78,8 @@ def standardised(
         u, beyond = (given - shift) / scale, (along - shift * gap.shifts) / scale
         sums, changes = _warped(u, weight)
         total, mean, square = sums + gap.sums + np.append(0.0, beyond - measured)
+        if not abs(mean) < _ABSURD * total:  # a gap is linear, and a far row's part in it is not
+            raise NotDefinite("the index cannot be centred; are some values codes for missing?")
         slopes = np.column_stack([changes.sum(axis=1) + gap.shifts, changes @ u + beyond])
         move, grow = np.linalg.lstsq(slopes, [mean, square - total * _NORMAL_SQUARE / 2])[0]
         off_centre, excess = mean / total, np.log(max(2 * square / total / _NORMAL_SQUARE, 1e-3))
