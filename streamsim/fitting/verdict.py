@@ -98,7 +98,8 @@ def judge(
         return Verdict()
     # An index's sign is arbitrary in a guide.
     before, after = (np.abs(fit.predictor.coefficients().values) for fit in (guide, solution.fit))
-    has_moved = (np.abs(after - before) > _AGREEMENT * np.sqrt(variances())).any()
+    errors = np.sqrt(variances() + solution.fit.predictor.rival_variances())
+    has_moved = (np.abs(after - before) > _AGREEMENT * errors).any()
     if has_moved or evidence.provenance.rounds == 1:
         return Verdict("the fit had not settled, but was still far from the last; raise --size")
     return Verdict()

@@ -112,6 +112,10 @@ class Predictor(ABC):
         """As it is stored, with its covariance. `plain` is the covariance under equal noise."""
         return self, covariance
 
+    def rival_variances(self) -> Floats | float:
+        """What the coefficients' intervals need, to reach other fits that are as good."""
+        return 0.0
+
     @property
     def knots(self) -> int | None:
         return None

@@ -26,7 +26,8 @@ from streamsim.sampling.sample import Sample
 # little bias in the same direction, and the standard errors come out too small.
 _FOLDS = 5
 # Mixing in the stretch's own cross-products bounds the predictions on rows that were not drawn.
-_SHRINKAGE = 1e-3
+# A B-spline at the link's end may have no drawn row but those that it barely reaches.
+_SHRINKAGE, _SHRINKAGE_WITH_A_CURVE = 1e-3, 1e-2
 _RIDGE = 1e-12
 
 
@@ -94,6 +95,7 @@ def stretch_auxiliaries(
     totals = np.zeros(len(fit.predictor.parameters))
     lines = math.prod(fit.predictor.shape)
     values = np.zeros((len(totals), len(sample)))
+    shrinkage = _SHRINKAGE_WITH_A_CURVE if fit.predictor.is_flexible else _SHRINKAGE
     for number, stretch in enumerate(stretches):
         own = np.flatnonzero(member == number)
         if len(own) < _FOLDS or not Recoding(schema, stretch.schema).keeps_digits:
@@ -118,7 +120,7 @@ def stretch_auxiliaries(
             grams[fold] += weighted @ known.T
             crosses[fold] += weighted @ np.vstack([jacobian, scores]).T
         prior = (
-            _SHRINKAGE * (sample.noise[own] @ own_weight[own] ** 2) / stretch.weight * stretch.gram
+            shrinkage * (sample.noise[own] @ own_weight[own] ** 2) / stretch.weight * stretch.gram
         )
         slopes = []
         for gram, cross in zip(
