@@ -81,7 +81,7 @@ def linear_and_glm(folder: Path) -> None:
 
 
 def other_families(folder: Path) -> None:
-    cases = [("fremtpl2", "negative-binomial"), ("fremtpl2", "tweedie"), ("electric", "tweedie")]
+    cases = [("fremtpl2", "negative-binomial"), ("fremtpl2", "tweedie"), ("diamonds", "tweedie")]
     cases += [("sgemm", "tweedie"), ("skin", "probit"), ("adult", "probit")]
     rows = on_all_cores(partial(_real_row, folder), cases)
     designs = [(design, 2 * MILLION, False, 12) for design in _OTHER_FAMILIES]

@@ -82,7 +82,7 @@ class ClassJudge(Judge):
         if (key := (names, self._order[0])) not in self._fits:
             y = np.argsort(self._order)[self._codes]
             self._fits[key] = reference_classes(self.matrix(names), y, self._count, self._weights)
-        coef, se = (values[self._line] for values in self._fits[key])
+        coef, se = (values[self._line] for values in self._fits[key][:2])
         return pd.DataFrame({"coef": coef, "se": se}, ["intercept", *names])
 
     def compare(self, result: streamsim.Result) -> pd.DataFrame:

@@ -169,3 +169,12 @@ def test_a_step_beyond_what_a_sample_can_foresee_is_refused():
     far_row = Gap(Spread(np.zeros(3), np.full(2, 0.5), np.full((2, 1), 1e9)), index)
     with pytest.raises(NotDefinite):
         standardised(index.moved(np.eye(16)[0]), rows, far_row)
+
+
+def test_the_dispersion_under_a_link_that_is_not_canonical_is_pearsons():
+    random = np.random.default_rng(0)
+    table = dict(zip("ab", random.normal(size=(2, 10_000)), strict=True))
+    table["y"] = random.gamma(0.5, 2 * np.exp(0.5 * table["a"] - 0.5 * table["b"]))
+    index = streamsim.fit(table, formula="y ~ index(a, b)", model="gamma")
+    pearson = np.mean(np.square(table["y"] / index.predict(table) - 1))
+    assert index.dispersion == pytest.approx(pearson, rel=0.02)

@@ -196,17 +196,22 @@ def _apply_family(y: Floats, index: Index, tiles: Tiles, totals: Floats) -> None
         loss[i] = deviance(index, seen[i], value[i], expected[i])
     for i in range(TILE):
         e[i], square[i], expected[i] = derivatives(index, seen[i], value[i], expected[i])
-    second = fourth = total = squares = information = 0.0
+    second = fourth = total = squares = information = pearson = 0.0
     for i in range(TILE):
         own = w[i] * min(loss[i], left[i])  # the detail is a forecast, which may overshoot
         second, fourth, total = second + own, fourth + own * own, total + w[i] * loss[i]
         squares, information = squares + w[i] * e[i] * e[i], information + w[i] * expected[i]
+        pearson += w[i] * e[i] * e[i] / max(expected[i], _LEAST_CURVATURE)
     for i in range(TILE):
         score, curvature = e[i], max(square[i], _LEAST_CURVATURE)
         bend[i], e[i] = w[i] * (bend[i] - score * curve[i]), score / curvature
         square[i], w[i] = w[i] * score * e[i], w[i] * curvature
     totals[4], totals[5], totals[6] = totals[4] + second, totals[5] + fourth, totals[6] + total
-    totals[7], totals[8] = totals[7] + squares, totals[8] + information
+    totals[7], totals[8], totals[9] = (
+        totals[7] + squares,
+        totals[8] + information,
+        totals[9] + pearson,
+    )
 
 
 @step

@@ -63,9 +63,8 @@ class Likelihood(Smoother):
 
     def dispersion(self, penalty: float) -> float:
         """A huge response inflates the scores' own, and a surprising event Pearson's."""
-        sweep, (_, squares, information) = self.sweep, self.sweep.losses
-        pearson = float(sweep.total(RESIDUAL, pulled=True))
-        return float(min(sweep.weight * squares / (information or 1.0), pearson))
+        _, squares, information, pearson = self.sweep.losses
+        return float(min(self.sweep.weight * squares / (information or 1.0), pearson))
 
     @property
     def tails(self) -> Floats:

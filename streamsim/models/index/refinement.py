@@ -47,7 +47,7 @@ def solution_at(point: Point, penalty: float) -> Solution[SingleIndex]:
     deviance, link = float(smoother.deviance(penalty)), index.spline.coefficients
     sums = deviance, deviance, float(link @ gram @ link), weight, deviance
     if len(sweep.losses):
-        sums = deviance, sweep.losses[1], sums[2], sweep.losses[2], sweep.total(RESIDUAL, True)
+        sums = deviance, sweep.losses[1], sums[2], sweep.losses[2], sweep.losses[3]
     fit = Fit(
         point.rules.family,
         index,

@@ -58,7 +58,7 @@ class Sweep(NamedTuple):
     mass: Floats
     """[piece, power], of the rows' own weights."""
     losses: Floats
-    """Under a family, the totals of the deviance, the squared score and the information."""
+    """Under a family: the deviance, the squared scores, the information and Pearson's χ²."""
 
     @property
     def weight(self) -> float:
@@ -158,7 +158,7 @@ class Reader:
             aligned_zeros(hessian.tile.shape),
         )
         sums = kernels.Sums(
-            np.zeros(9),
+            np.zeros(10),
             aligned_zeros((count + 2, 2 * DOUBLES)),
             aligned_zeros((len(self._plain.cubics) * kernels.POWERS, width)),
             hessian.lanes,
