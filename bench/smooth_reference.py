@@ -54,9 +54,13 @@ def compare(result: streamsim.Result, rows: pd.DataFrame, others: Floats) -> Com
     roots = [np.zeros((0, columns[0].shape[1]))]
     for curve, figures in zip(result.fitted.schema.curves, result.smooths, strict=True):
         (spline,) = curve.term.splines
-        own, root = _columns_and_root(np.array(spline.knots), rows[spline.variable].to_numpy(float))
+        values = rows[spline.variable].to_numpy(float)
+        own, root = _columns_and_root(np.array(spline.knots), values)
         columns.append(own)
         roots.append(np.sqrt(figures["lambda"][0] * weight.sum()) * root)
+        for fence in spline.fences:  # far values share a level
+            columns.append(np.c_[values < fence if fence < spline.knots[0] else values > fence])
+            roots.append(np.zeros((0, 1)))
     x, root = np.hstack(columns), block_diag(*roots)
     ours = eta = result.predict_columns(rows, index=True)["index"]
     for _ in range(50):  # the objective is convex, so where it starts is of no account
