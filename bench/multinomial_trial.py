@@ -8,18 +8,21 @@ To look into a failure:
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 import streamsim
 
 from .messy_tables import MessyTable, messy_table
 from .multinomial_reference import has_finite_classes, reference_classes
-from .reference_fit import Undecided
-from .trial import CHECKED, CHECKED_LIMIT, ROUTES, UNCHECKED_LIMIT, Judge, Verdict, run_trial
+from .trial import (
+    ROUTES,
+    Judge,
+    Verdict,
+    judged,
+    run_trial,
+)
 from .trial_runner import Runner
 
 TABLES = 60
@@ -95,23 +98,7 @@ class ClassJudge(Judge):
 
 
 def try_table(number: int, routes: Iterable[str] = tuple(ROUTES)) -> list[Verdict]:
-    table, verdicts = class_table(number), []
-    verdict = partial(Verdict, number, table.model, table.messes)
-    with threadpool_limits(1):
-        try:
-            judge = ClassJudge(table)
-            for route in routes:
-                try:
-                    result = ROUTES[route](table)
-                except Exception as error:
-                    verdicts.append(verdict(route, "error", repr(error), judge.finite))
-                    continue
-                limit = CHECKED_LIMIT if route in CHECKED else UNCHECKED_LIMIT
-                outcome, detail, close = judge.outcome(result, limit)
-                verdicts.append(verdict(route, outcome, detail, judge.finite, close))
-        except (Undecided, np.linalg.LinAlgError) as error:
-            verdicts.append(verdict("reference", "undecided", str(error)))
-    return verdicts
+    return judged(class_table(number), ClassJudge, routes)
 
 
 def main() -> None:

@@ -168,11 +168,14 @@ class Judge:
 
 
 def try_table(number: int, routes: Iterable[str] = tuple(ROUTES)) -> list[Verdict]:
-    table, verdicts = messy_table(number), []
-    verdict = partial(Verdict, number, table.model, table.messes)
+    return judged(messy_table(number), Judge, routes)
+
+
+def judged(table: MessyTable, judging: type[Judge], routes: Iterable[str]) -> list[Verdict]:
+    verdicts, verdict = [], partial(Verdict, table.number, table.model, table.messes)
     with threadpool_limits(1):
         try:
-            judge = Judge(table)
+            judge = judging(table)
             for route in routes:
                 try:
                     result = ROUTES[route](table)

@@ -1,30 +1,21 @@
 """Positive amounts whose spread grows with their mean, with the log link."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from streamsim.compiled.primitives import LARGEST_EXPONENT, exp, log
+from streamsim.compiled.primitives import LARGEST_EXPONENT, log
 from streamsim.compiled.routine import step
-from streamsim.models.families.family import Family
+from streamsim.models.families.log_linked import LogLinked
 
 
-class Gamma(Family):
+class Gamma(LogLinked):
     title = "Gamma regression"
     ratio = "mean ratio"
-    takes_exposure = True
 
     @step
     def is_valid(self, y: Any) -> Any:
         return y > 0
-
-    @step
-    def mean(self, predictor: Any) -> Any:
-        return exp(predictor)
-
-    def link(self, mean: float) -> float:
-        return math.log(mean)
 
     @step
     def deviance(self, y: Any, predictor: Any, mean: Any) -> Any:

@@ -7,9 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamsim.compiled.primitives import LARGEST_EXPONENT, exp, log
+from streamsim.compiled.primitives import LARGEST_EXPONENT, log
 from streamsim.compiled.routine import step
-from streamsim.models.families.family import Family, ShapeSums
+from streamsim.models.families.family import ShapeSums
+from streamsim.models.families.log_linked import LogLinked
 from streamsim.numerics.arrays import Floats
 
 _MOST_STEPS = 60
@@ -29,27 +30,15 @@ def _log_over_gap(ratio: Any, gap: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(Family):
+class NegativeBinomial(LogLinked):
     alpha: float = 1.0
     """A start must not be near 0, where a few large counts could take over the first fit."""
     alpha_se: float | None = None
 
     title = "Negative binomial regression"
     ratio = "rate ratio"
-    takes_exposure = True
     dispersion = 1.0
     has_shape = True
-
-    @step
-    def is_valid(self, y: Any) -> Any:
-        return y >= 0
-
-    @step
-    def mean(self, predictor: Any) -> Any:
-        return exp(predictor)
-
-    def link(self, mean: float) -> float:
-        return math.log(mean)
 
     @step
     def deviance(self, y: Any, predictor: Any, mean: Any) -> Any:

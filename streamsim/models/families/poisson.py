@@ -1,29 +1,16 @@
 """Counts, with the log link."""
 
-import math
 from typing import Any
 
-from streamsim.compiled.primitives import exp, log
+from streamsim.compiled.primitives import log
 from streamsim.compiled.routine import step
-from streamsim.models.families.family import Family
+from streamsim.models.families.log_linked import LogLinked
 
 
-class Poisson(Family):
+class Poisson(LogLinked):
     title = "Poisson regression"
     ratio = "rate ratio"
-    takes_exposure = True
     dispersion = 1.0
-
-    @step
-    def is_valid(self, y: Any) -> Any:
-        return y >= 0
-
-    @step
-    def mean(self, predictor: Any) -> Any:
-        return exp(predictor)
-
-    def link(self, mean: float) -> float:
-        return math.log(mean)
 
     @step
     def deviance(self, y: Any, predictor: Any, mean: Any) -> Any:

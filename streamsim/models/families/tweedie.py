@@ -1,6 +1,5 @@
 """Amounts that may be 0, with a variance of φ·μ^power and the log link."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,7 +7,7 @@ from streamsim.compiled.primitives import exp, log
 from streamsim.compiled.routine import step
 from streamsim.design.schema import Schema
 from streamsim.interface.options import Method
-from streamsim.models.families.family import Family
+from streamsim.models.families.log_linked import LogLinked
 
 
 @step
@@ -18,23 +17,11 @@ def _powers(power: float, y: Any, predictor: Any) -> tuple[Any, Any]:
 
 
 @dataclass(frozen=True)
-class Tweedie(Family):
+class Tweedie(LogLinked):
     power: float = Method.power
 
     title = "Tweedie regression"
     ratio = "mean ratio"
-    takes_exposure = True
-
-    @step
-    def is_valid(self, y: Any) -> Any:
-        return y >= 0
-
-    @step
-    def mean(self, predictor: Any) -> Any:
-        return exp(predictor)
-
-    def link(self, mean: float) -> float:
-        return math.log(mean)
 
     @step
     def deviance(self, y: Any, predictor: Any, mean: Any) -> Any:
