@@ -1,3 +1,6 @@
+import gc
+import os
+
 import h5py
 import numpy as np
 import pytest
@@ -9,6 +12,11 @@ from streamsim.numerics.block import Block
 from streamsim.sources.source import open_source
 
 _OPENING = ("arrays", "response", "schema", "first_row")
+
+
+def pytest_configure():
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+    gc.set_threshold(200_000)  # compiling makes many objects, which each collection would visit
 
 
 @pytest.fixture(scope="session")

@@ -44,6 +44,8 @@ def machine_code(routine: Routine) -> bytes:
 def _jitted(routine: Routine, is_step: bool = True) -> Any:
     if native := NATIVE.get(routine.function):
         return _jitted(Routine(native)) if isinstance(native, FunctionType) else native
+    if is_step and (own := routine.pruned()) != routine:  # so that families share its compilation
+        return _jitted(own)
     return numba.njit(forceinline=is_step, **_OPTIONS)(routine.linked(_jitted))
 
 

@@ -40,6 +40,15 @@ class Routine:
         for step in self.called().values():
             yield from step.reached()
 
+    def called_names(self) -> set[str]:
+        return {name for part in self.reached() for name in part.called()}
+
+    def pruned(self) -> Routine:
+        """Without the given steps that it never calls."""
+        return Routine(
+            self.function, {n: self.given[n] for n in self.called_names() & {*self.given}}
+        )
+
     def linked(self, translate: Callable[[Routine], Any]) -> Callable[..., Any]:
         """A copy of the function that calls the translations of its steps."""
         steps = {name: translate(step) for name, step in self.called().items()}

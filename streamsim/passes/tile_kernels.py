@@ -155,7 +155,7 @@ def add_piece_moments(scratch: Scratch, piece_moments: Floats) -> None:
 
 @cache
 def for_family(template: Kernel, family: type[Family]) -> Kernel:
-    called = {name for part in template.routine.reached() for name in part.called()}
+    called = template.routine.called_names()
     return template.specialised(**{n: getattr(family, n) for n in _FAMILY_STEPS if n in called})
 
 
