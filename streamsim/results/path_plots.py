@@ -41,6 +41,6 @@ def sizes(axes: Axes, result: Estimates) -> None:
 def _along_path(axes: Axes, result: Estimates, title: str, label: str) -> dict[str, Floats]:
     assert result.path
     axes.set(title=title, xlabel="λ", ylabel=label, xscale="log")
+    axes.xaxis.set_inverted(True)
     axes.axvline(result.lambda_, color=ACCENT, linewidth=0.8, linestyle="--")
-    axes.invert_xaxis()
     return result.path

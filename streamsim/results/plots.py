@@ -132,8 +132,9 @@ def _residuals(axes: Axes, result: Estimates) -> None:
     axes.scatter(mean, residual, s=6, color=POINTS, alpha=0.4, linewidths=0)
     _binned(axes, result, mean, residual)
     kind = "residual" if result.fitted.fit.family.has_even_noise else "Pearson residual"
+    kind += " over √trials" * bool(result.fitted.schema.trials)
     axes.set(title="Residuals", xlabel="fitted value", ylabel=kind)
-    if _has_log_link(result) and mean.max() > 10 * mean.min() > 0:
+    if _has_log_link(result) and mean.max() > 100 * mean.min() > 0:  # or its labels overlap
         axes.set_xscale("log")
     else:
         axes.locator_params(axis="x", nbins=5)  # long numbers would run into each other

@@ -199,6 +199,7 @@ def test_messy_tables(number, routes):
     assert len({one.strength for one in outcomes}) == 1
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_it_is_stored_plotted_and_predicted_from_without_errors(write_xy, tmp_path, capsys):
     path, model = write_xy(X[:3000], Y["logistic"][:3000]), tmp_path / "model.json"
     options = ["--model", "logistic", "--l1-ratio", "1", "--out", str(model), "--json"]

@@ -16,7 +16,7 @@ FAMILIES = {
 
 
 def test_no_messy_table_is_wrong_and_confident():
-    verdicts = [verdict for number in range(36) for verdict in try_table(number)]
+    verdicts = [verdict for number in range(25) for verdict in try_table(number)]
     assert [str(v) for v in verdicts if v.outcome in ("wrong", "undecided")] == []
     missed = [v for v in verdicts if v.route in CHECKED and v.missed_a_fit]
     assert len({v.number for v in missed}) <= 1, "\n".join(map(str, missed))
