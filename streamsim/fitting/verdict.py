@@ -138,9 +138,9 @@ def _rests_on_loose_rows(sample: Sample, solution: Solution, subsampling: Floats
     rows = sample.rows[sample.noise == 0]
     at = solution.fit.linearise(rows)
     white = solution.step.whitener @ at.jacobian.full()
-    family, nudged = solution.fit.family, at.predictor + _NUDGE
+    family, both = solution.fit.family, (at.predictor + _NUDGE, at.predictor)
     with np.errstate(all="ignore"):  # a probit's pull fades several times as fast
-        fading = np.log(family.derivatives(at.y, nudged, family.mean(nudged))[2] / at.information)
+        fading = np.log(np.divide(*(family.derivatives(at.y, u, family.mean(u))[2] for u in both)))
     loose = _LOOSE / np.fmax(np.abs(fading) / _NUDGE, 1)
     is_loose = np.einsum("ji,ji->i", subsampling @ white, white) > loose**2
     leverage = rows.weights() * at.curvature * np.einsum("ji,ji->i", white, white)

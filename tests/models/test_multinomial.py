@@ -17,6 +17,7 @@ import streamsim
 from bench.multinomial import simulated, true_lines
 from bench.multinomial_accuracy import distance
 from bench.multinomial_reference import reference_classes
+from bench.multinomial_trial import try_table
 from streamsim.fitting.adequacy import is_steady
 from streamsim.interface.options import Method
 from streamsim.models.newton import Solution
@@ -333,3 +334,8 @@ def test_a_prediction_replaces_an_earlier_one(name, tmp_path, monkeypatch):
     streamsim.fit("data.h5", formula="I(x0 + x1) ~ x4", model="multinomial").save("model.json")
     for more in (["--interval", "--index"], [], []):
         assert main(["predict", "model.json", "data.h5", "--out", name, *more]) == 0
+
+
+@pytest.mark.parametrize("number", [8, 23])
+def test_a_rare_class_does_not_make_a_right_unchecked_fit_doubtful(number):
+    assert [v.outcome for v in try_table(number, ["quick", "stream"])] == ["right", "right"]
