@@ -50,7 +50,7 @@ class Responses(NamedTuple):
 
     @staticmethod
     def of(rows: Block) -> Responses:
-        return Responses(rows.y if rows.offset is None else rows.y - rows.offset, rows.weights())
+        return Responses(rows.less_offset(rows.y), rows.weights())
 
     def quantile(self, share: float) -> float:
         """One of the values, so that it is exact among ties."""

@@ -121,12 +121,11 @@ def _drowned_columns(evidence: Evidence) -> Ints:
 
 
 def _parts_the_classes(solution: Solution, sample: Sample) -> bool:
-    """One ordinary row on the wrong side of even odds would add this much to the deviance."""
-    fit, totals = solution.fit, solution.totals
+    fit = solution.fit
     is_all_or_none = fit.family.takes_trials and np.array_equal(np.unique(sample.rows.y), [0, 1])
     if (fit.family.event_name(None) is None and not is_all_or_none) or fit.penalty.strength:
         return False
-    return bool(totals.deviance < 2 * np.log(2) * totals.weight / totals.rows)
+    return solution.totals.parts_classes
 
 
 def _rests_on_loose_rows(sample: Sample, solution: Solution, subsampling: Floats) -> bool:

@@ -121,7 +121,7 @@ class Moments:
 
 def _moments(block: Block, precision: Precision) -> Moments:
     # Measuring from the first row keeps the digits of large values, and a constant exactly zero.
-    y = block.y if block.offset is None else block.y - block.offset
+    y = block.less_offset(block.y)
     origin = np.append(block.x[0], y[0])
     ones, width = np.ones(len(origin)), len(origin) + 1
     with np.errstate(invalid="ignore", over="ignore"):

@@ -33,7 +33,7 @@ def shape_slack(rows: int, is_exact: bool) -> float:
 def dense_values(fit: Fit, rows: Block) -> Floats:
     """The linear predictor, with the offset."""
     with np.errstate(invalid="ignore", over="ignore"):
-        return fit.predictor(rows.x) + (0.0 if rows.offset is None else rows.offset)
+        return rows.with_offset(fit.predictor(rows.x))
 
 
 def in_turn[SomeModel: Model](

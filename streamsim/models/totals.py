@@ -1,5 +1,6 @@
 """A fit's sums over rows."""
 
+import math
 from typing import NamedTuple
 
 from streamsim.numerics.arrays import Floats
@@ -23,6 +24,11 @@ class Totals(NamedTuple):
     """The part that cannot be negative: all of it for a linear predictor and a convex loss."""
     bend: Floats | float = 0.0
     """The rest; the predictor's share only where it was asked for."""
+
+    @property
+    def parts_classes(self) -> bool:
+        """One ordinary row on the wrong side of even odds would add more than this deviance."""
+        return bool(self.deviance < 2 * math.log(2) * self.weight / self.rows)
 
     @property
     def dispersion(self) -> float:

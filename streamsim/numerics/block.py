@@ -39,6 +39,13 @@ class Block:
         """1 for each row, if they have none."""
         return np.ones(len(self)) if self.weight is None else self.weight
 
+    def with_offset(self, value: Floats) -> Floats:
+        """The same array, if they have none."""
+        return value if self.offset is None else value + self.offset
+
+    def less_offset(self, value: Floats) -> Floats:
+        return value if self.offset is None else value - self.offset
+
     def for_kernels(self) -> tuple[Floats, Floats, Floats, Floats]:
         """x, y, the offset and the weight, with an empty array for one that is absent."""
         offset, weight = (_NOTHING if a is None else a for a in (self.offset, self.weight))

@@ -190,7 +190,7 @@ def _with_floor(guide: Solution, pilot: Block, metric: Metric, certain: Ints | N
     elif metric.a and not guide.fit.family.has_even_noise:
         # A far row that the pilot predicts perfectly has no residual and no curvature. Yet it
         # forbids its slope to change sign, which the sample's fit has to know.
-        value = guide.fit.predictor(pilot.x) + (0.0 if pilot.offset is None else pilot.offset)
+        value = pilot.with_offset(guide.fit.predictor(pilot.x))
         low, high = weighted_quantiles(value, weight, np.array([0.01, 0.99])).tolist()
         span = max(high - low, 1.0)
         reach = floor / _FLOOR_SHARE / span

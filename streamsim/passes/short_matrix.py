@@ -153,7 +153,7 @@ def plain_moments(layout: Layout, rows: Block) -> Moments:
     """What `Moments.of` finds in the complete ones, were they dense."""
     if not len(rows := rows.complete()):
         return Moments.of_no_rows(layout.width)
-    y, weight = rows.y if rows.offset is None else rows.y - rows.offset, rows.weights()
+    y, weight = rows.less_offset(rows.y), rows.weights()
     mean = y[0] + float(np.average(y - y[0], weights=weight))
     pull = weight * (y - mean)
     return short_moments(layout, rows, weight, mean, pull, float(pull @ (y - mean)))

@@ -38,7 +38,7 @@ class Quadratics(NamedTuple):
 
     @staticmethod
     def of(family: Family, rows: Block, at: Scored) -> Quadratics:
-        plain = at.predictor if rows.offset is None else at.predictor - rows.offset
+        plain = rows.less_offset(at.predictor)
         loss = family.deviance(at.y, at.predictor, at.mean)
         each = np.stack([plain, loss, at.score, np.maximum(at.curvature, 0)])
         sizes = np.stack([at.scores[1], each[3]])
@@ -48,7 +48,7 @@ class Quadratics(NamedTuple):
 
     @staticmethod
     def of_squares(rows: Block) -> Quadratics:
-        y = rows.y if rows.offset is None else rows.y - rows.offset
+        y = rows.less_offset(rows.y)
         return Quadratics(y, 0 * y, 0 * y, np.ones(len(y)))
 
     @staticmethod

@@ -146,7 +146,7 @@ class Remainder:
             middle = summed_in_memory(layout, counted, fit, sandwich.noise, leverages).second
         value = matrix.project(rows, fit.predictor.unmixed).predictor
         score = fit.family.derivatives(fit.family.encode(rows.y), value, fit.family.mean(value))[0]
-        foreseen = self.quadratics.at(value if rows.offset is None else value - rows.offset)[1]
+        foreseen = self.quadratics.at(rows.less_offset(value))[1]
         factors = sample.noise * np.square(rows.weights() * np.stack([score - foreseen, score]))
         left, alone = matrix.sums(rows, np.vstack([factors, factors]))[1]
         left, alone = (root @ matrix @ root.T for matrix in (left * (not self.is_exact), alone))

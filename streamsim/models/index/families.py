@@ -21,13 +21,13 @@ _LEAST_INFORMATION = 0.01  # of the mean
 
 def deviances(family: Family, rows: Block, value: Floats) -> Floats:
     """Each row's, for these values before the offset."""
-    predictor = value if rows.offset is None else value + rows.offset
+    predictor = rows.with_offset(value)
     return np.asarray(family.deviance(family.encode(rows.y), predictor, family.mean(predictor)))
 
 
 def informations(family: Family, rows: Block, value: Floats) -> Floats:
     """Likewise."""
-    predictor = value if rows.offset is None else value + rows.offset
+    predictor = rows.with_offset(value)
     return np.asarray(
         family.derivatives(family.encode(rows.y), predictor, family.mean(predictor))[2]
     )
@@ -55,9 +55,7 @@ def separation(solution: Solution[SingleIndex], rows: Block, schema: Schema) -> 
     if fit.family.has_even_noise:
         return None
     runaway = runaway_rows(solution, rows)[0]  # type: ignore[arg-type]
-    # One ordinary row on the wrong side of even odds would add this much.
-    is_parted = totals.deviance < 2 * np.log(2) * totals.weight / totals.rows
-    runaway |= is_parted and fit.family.event_name(None) is not None
+    runaway |= totals.parts_classes and fit.family.event_name(None) is not None
     if not runaway.any():
         return None
     beside = len(index.normal) + np.flatnonzero((index.kept & ~schema.is_smooth)[index.outside])

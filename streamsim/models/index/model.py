@@ -114,7 +114,7 @@ class SingleIndexModel(Model):
         if not slopes[:inside].any():
             slopes[kept.argmax()] = 1.0
         blank = _of_unit_variance(replace(blank, slopes=slopes), moments)
-        offset = blank(rows.x) + (0.0 if rows.offset is None else rows.offset)
+        offset = rows.with_offset(blank(rows.x))
         family, level, _ = flat_level(self, replace(rows, offset=offset))
         rules = rules._replace(family=family, level=level, smooths=_smooths(line.fit, plain))
         return blank.with_link_moved(np.full(4, level)), rules

@@ -266,7 +266,7 @@ def tempered(landscape: Landscape) -> Landscape:
     rows = landscape.rows
     if not landscape.rules.family.has_even_noise:  # its deviance does not square them
         return landscape
-    y = rows.y if rows.offset is None else rows.y - rows.offset
+    y = rows.less_offset(rows.y)
     some = slice(None, None, len(y) // _LEAST_ROWS + 1)
     low, middle, high = weighted_quantiles(y[some], rows.weights()[some], np.array([0.1, 0.5, 0.9]))
     if not 0 < _HUGE * (high - low) < np.abs(y - middle).max():

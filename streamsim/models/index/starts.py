@@ -58,7 +58,7 @@ class Starts:
         common = np.setdiff1d(self._used, [j for j, *_ in rare_levels(rows, blank.inside)])
         self._used = common if len(common) else self._used
         self._white = Whitened(blank, rows, self._used)
-        flat = blank(rows.x) + (0 if rows.offset is None else rows.offset)
+        flat = rows.with_offset(blank(rows.x))
         self._y = family.derivatives(family.encode(rows.y), flat, family.mean(flat))[0]
         # The scores of equal responses differ by their offsets alone, which ranks would magnify.
         is_tied = not family.has_even_noise and np.mean(rows.y == np.median(rows.y)) > 0.5

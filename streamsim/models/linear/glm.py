@@ -114,7 +114,7 @@ def flat_level(model: Model, rows: Block) -> tuple[Family, float, float]:
     family = model.family_for(rows.y)
     y = family.encode(rows.y)
     if family.has_even_noise:
-        y = y if rows.offset is None else y - rows.offset
+        y = rows.less_offset(y)
         return family, float(np.average(y, weights=rows.weight)), 1.0
     mean = float(np.average(y, weights=rows.weight))
     if y.min() == y.max():  # a stream's first rows: keep the intercept finite

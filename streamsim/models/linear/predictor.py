@@ -94,7 +94,7 @@ class Linear(Predictor):
         features = self.scaling.apply(rows.x, spare=width + 3)
         features[width - 1] = 1.0
         predictor = self.unmixed @ features[:width]
-        predictor = predictor if rows.offset is None else predictor + rows.offset
+        predictor = rows.with_offset(predictor)
         mean = family.mean(predictor)
         score, curvature, _ = family.derivatives(rows.y, predictor, mean)
         np.multiply(features[:width], curvature, out=features[width:-2])

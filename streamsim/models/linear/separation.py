@@ -31,7 +31,7 @@ def runaway_rows(solution: Solution[Linear], rows: Block) -> tuple[Bools, Floats
     family, line, stepped = solution.fit.family, solution.fit.predictor, solution.stepped(1.0)
     y, here = family.encode(rows.y), line(rows.x)
     move = stepped.predictor(rows.x) - here
-    here = here if rows.offset is None else here + rows.offset
+    here = rows.with_offset(here)
 
     def at(predictor: Floats) -> tuple[Floats, Floats]:
         mean = family.mean(predictor)
